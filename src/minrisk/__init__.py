@@ -1,0 +1,43 @@
+"""From a table to the decision of least expected cost.
+
+Public names load on first use, so that importing the package is quick.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_NAMES_BY_MODULE = {
+    "data.columns": ["Columns"],
+    "decisions.costs": ["decide"],
+    "decisions.rule": ["DecisionRule"],
+    "errors": [
+        "AliasWarning",
+        "ConvergenceWarning",
+        "DataWarning",
+        "InputError",
+        "MinriskWarning",
+        "ModelFileError",
+        "SeparationWarning",
+    ],
+    "inference.summary": ["Summary"],
+    "models.linear": ["LinearClassifier", "LinearRegressor"],
+    "objective.families": ["NegativeBinomial", "Tweedie"],
+    "objective.loss": ["Loss"],
+    "selection.path": ["Path"],
+    "store.model_file": ["load", "save"],
+}
+_MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'minrisk' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"minrisk.{_MODULE_OF[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The command line: reading tables and printing. No statistics."""

@@ -1,0 +1,1 @@
+"""From a user's table to the reductions that solvers need."""

@@ -1,0 +1,93 @@
+"""Checking the arguments that hold one value per row: targets, weights, offsets and groups."""
+
+import warnings
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from minrisk.errors import InputError, counted, listed
+
+
+def as_vector(values: Any, name: str, n_rows: int) -> np.ndarray:
+    """One value of any type per row."""
+    vector = np.asarray(values)
+    if vector.ndim == 2 and vector.shape[1] == 1:
+        if name == "y":
+            from sklearn.exceptions import DataConversionWarning
+
+            message = "A column-vector y was passed when a 1d array was expected."
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
+        vector = vector[:, 0]
+    if vector.ndim != 1:
+        if values is None:
+            raise InputError(f"This call requires {name} to be passed, but the target {name} is None.")
+        raise InputError(f"{name} should be a 1d array, with one value per row; its shape is {vector.shape}.")
+    if len(vector) != n_rows:
+        raise InputError(f"X has {counted(n_rows, 'row')} but {name} has {len(vector):,}; they must match.")
+    return vector
+
+
+def as_numbers(values: Any, name: str, n_rows: int) -> np.ndarray:
+    """One finite float per row."""
+    vector = as_vector(values, name, n_rows)
+    if vector.dtype.kind in "cMm":
+        raise InputError(f"{name} must hold real numbers, not {vector.dtype}. Complex data not supported.")
+    if vector.dtype.kind == "O":
+        refuse_rows(is_missing(vector), f"{name} is missing (NaN)")
+    try:
+        numbers = np.ascontiguousarray(vector, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers: {error}.") from None
+    if not (isfinite(numbers.min()) and isfinite(numbers.max())):
+        refuse_rows(np.isnan(numbers), f"{name} is missing (NaN)")
+        refuse_rows(np.isinf(numbers), f"{name} holds infinity")
+    return numbers
+
+
+def as_weights(values: Any, n_rows: int) -> np.ndarray | None:
+    if values is None:
+        return None
+    weights = as_numbers(np.full(n_rows, values) if np.isscalar(values) else values, "sample_weight", n_rows)
+    refuse_rows(weights < 0, "sample_weight is negative")
+    if not weights.any():
+        raise InputError("Every sample_weight is zero, so no rows are left.")
+    return weights
+
+
+def encode_labels(vector: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distinct labels, and each row's position among them."""
+    kind = vector.dtype.kind
+    if kind in "biuf":
+        low, high = vector[vector.argmin()], vector[vector.argmax()]
+        is_high = vector == high
+        if np.count_nonzero(is_high) + np.count_nonzero(vector == low) == len(vector):  # No sort for two.
+            return np.array([low, high]), is_high.view(np.uint8)
+    if kind == "O":  # Sorting Python objects is slow, so hash them and sort the distinct ones.
+        items = vector.tolist()
+        labels = np.fromiter(set(items), dtype=object)
+        if is_missing(labels).any():
+            refuse_rows(is_missing(vector), f"{name} is missing")
+        try:
+            labels.sort()
+        except TypeError:
+            raise InputError(f"{name} mixes labels of several types: {listed(labels)}.") from None
+        position = {label: k for k, label in enumerate(labels)}
+        return labels, np.fromiter(map(position.__getitem__, items), np.intp, len(items))
+    refuse_rows(vector != vector, f"{name} is missing (NaN)")
+    labels = np.unique(vector)
+    return labels, np.searchsorted(labels, vector)
+
+
+def is_missing(objects: np.ndarray) -> np.ndarray:
+    """None, NaN, NaT and pandas' NA, whose comparison with itself is neither true nor false."""
+    return np.array([v is None or (v == v) not in _TRUE for v in objects.tolist()], dtype=bool)
+
+
+_TRUE = frozenset([True])
+
+
+def refuse_rows(bad: np.ndarray, problem: str) -> None:
+    if bad.any():
+        count = counted(np.count_nonzero(bad), "row")
+        raise InputError(f"{problem} in {count}, the first at position {bad.argmax():,}.")

@@ -1,0 +1,1 @@
+"""Costs and rejection, for any classifier."""

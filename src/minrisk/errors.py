@@ -1,0 +1,64 @@
+"""What minrisk raises and warns of, and how its messages list things."""
+
+import os
+import sys
+import warnings
+from collections.abc import Collection, Iterable
+
+
+class InputError(ValueError):
+    """The data or an option cannot be used. The message names the cause."""
+
+
+class ModelFileError(InputError):
+    """A model file is damaged, is no model file, or comes from a newer release."""
+
+
+class MinriskWarning(UserWarning):
+    """The base of every notice."""
+
+
+class DataWarning(MinriskWarning):
+    """Values were imputed, or levels were unseen."""
+
+
+class AliasWarning(MinriskWarning):
+    """Terms were constant or repeated what earlier terms say, and got coefficient 0."""
+
+
+class SeparationWarning(MinriskWarning):
+    """The maximum likelihood estimate does not exist, and a weak prior keeps the fit finite."""
+
+
+class ConvergenceWarning(MinriskWarning):
+    """A solver stopped before it could verify the optimum."""
+
+
+def notify(message: str, category: type[MinriskWarning] = MinriskWarning) -> None:
+    """Warn at the user's own line, however deep the call."""
+    package = os.path.dirname(__file__) + os.sep
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def listed(items: Iterable[object], most: int = 10) -> str:
+    """Quote the first few items. Quoting escapes control characters in users' text."""
+    names = [repr(str(item)) for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def check_choice(option: str, value: object, choices: Collection[str | None]) -> None:
+    if not (value is None or isinstance(value, str)) or value not in choices:
+        raise InputError(f"{option} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def printable(text: object) -> str:
+    """Users' text with control characters spelt out, so that a terminal shows it and obeys none of it."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))

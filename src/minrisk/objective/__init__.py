@@ -1,0 +1,1 @@
+"""Losses, links and penalties."""

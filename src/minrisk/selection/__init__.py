@@ -1,0 +1,1 @@
+"""Folds, paths, and choosing a value on a path."""

@@ -1,0 +1,88 @@
+"""Splitting rows into training and held-out parts."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minrisk.errors import InputError, counted
+
+
+class Fold(NamedTuple):
+    train: np.ndarray
+    test: np.ndarray
+
+
+def make_folds(
+    cv: Any,
+    y: np.ndarray,
+    *,
+    stratify: bool = False,
+    groups: np.ndarray | None = None,
+    random_state: Any = 0,
+) -> list[Fold]:
+    """Folds from a count, a scikit-learn splitter, or pairs of training and held-out rows.
+
+    A count shuffles, keeps groups together, spreads each class evenly, and shrinks to fit few rows.
+    """
+    if isinstance(cv, Integral):
+        if int(cv) < 2:
+            raise InputError(f"cv must be at least 2; got {cv}.")
+        fold_of_row = _deal(int(cv), y, stratify, groups, random_state)
+        held_out = (fold_of_row == k for k in range(fold_of_row.max() + 1))
+        return [Fold(np.flatnonzero(~test), np.flatnonzero(test)) for test in held_out]
+    if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
+        raise InputError(f"cv must be a count, a splitter, or pairs of training and test rows; got {cv!r}.")
+    pairs = cv.split(np.empty((len(y), 1)), y, groups) if hasattr(cv, "split") else cv
+    rows = np.arange(len(y))
+    try:
+        folds = [Fold(rows[train], rows[test]) for train, test in pairs]
+    except (IndexError, ValueError) as error:
+        raise InputError(f"cv does not fit these {len(y):,} rows: {error}") from None
+    if not folds or not all(len(fold.train) and len(fold.test) for fold in folds):
+        raise InputError("cv must give at least one fold, each with training rows and held-out rows.")
+    return folds
+
+
+def _deal(
+    n_folds: int, y: np.ndarray, stratify: bool, groups: np.ndarray | None, random_state: Any
+) -> np.ndarray:
+    """Deal shuffled rows, or groups, round the folds like cards, one class after another."""
+    unit_of_row = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    sizes = np.bincount(unit_of_row)
+    if len(sizes) < 2:
+        unit = "sample" if groups is None else "group"
+        raise InputError(f"Cross-validation needs at least 2 {unit}s; there is {counted(len(sizes), unit)}.")
+    strata = np.zeros(len(sizes), dtype=np.intp)
+    if stratify:
+        _, classes, counts = np.unique(y, return_inverse=True, return_counts=True)
+        rarity = np.argsort(np.argsort(-counts, kind="stable"))
+        np.maximum.at(strata, unit_of_row, rarity[classes])  # A group counts as its rarest class.
+    shuffled = np.random.default_rng(random_state).permutation(len(sizes))
+    order = shuffled[np.lexsort((-sizes[shuffled], strata[shuffled]))]
+    fold_of_unit = np.empty(len(sizes), dtype=np.intp)
+    fold_of_unit[order] = np.arange(len(sizes)) % n_folds
+    return fold_of_unit[unit_of_row]
+
+
+def forward_folds(time: np.ndarray, n_folds: int = 5, groups: np.ndarray | None = None) -> list[Fold]:
+    """Folds that train on the past and test on the next period. Rows of one time stay together.
+
+    With groups, a fold does not train on the groups that it tests.
+    """
+    _, moment, counts = np.unique(time, return_inverse=True, return_counts=True)
+    if len(counts) < 2:
+        raise InputError("Folds that run forwards need at least 2 different times.")
+    period_of_moment = (np.cumsum(counts) - counts) * (n_folds + 1) // len(time)
+    period_of_moment[-1] = max(period_of_moment[-1], 1)
+    period = period_of_moment[moment]
+    folds = []
+    for later in np.unique(period)[1:]:
+        train, test = period < later, period == later
+        if groups is not None:
+            train &= ~np.isin(groups, groups[test])
+        if train.any():
+            folds.append(Fold(np.flatnonzero(train), np.flatnonzero(test)))
+    if not folds:
+        raise InputError("Every group runs through all periods, so none can be held out from the past.")
+    return folds

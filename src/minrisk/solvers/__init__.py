@@ -1,0 +1,1 @@
+"""One algorithm per file. Solvers know no estimator and no storage."""
