@@ -1,0 +1,158 @@
+"""A fitted model's losses and costs on some rows, beside those of the best constant."""
+
+from collections import Counter
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from minrisk.data.vectors import as_vector, as_weights
+from minrisk.decisions.costs import REJECTED
+from minrisk.decisions.estimate import Estimate, estimate_mean
+from minrisk.decisions.evaluation import Evaluation, evaluate_decisions, row_costs
+from minrisk.decisions.rows import as_groups, class_positions, count_rows, given, positions_in, take_rows
+from minrisk.decisions.rule import DecisionRule
+from minrisk.errors import InputError
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Labelled rows."""
+
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray | None
+    offset: np.ndarray | None
+    groups: np.ndarray | None
+
+    @classmethod
+    def of(
+        cls, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
+    ) -> "Sample":
+        n = count_rows(X)
+        if n == 0:
+            raise InputError("X has no rows.")
+        offset = None if offset is None else as_vector(offset, "offset", n)
+        return cls(X, as_vector(y, "y", n), as_weights(sample_weight, n), offset, as_groups(groups, n))
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        return Sample(*(take_rows(getattr(self, field.name), rows) for field in fields(self)))
+
+
+@dataclass(frozen=True)
+class RowScores:
+    """An entry per row. Decisions are positions among the actions of the rule that judges them."""
+
+    loss_name: str
+    loss: np.ndarray
+    constant_loss: np.ndarray
+    chosen: np.ndarray | None = None
+    likeliest: np.ndarray | None = None
+    constant_choice: np.ndarray | None = None
+
+    @classmethod
+    def joined(cls, parts: list["RowScores"]) -> "RowScores":
+        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls)[1:])
+        arrays: list[Any] = [None if column[0] is None else np.concatenate(column) for column in columns]
+        return cls(parts[0].loss_name, *arrays)
+
+
+@dataclass(frozen=True)
+class Contest:
+    """A model against the best constant. The gain's standard error comes from each row's difference."""
+
+    model: Estimate
+    constant: Estimate
+    gain: Estimate
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Means per row. The fields from `cost` on are None unless the target is classes.
+
+    cost: on the rows that have a price, which a rejection without a `reject_cost` has not.
+    likeliest: the costs of always predicting the likeliest class; None also if a class is no action.
+    constant_action: the best constant decision; the commonest, if it differs by fold.
+    """
+
+    n_rows: int
+    n_folds: int | None
+    loss_name: str
+    loss: Contest
+    cost: Contest | None = None
+    likeliest: Evaluation | None = None
+    constant_action: Any = None
+    evaluation: Evaluation | None = None
+
+
+class Judge:
+    """Prices decisions under a rule's costs, over all classes, also those that one fold lacks."""
+
+    def __init__(self, rule: DecisionRule, classes: np.ndarray) -> None:
+        self.table, self.decisions = rule.costs_over(classes)
+
+    def best_constant(self, sample: Sample) -> int:
+        truth = class_positions(self.table.classes, sample.y)
+        means = np.average(self.table.incurred(truth, sample.X), axis=0, weights=sample.weights)
+        rejection = np.average(self.table.rejection(sample.X, len(truth)), weights=sample.weights)
+        return REJECTED if rejection < means.min() else int(means.argmin())
+
+
+def as_rule(classifier: Any) -> DecisionRule:
+    """A fitted classifier as the rule that counts its mistakes; a rule as it is."""
+    return classifier if isinstance(classifier, DecisionRule) else DecisionRule(classifier).adopt(classifier)
+
+
+def score_rows(fitted: Any, judge: Judge | None, train: Sample, test: Sample) -> RowScores:
+    """Score `fitted` on the test rows, beside constants that are learnt from the training rows."""
+    model = fitted.classifier_ if isinstance(fitted, DecisionRule) else fitted
+    offset = given(offset=test.offset)
+    loss = model.row_losses(test.X, test.y, **offset)
+    if judge is not None and (train.y == train.y[0]).all():
+        constant_loss = np.zeros(len(loss))  # Rows of one class: the constant is sure of it.
+    else:
+        constant = model.constant(train.X, train.y, **given(sample_weight=train.weights, offset=train.offset))
+        constant_loss = constant.row_losses(test.X, test.y, **offset)
+    if judge is None:
+        return RowScores(model.loss_name_, loss, constant_loss)
+    rule, actions = as_rule(fitted), judge.table.actions
+    proba = rule.predict_proba(test.X, test.offset)
+    chosen = np.append(positions_in(actions, rule.actions_), REJECTED)[rule.choose(proba, test.X)[0]]
+    likeliest = positions_in(actions, rule.classes_)[proba.argmax(axis=1)]
+    constant_choice = np.full(len(loss), judge.best_constant(train))
+    return RowScores(model.loss_name_, loss, constant_loss, chosen, likeliest, constant_choice)
+
+
+def summarise(scores: RowScores, judge: Judge | None, sample: Sample, n_folds: int | None) -> Assessment:
+    def mean(values: np.ndarray) -> Estimate:
+        return estimate_mean(values, sample.weights, sample.groups)
+
+    def contest(model: np.ndarray, constant: np.ndarray) -> Contest:
+        return Contest(mean(model), mean(constant), mean(constant - model))
+
+    head = len(sample.y), n_folds, scores.loss_name, contest(scores.loss, scores.constant_loss)
+    if judge is None:
+        return Assessment(*head)
+    assert scores.chosen is not None
+    assert scores.likeliest is not None
+    assert scores.constant_choice is not None
+    table, truth = judge.table, class_positions(judge.table.classes, sample.y)
+    cost = row_costs(table, truth, scores.chosen, sample.X)
+
+    def evaluate(choice: np.ndarray) -> Evaluation:
+        return evaluate_decisions(
+            table, judge.decisions, truth, choice, sample.X, sample.weights, sample.groups
+        )
+
+    constant_cost = np.where(
+        np.isnan(cost), np.nan, row_costs(table, truth, scores.constant_choice, sample.X)
+    )
+    every_class_is_an_action = (positions_in(table.actions, table.classes) >= 0).all()
+    commonest = Counter(scores.constant_choice.tolist()).most_common(1)[0][0]
+    return Assessment(
+        *head,
+        cost=contest(cost, constant_cost),
+        likeliest=evaluate(scores.likeliest) if every_class_is_an_action else None,
+        constant_action=judge.decisions.tolist()[commonest],
+        evaluation=evaluate(scores.chosen),
+    )

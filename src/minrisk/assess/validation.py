@@ -1,0 +1,110 @@
+"""How well a model or a rule does on rows that it was not fitted to."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+
+from minrisk.assess.scoring import Assessment, Judge, RowScores, Sample, as_rule, score_rows, summarise
+from minrisk.data.vectors import as_vector, encode_labels
+from minrisk.decisions.rows import class_positions, given
+from minrisk.decisions.rule import DecisionRule
+from minrisk.errors import ConvergenceWarning, InputError, MinriskWarning, counted, notify
+from minrisk.selection.folds import Fold, forward_folds, make_folds
+
+
+def cross_validate(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = 5,
+    sample_weight: Any = None,
+    offset: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    random_state: Any = 0,
+    progress: Callable[[int, int], None] | None = None,
+) -> Assessment:
+    """The held-out loss and cost of a minrisk model, or of a rule over one, beside the best constant's.
+
+    With `time`, `cv` folds run forwards. `progress(done, total)` is called before each fold.
+    """
+    sample = Sample.of(X, y, sample_weight, offset, groups)
+    time = None if time is None else as_vector(time, "time", len(sample.y))
+    if isinstance(cv, int) and sample.weights is not None and not sample.weights.all():
+        kept = np.flatnonzero(sample.weights)  # Rows of no weight must not move the others between folds.
+        sample, time = sample.take(kept), None if time is None else time[kept]
+    judge, strata = None, sample.y
+    if is_classifier(model):
+        model = model if isinstance(model, DecisionRule) else DecisionRule(model)
+        classes, strata = encode_labels(sample.y, "y")
+        judge = Judge(model, classes)
+    if time is None:
+        stratify = judge is not None
+        folds = make_folds(cv, strata, stratify=stratify, groups=sample.groups, random_state=random_state)
+    else:
+        folds = forward_folds(time, cv, sample.groups)
+    scored = _score_folds(model, judge, sample, folds, progress)
+    tested = sample.take(np.concatenate([fold.test for fold, _ in scored]))
+    return summarise(RowScores.joined([scores for _, scores in scored]), judge, tested, len(scored))
+
+
+def assess_fitted(
+    model: Any, X: Any, y: Any, *, sample_weight: Any = None, offset: Any = None, groups: Any = None
+) -> Assessment:
+    """A fitted model's loss and cost on these rows, beside the constant that is best for them."""
+    sample = Sample.of(X, y, sample_weight, offset, groups)
+    judge = None
+    if is_classifier(model):
+        judge = Judge(as_rule(model), model.classes_)
+        class_positions(model.classes_, sample.y)  # Names any class that has no costs.
+    return summarise(score_rows(model, judge, sample, sample), judge, sample, None)
+
+
+def _score_folds(
+    model: Any,
+    judge: Judge | None,
+    sample: Sample,
+    folds: list[Fold],
+    progress: Callable[[int, int], None] | None,
+) -> list[tuple[Fold, RowScores]]:
+    """Score each fold that can be fitted, and speak once of those that cannot, or did not converge."""
+    scored, failures = [], []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore", MinriskWarning)  # Rare levels come and go by fold; that is no news.
+        warnings.simplefilter("always", ConvergenceWarning)
+        for done, fold in enumerate(folds):
+            if progress is not None:
+                progress(done, len(folds))
+            train = sample.take(fold.train)
+            try:
+                fitted = _fit_fold(model, train)
+            except InputError as error:
+                failures.append(error)
+            else:
+                scored.append((fold, score_rows(fitted, judge, train, sample.take(fold.test))))
+    if not scored:
+        raise failures[0]
+    for category, message in {warning.category: warning.message for warning in caught}.items():
+        warnings.warn(f"In cross-validation: {message}", category, stacklevel=3)
+    if failures:
+        notify(
+            f"{len(failures)} of {counted(len(folds), 'fold')} could not be fitted, so the held-out figures "
+            f"leave out their rows and may be too good. The first said: {failures[0]}"
+        )
+    return scored
+
+
+def _fit_fold(model: Any, train: Sample) -> Any:
+    model = clone(model)
+    skip_inference = {name: None for name in model.get_params() if name.endswith("standard_errors")}
+    model.set_params(**skip_inference)
+    if isinstance(model, DecisionRule) and model.costs is not None:
+        weighed = train.y if train.weights is None else train.y[train.weights > 0]
+        present = encode_labels(weighed, "y")[0].tolist()
+        model.set_params(costs={truth: model.costs[truth] for truth in present})
+    params = given(sample_weight=train.weights, offset=train.offset, groups=train.groups)
+    return model.fit(train.X, train.y, **params)
