@@ -1,0 +1,184 @@
+"""The commands and their options. Each command imports its work when it runs, so `--help` is quick."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from minrisk import __version__
+from minrisk.app import terminal
+from minrisk.app.options import MODELS, Dialect, FitOptions
+from minrisk.errors import InputError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=False)
+
+
+TablePath = Annotated[Path, typer.Argument(metavar="TABLE", help="A CSV or Parquet file.")]
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `minrisk fit` or `mr.save`.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
+Weight = Annotated[str | None, option("COLUMN", "Each row's weight.")]
+Group = Annotated[str | None, option("COLUMN", "Rows that belong together, such as one patient's.")]
+Offset = Annotated[str | None, option("COLUMN", "Added to the linear predictor as it is.")]
+Encoding = Annotated[str | None, option("NAME", "The table's encoding, such as cp1251.")]
+Separator = Annotated[str | None, option("CHAR", "What separates the table's fields; `tab` for a tab.")]
+Decimal = Annotated[str | None, option("CHAR", "The decimal mark, where 1,234 or 1.234 could be either.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"minrisk {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def minrisk(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """From a table to the decision of least expected cost. Start with `minrisk demo`."""
+
+
+@app.command()
+def demo() -> None:
+    """See what costs change, on a bundled table of breast tumours."""
+    from minrisk.app.commands.demo import run
+
+    run()
+
+
+@app.command()
+def fit(
+    table: TablePath,
+    target: Annotated[str, option("COLUMN", "What to predict.")],
+    out: Annotated[Path | None, option("MODEL", "Where to save the model.")] = None,
+    model: Annotated[str, option("NAME", f"auto (the default), {', '.join(MODELS)}.")] = "auto",
+    task: Annotated[
+        str | None, option("NAME", "classification or regression. By default the target decides.")
+    ] = None,
+    loss: Annotated[
+        str | None,
+        option(
+            "NAME", "squared, binomial, poisson, gamma, inverse_gaussian, negative_binomial, tweedie:1.5."
+        ),
+    ] = None,
+    formula: Annotated[str | None, option("TEXT", "The terms, such as 'age + sex * dose'.")] = None,
+    positive: Annotated[
+        str | None, option("CLASS", "The class whose odds the coefficients describe.")
+    ] = None,
+    ignore: Annotated[list[str] | None, option("COLUMNS", "No predictors. Separate names by commas.")] = None,
+    categorical: Annotated[list[str] | None, option("COLUMNS", "Read as labels, whatever they hold.")] = None,
+    numeric: Annotated[
+        list[str] | None, option("COLUMNS", "Read as numbers, and any words as missing.")
+    ] = None,
+    base: Annotated[
+        list[str] | None, option("COLUMN=LEVEL", "The level to compare the others with, or `largest`.")
+    ] = None,
+    exposure: Annotated[str | None, option("COLUMN", "Time or size at risk; its log is an offset.")] = None,
+    offset: Offset = None,
+    weight: Weight = None,
+    group: Group = None,
+    time: Annotated[str | None, option("COLUMN", "Validate forwards: train on the past only.")] = None,
+    costs: Annotated[Path | None, option("FILE", "actual,predicted,cost; or a row per true class.")] = None,
+    reject_cost: Annotated[float | None, option("NUMBER", "The cost of leaving a row undecided.")] = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    json: Json = False,
+) -> None:
+    """Fit a model, cross-validate it and save it."""
+    from minrisk.app.commands.fit import run
+
+    options = FitOptions(
+        target=target,
+        model=model,
+        task=task,
+        loss=loss,
+        formula=formula,
+        positive=positive,
+        ignore=ignore or (),
+        categorical=categorical or (),
+        numeric=numeric or (),
+        base=base or (),
+        exposure=exposure,
+        offset=offset,
+        weight=weight,
+        group=group,
+        time=time,
+        costs=costs,
+        reject_cost=reject_cost,
+    )
+    run(table, Dialect(encoding, separator, decimal), options, out, json)
+
+
+@app.command()
+def predict(
+    model: ModelPath,
+    table: TablePath,
+    out: Annotated[Path, option("FILE", "Where to write the rows: CSV, or Parquet if it ends in .parquet.")],
+    explain: Annotated[int, option("N", "Add the N columns that pushed most towards each answer.")] = 0,
+    offset: Offset = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+) -> None:
+    """Write each row of a table with its prediction or decision."""
+    from minrisk.app.commands.predict import run
+
+    run(model, table, Dialect(encoding, separator, decimal), out, explain, offset)
+
+
+@app.command()
+def evaluate(
+    model: ModelPath,
+    table: TablePath,
+    target: Annotated[str | None, option("COLUMN", "The truth. By default the column named at fit.")] = None,
+    weight: Weight = None,
+    group: Group = None,
+    offset: Offset = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    json: Json = False,
+) -> None:
+    """Measure a saved model's loss and cost on labelled rows."""
+    from minrisk.app.commands.evaluate import run
+
+    named = {"target": target, "weight": weight, "group": group, "offset": offset}
+    run(model, table, Dialect(encoding, separator, decimal), named, json)
+
+
+@app.command()
+def show(
+    model: ModelPath,
+    out: Annotated[Path | None, option("FILE", "Also write the coefficients, as CSV or Parquet.")] = None,
+    json: Json = False,
+) -> None:
+    """Print a saved model: its columns, coefficients, costs and validation."""
+    from minrisk.app.commands.show import run
+
+    run(model, out, json)
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Run a command and exit. What the user can mend is one message and status 2."""
+    try:
+        with terminal.session():
+            app(args, prog_name="minrisk")
+    except InputError as error:
+        terminal.fail(str(error))
+    except OSError as error:
+        terminal.fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+    except MemoryError:
+        terminal.fail("There is not enough memory. Use fewer rows, or --ignore columns of many levels.")

@@ -1,0 +1,54 @@
+"""`minrisk demo`."""
+
+from sklearn.datasets import load_breast_cancer
+
+import minrisk
+from minrisk.app import records, terminal, wording
+from minrisk.assess.validation import cross_validate
+from minrisk.decisions.evaluation import Evaluation
+from minrisk.decisions.rule import DecisionRule
+from minrisk.errors import counted
+
+COSTS = {"benign": {"benign": 0, "cancer": 1}, "cancer": {"benign": 1000, "cancer": 0}}
+
+
+def run() -> None:
+    tumours = load_breast_cancer()
+    X, is_cancer = tumours.data, tumours.target_names[tumours.target] == "malignant"
+    y = ["cancer" if found else "benign" for found in is_cancer]
+    # A plane separates these classes, so that without a penalty the probabilities would all be 0 or 1.
+    rule = DecisionRule(minrisk.LinearClassifier(penalty="ridge"), costs=COSTS)
+    with terminal.progress("Fitting") as step:
+        rule.fit(X, y)
+        step("Cross-validating")
+        result = cross_validate(rule, X, y)
+    likeliest, cheapest, costs = result.likeliest, result.evaluation, records.costs_record(rule)
+    assert likeliest is not None
+    assert cheapest is not None
+    assert costs is not None
+    record = records.assessment_record(result)
+    terminal.print_sections(
+        [
+            terminal.paragraph(
+                f"Which of {len(y)} breast tumours are cancer? A ridge logistic model (alpha "
+                f"{rule.classifier_.alpha_:.2g}, by cross-validation) reads {X.shape[1]} measurements of "
+                "each. The table is the Wisconsin diagnostic data, bundled with scikit-learn."
+            ),
+            wording.costs_section(costs),
+            _outcome("Predicting the likelier class", likeliest),
+            _outcome("Taking the decision of least expected cost", cheapest),
+            f"On held-out rows, in {result.n_folds} folds\n{wording.scores_table(record, has_costs=True)}",
+            "Now with your own table:\n"
+            "  minrisk fit TABLE.csv --target COLUMN --costs COSTS.csv --out model.minrisk\n"
+            "  minrisk predict model.minrisk NEW.csv --out decisions.csv",
+        ]
+    )
+
+
+def _outcome(policy: str, evaluation: Evaluation) -> str:
+    (_, false_alarms), (missed, found) = evaluation.confusion.tolist()
+    sentence = (
+        f"{policy} misses {missed} of {missed + found} cancers and raises "
+        f"{counted(false_alarms, 'false alarm')}, at a mean cost of {evaluation.mean_cost:.3g}:"
+    )
+    return f"{terminal.paragraph(sentence)}\n{wording.confusion_table(records.confusion_record(evaluation))}"

@@ -1,0 +1,82 @@
+"""`minrisk evaluate`."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from minrisk.app import records, terminal, wording
+from minrisk.app.files.cells import Cells
+from minrisk.app.files.tables import Table, read_table
+from minrisk.app.options import Dialect
+from minrisk.app.predictors import respelt, strict_numbers
+from minrisk.app.rows import Unusable, read_role, vector, without_totals
+from minrisk.app.saved import Saved
+from minrisk.assess.validation import assess_fitted
+from minrisk.errors import InputError, counted, listed
+
+
+def run(model_path: Path, path: Path, dialect: Dialect, named: dict[str, str | None], as_json: bool) -> None:
+    """`named` has the column that the user gave for each role, or None."""
+    saved = Saved.load(model_path)
+    with terminal.progress(f"Reading {path}") as step:
+        table = without_totals(read_table(path, dialect))
+        roles, unusable = _roles(saved, table, named), Unusable(table)
+        target = unusable.require(_read_target(Cells(table, roles["target"]), saved))
+        X = saved.read_inputs(table, unusable, refuse_any_stray=True)
+        special = {
+            role: read_role(table, role, name, unusable) for role, name in roles.items() if role != "target"
+        }
+        usable, set_aside = unusable.set_aside()
+        y = target.filter(usable).to_numpy()
+        weights, groups, offset = (
+            vector(special.get(role), usable) for role in ("weight", "group", "offset")
+        )
+        step(f"Evaluating {counted(len(y), 'row')}")
+        result = assess_fitted(
+            saved.rule or saved.model,
+            X.filter(usable),
+            y if saved.rule is None else saved.rule.classes_[y],
+            sample_weight=weights,
+            offset=offset,
+            groups=groups,
+        )
+    record = records.assessment_record(result)
+    if as_json:
+        terminal.print_json({"table": path.name, "roles": roles, "set_aside": set_aside, **record})
+        return
+    title = f"{model_path.name} on {counted(len(y), 'row')} of {path.name}{wording.describe_roles(roles)}"
+    has_costs = records.costs_record(saved.rule) is not None
+    terminal.print_sections(wording.assessment_sections(record, title, has_costs))
+
+
+def _roles(saved: Saved, table: Table, named: dict[str, str | None]) -> dict[str, str]:
+    at_fit = saved.record.get("roles", {})
+    roles = {role: table.column(name, f"--{role}") for role, name in named.items() if name is not None}
+    if "target" not in roles:
+        if "target" not in at_fit:
+            raise InputError("This model was saved from Python and does not name its target. Pass --target.")
+        roles["target"] = table.column(at_fit["target"], "the target; --target names another")
+    for role in ("weight", "group"):
+        if role in at_fit and role not in roles:
+            if (name := table.find(at_fit[role])) is not None:
+                roles[role] = name
+            else:
+                terminal.notice(
+                    f"{table.source} lacks the {role} column {at_fit[role]!r}; rows count equally."
+                )
+    return roles
+
+
+def _read_target(cells: Cells, saved: Saved) -> pl.Series:
+    """Numbers, or positions among the model's classes."""
+    if saved.rule is None:
+        return strict_numbers(cells)
+    classes: list[Any] = saved.rule.classes_.tolist()
+    names = [str(label) for label in classes]
+    labels = respelt(cells, classes).cast(pl.String)
+    if (unknown := ~labels.is_in(names)).any():
+        raise InputError(
+            f"The target {cells.name!r} has {cells.cite(unknown)}, but the classes are {listed(classes)}."
+        )
+    return labels.cast(pl.Enum(names)).to_physical()

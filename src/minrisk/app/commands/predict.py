@@ -1,0 +1,140 @@
+"""`minrisk predict`."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from minrisk.app import terminal
+from minrisk.app.files.outputs import check_output, write_table
+from minrisk.app.files.tables import Table, read_table
+from minrisk.app.options import Dialect
+from minrisk.app.rows import TOTALS, Unusable, ends_in_totals, read_role, vector
+from minrisk.app.saved import Saved
+from minrisk.decisions.reasons import pushes_towards, strongest
+from minrisk.decisions.rows import given
+from minrisk.errors import InputError, counted, listed
+
+_GAP_NOTES = {"missing": "is missing", "unseen": "has an unseen level"}
+
+
+def run(model_path: Path, path: Path, dialect: Dialect, out: Path, explain: int, offset: str | None) -> None:
+    if explain < 0:
+        raise InputError(f"--explain takes a number of columns, 0 or more; got {explain}.")
+    check_output(out, [model_path, path])
+    saved = Saved.load(model_path)
+    with terminal.progress(f"Reading {path}") as step:
+        table = read_table(path, dialect)
+        unusable, n_rows = Unusable(table), table.frame.height
+        if ends_in_totals(table):
+            unusable.add(TOTALS, pl.int_range(n_rows, eager=True) == n_rows - 1)
+        X = saved.read_inputs(table, unusable, refuse_any_stray=False)
+        offsets = (
+            None if offset is None else read_role(table, "offset", table.column(offset, "--offset"), unusable)
+        )
+        usable = unusable.usable()
+        X = X.filter(usable)
+        step(f"Predicting {counted(X.height, 'row')}")
+        answers = _answers(saved, X, vector(offsets, usable), explain)
+        if not usable.all():
+            answer_of_row = (usable.cum_sum().cast(pl.Int64) - 1).set(~usable, None)
+            answers = pl.DataFrame([column.gather(answer_of_row) for column in answers])
+        answers = answers.with_columns(_notes(saved, X, unusable))
+        unusable.tell("without an answer")
+        step(f"Writing {out}")
+        write_table(_beside_input(table, answers), out, like=table)
+    terminal.status(f"Wrote {counted(n_rows, 'row')} to {out}{_tally(saved, answers)}.")
+
+
+def _answers(saved: Saved, X: pl.DataFrame, offset: np.ndarray | None, explain: int) -> pl.DataFrame:
+    """Estimators refuse a table of no rows, so one is never passed to them."""
+    rule, empty = saved.rule, X.is_empty()
+    if rule is None:
+        answers = {"prediction": np.empty(0) if empty else saved.model.predict(X, **given(offset=offset))}
+    else:
+        proba = np.empty((0, len(rule.classes_))) if empty else rule.predict_proba(X, offset)
+        chosen, cost = rule.choose(proba, X)
+        labels = rule.decisions_.tolist()
+        if len({type(label) for label in labels}) > 1:  # A column has one type.
+            labels = [str(label) for label in labels]
+        answers = {"decision": pl.Series(labels).gather(chosen), "expected_cost": cost}
+        answers |= {f"p_{label}": proba[:, k] for k, label in enumerate(rule.classes_.tolist())}
+    if explain and not empty:
+        pushes = saved.model.explain(X)
+        if rule is not None:
+            pushes = pushes_towards(chosen, proba, pushes, rule.cost_table_, X)
+        order = strongest(np.abs(pushes) if rule is None else pushes, explain)
+        answers |= _reasons(saved.model.explained_columns_, X, pushes, order)
+    return pl.DataFrame(answers).fill_nan(None)
+
+
+def _reasons(names: Any, X: pl.DataFrame, pushes: np.ndarray, order: np.ndarray) -> dict[str, Any]:
+    """Cells such as `duration = 48 (+0.76)`: a column, its value, and its push on the scale of the link."""
+    reasons = {}
+    for rank, columns in enumerate(order.T, 1):
+        text = pl.repeat(None, X.height, dtype=pl.String, eager=True)
+        parts, places = [], []
+        for j in np.unique(columns[columns >= 0]):
+            rows, name = np.flatnonzero(columns == j), str(names[j])
+            push = pl.Series(pushes[rows, j])
+            size = (
+                " ("
+                + pl.Series(["-", "+"]).gather((push >= 0).cast(pl.UInt8))
+                + _text(push.abs().round_sig_figs(3))
+                + ")"
+            )
+            parts.append((f"{name} = " + _text(X[name].gather(rows)) if name in X else name) + size)
+            places.append(rows)
+        reasons[f"reason_{rank}"] = text.scatter(np.concatenate(places), pl.concat(parts)) if parts else text
+    return reasons
+
+
+def _text(values: pl.Series) -> pl.Series:
+    text = values.cast(pl.String)
+    if values.dtype.is_float() or values.dtype.is_temporal():
+        text = text.str.replace(r"( 00:00:00)?\.0+$", "")
+    return text.fill_null("missing")
+
+
+def _notes(saved: Saved, X: pl.DataFrame, unusable: Unusable) -> pl.Series:
+    usable = unusable.usable()
+    row_of_answer = usable.arg_true()
+    entries = [(rows.arg_true(), f"no answer: {reason}") for reason, rows in unusable.reasons.items()]
+    for gap in [] if X.is_empty() else saved.model.schema_.gaps(X):
+        entries.append((row_of_answer.gather(gap.rows), f"{gap.column} {_GAP_NOTES[gap.kind]}"))
+    notes = pl.repeat(None, len(usable), dtype=pl.String, eager=True).alias("notes")
+    if not entries:
+        return notes
+    listed_notes = pl.concat(
+        pl.DataFrame({"row": rows}).with_columns(note=pl.lit(note)) for rows, note in entries
+    )
+    joined = listed_notes.group_by("row").agg(pl.col("note").str.join("; ")).sort("row")
+    return notes.scatter(joined["row"], joined["note"])
+
+
+def _beside_input(table: Table, answers: pl.DataFrame) -> pl.DataFrame:
+    """The input's columns keep their names, so an added column gives way."""
+    taken, renamed = {name.casefold() for name in table.frame.columns}, {}
+    for name in answers.columns:
+        free = name
+        while free.casefold() in taken:
+            free = f"minrisk_{free}"
+        if free != name:
+            renamed[name] = free
+    if renamed:
+        terminal.notice(
+            f"The table already has {listed(renamed)}, so minrisk adds {listed(renamed.values())} instead."
+        )
+    return table.frame.rename(table.headers).hstack(answers.rename(renamed))
+
+
+def _tally(saved: Saved, answers: pl.DataFrame) -> str:
+    if saved.rule is None:
+        return ""
+    counts = (
+        answers["decision"].drop_nulls().value_counts().sort("count", "decision", descending=[True, False])
+    )
+    if not 0 < counts.height <= 10:
+        return ""
+    return ": " + ", ".join(f"{count:,} {label!r}" for label, count in counts.rows())

@@ -1,0 +1,1 @@
+"""Tables and cost files: from bytes to typed columns, and back."""

@@ -1,0 +1,84 @@
+"""Reading costs: a line per pair of truth and action, or a matrix with a row per truth."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from minrisk.app import terminal
+from minrisk.app.files.cells import Cells
+from minrisk.app.files.names import column_key, matcher
+from minrisk.app.files.tables import Table, read_table
+from minrisk.app.options import Dialect
+from minrisk.errors import InputError, listed
+
+_TRUTH = ("actual", "truth", "true")
+_ACTION = ("predicted", "action", "decision", "prediction")
+_COST = ("cost", "costs")
+_FORMS = "A cost file has the columns actual,predicted,cost; or a row per true class and a column per action."
+
+
+def read_costs(path: Path, classes: list[Any], data: Table) -> dict[Any, dict[Any, float | str]]:
+    """`costs[truth][action]`, with classes spelt as in `classes`. A cost may name a column of `data`."""
+    file = read_table(path, Dialect(decimal=data.decimal))
+    as_class = matcher(classes)
+    costs: dict[Any, dict[Any, float | str]] = {}
+    for row, truth_text, action_text, cost in _entries(file, data):
+        where = f"{file.place(row).capitalize()} of {path}"
+        if truth_text is None or action_text is None or cost is None:
+            lacking = "true class" if truth_text is None else "action" if action_text is None else "cost"
+            raise InputError(f"{where} lacks its {lacking}. {_FORMS}")
+        truth, action = as_class(truth_text), as_class(action_text)
+        if truth is None:
+            raise InputError(
+                f"{where} names the unknown class {truth_text!r}. The classes are {listed(classes)}."
+            )
+        action = action_text if action is None else action
+        if action in costs.setdefault(truth, {}):
+            raise InputError(
+                f"{where} gives a second cost for {action!r} when the truth is {truth!r}. {_FORMS}"
+            )
+        costs[truth][action] = cost
+    actions = {action for row in costs.values() for action in row}
+    never, others = [label for label in classes if label not in actions], actions.difference(classes)
+    if never and others and len(never) < len(classes):
+        terminal.notice(
+            f"{path} has the action {listed(sorted(others))}, which is no class, and lacks the action "
+            f"{listed(never)}. Check the spelling."
+        )
+    return costs
+
+
+def _entries(file: Table, data: Table) -> Iterator[tuple[int, str | None, str | None, float | str | None]]:
+    """Each cost with its row, its truth and its action."""
+    names = file.frame.columns
+    truth, action, cost = (
+        next((name for name in names if column_key(name) in words), None)
+        for words in (_TRUTH, _ACTION, _COST)
+    )
+    if truth is not None and action is not None and cost is not None:
+        columns = Cells(file, truth).labels(), Cells(file, action).labels(), _costs(file, cost, data)
+        yield from ((row, *entry) for row, entry in enumerate(zip(*columns)) if entry != (None, None, None))
+        return
+    if len(names) < 2 or cost is not None:
+        raise InputError(f"{file.source} has the columns {listed(names)}. {_FORMS}")
+    if column_key(names[0]).startswith(_ACTION):
+        raise InputError(f"The rows of {file.source} are headed {names[0]!r}, so it is transposed. {_FORMS}")
+    truth = names[0] if truth is None else truth
+    by_action = {name: _costs(file, name, data) for name in names if name != truth}
+    for row, label in enumerate(Cells(file, truth).labels()):
+        if label is not None or any(values[row] is not None for values in by_action.values()):
+            yield from ((row, label, name, values[row]) for name, values in by_action.items())
+
+
+def _costs(file: Table, name: str, data: Table) -> list[float | str | None]:
+    cells = Cells(file, name)
+    values, strays = cells.numbers()
+    costs, labels = values.to_list(), cells.labels()
+    for row in strays.arg_true():
+        costs[row] = data.find(labels[row])
+        if costs[row] is None:
+            raise InputError(
+                f"{file.place(row).capitalize()} of {file.source} has the cost {labels[row]!r}, which is "
+                f"neither a plain number nor a column of {data.source}. {_FORMS}"
+            )
+    return costs

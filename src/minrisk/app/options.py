@@ -1,0 +1,52 @@
+"""What the user asked for. `--help` needs this module, so it imports nothing slow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class ModelKind(NamedTuple):
+    """The public names of a model's estimators, and the parameters that set it apart."""
+
+    regressor: str
+    classifier: str
+    params: dict[str, Any]
+
+
+MODELS = {
+    "linear": ModelKind("LinearRegressor", "LinearClassifier", {}),
+    "ridge": ModelKind("LinearRegressor", "LinearClassifier", {"penalty": "ridge"}),
+}
+AUTO = "linear"
+TASKS = ("classification", "regression")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a text table is written, where the user says so."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions:
+    target: str
+    model: str = "auto"
+    task: str | None = None
+    loss: str | None = None
+    formula: str | None = None
+    positive: str | None = None
+    ignore: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    base: Sequence[str] = ()
+    exposure: str | None = None
+    offset: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    time: str | None = None
+    costs: Path | None = None
+    reject_cost: float | None = None

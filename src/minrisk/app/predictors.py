@@ -1,0 +1,205 @@
+"""Deciding at `fit` what each column holds, and reading it the same way later."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import polars as pl
+
+from minrisk.app import terminal
+from minrisk.app.files.cells import Cells, Parsed
+from minrisk.app.files.names import column_key, label_key, matcher
+from minrisk.errors import InputError, counted, listed
+
+FEW_LEVELS = 20  # Up to this many labels are plausibly a category, whatever they look like.
+MANY_LEVELS = 100  # More are pointed out.
+MOST_LEVELS = 1000  # More need --categorical.
+_INDEX_NAME = re.compile(r"|unnamed:0|indexlevel\d|level0|1")
+_ID_NAME = re.compile(r"(?i:index|idx|rown?(ames?|um|umber|id)?|(.*[\s_.-])?id)|.*[a-z](Id|ID)|X")
+_WITH_UNIT = r"^[(+-]?(?:[$€£¥]|USD|EUR|GBP|CHF)?\s?[+-]?\d[\d.,\s]*(?:[^\d\s]{1,8})?$"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a column was read.
+
+    kind: "number", "date", "category", "left out", or a role such as "weight".
+    """
+
+    name: str
+    kind: str
+    why: str | None = None  # Why it was left out.
+    day_order: str | None = None
+    words_are_missing: bool = False
+
+
+def read_predictor(cells: Cells, declared: str | None, wanted: bool) -> tuple[Reading, pl.Series | None]:
+    """declared: "category" or "number", if the user said so. wanted: in the formula, so not left out."""
+    name = cells.name
+    if declared == "category":
+        return Reading(name, "category"), as_labels(cells)
+    if declared == "number":
+        return Reading(name, "number", words_are_missing=True), _words_as_missing(cells).values
+    if not wanted and _INDEX_NAME.fullmatch(column_key(name)) and name != "1":
+        return _left_out(name, "a saved row index")
+    if holds_numbers(cells):
+        values = strict_numbers(cells, "--numeric {0} to read such cells as missing, or --categorical {0}")
+        if not values.count():
+            return _left_out(name, "empty")
+        if not wanted and _ID_NAME.fullmatch(name) and _numbers_the_rows(name, values):
+            return _left_out(name, "an identifier", "--numeric")
+        if len(values) > MANY_LEVELS and _counts_up(values):
+            terminal.notice(f"{name!r} goes up by 1 in every row. If it only numbers the rows, --ignore it.")
+        return Reading(name, "number"), values
+    if cells.looks_dated():
+        order = cells.day_order()
+        return Reading(name, "date", day_order=order), strict_dates(cells, order)
+    return _read_category(cells, wanted)
+
+
+def holds_numbers(cells: Cells) -> bool:
+    """Whether most cells, or most distinct cells, are numbers. Codes such as 007 are not."""
+    if cells.is_dated or cells.has_leading_zeros():
+        return False
+    if cells.plain_numbers is not None:
+        return True
+    values, strays = cells.number_spellings
+    if not values.count():
+        return not cells.spellings.count()
+    return values.count() > strays.sum() or cells.spread(values).count() >= cells.spread(strays).sum()
+
+
+def strict_numbers(cells: Cells, remedy: str = "") -> pl.Series:
+    values, strays = cells.numbers()
+    if strays.any():
+        refuse_strays(
+            cells, strays, "numbers", f", or pass {remedy.format(repr(cells.name))}" if remedy else ""
+        )
+    return values
+
+
+def strict_dates(cells: Cells, order: str) -> pl.Series:
+    values, strays = cells.dates(order)
+    if strays.any():
+        refuse_strays(cells, strays, "dates such as 2024-01-31")
+    return values
+
+
+def refuse_strays(cells: Cells, strays: pl.Series, expected: str, remedy: str = "") -> NoReturn:
+    raise InputError(
+        f"Column {cells.name!r} should hold {expected}, but has something else in "
+        f"{counted(int(strays.sum()), 'row')}, first {cells.cite(strays)}. Mend or empty such cells{remedy}."
+    )
+
+
+def as_labels(cells: Cells) -> pl.Series:
+    """Whole numbers stay numbers, so that 2 sorts before 10 and 2.0 is 2. Other labels are text."""
+    if holds_numbers(cells) and not cells.number_spellings.strays.any():
+        values = cells.numbers().values
+        values = values.set(values.is_infinite().fill_null(False), None)
+        if ((values == values.round()) & (values.abs() < 2**53)).all():
+            return values.cast(pl.Int64)
+    labels = cells.labels()
+    _point_out_lookalikes(cells.name, labels)
+    return labels
+
+
+def read_again(cells: Cells, levels: tuple[Any, ...] | None, reading: Reading | None) -> Parsed:
+    """A column of new rows. `levels` are a category's; a model saved from Python has no `reading`."""
+    if levels is not None:
+        labels = respelt(cells, [level for level in levels if level is not None])
+        return Parsed(labels, pl.repeat(False, len(labels), eager=True))
+    if reading is not None and reading.words_are_missing:
+        return _words_as_missing(cells)
+    if reading is not None and reading.kind == "date":
+        return cells.dates(cells.day_order(reading.day_order))
+    if reading is None and cells.plain_numbers is None:
+        if cells.looks_dated():
+            return cells.dates(cells.day_order())
+        truth = cells.spellings.str.to_lowercase()
+        if truth.drop_nulls().is_in(["true", "false"]).all():
+            values = cells.spread((truth == "true").cast(pl.Float64))
+            return Parsed(values, pl.repeat(False, len(values), eager=True))
+    return cells.numbers()
+
+
+def respelt(cells: Cells, known: list[Any]) -> pl.Series:
+    """Labels as text, in the model's spelling where only the case or a number's form differs."""
+    match, changed = matcher(known), {}
+
+    def respell(text: str) -> str:
+        found = match(text)
+        if found is not None and str(found) != text and isinstance(label_key(text), str):
+            changed[text] = str(found)
+        return text if found is None else str(found)
+
+    labels = cells.labels(respell)
+    if changed:
+        before = sorted(changed)
+        terminal.notice(
+            f"In {cells.name!r}, {listed(before)} was read as {listed(map(changed.get, before))}."
+        )
+    return labels
+
+
+def _words_as_missing(cells: Cells) -> Parsed:
+    values, strays = cells.numbers()
+    if strays.any():
+        if not values.count():
+            refuse_strays(cells, strays, "numbers")
+        count = counted(int(strays.sum()), "cell")
+        terminal.notice(f"In {cells.name!r}, {count} of text counted as missing, first {cells.cite(strays)}.")
+    return Parsed(values, strays & False)
+
+
+def _read_category(cells: Cells, wanted: bool) -> tuple[Reading, pl.Series | None]:
+    name, distinct = cells.name, cells.spellings.drop_nulls().unique()
+    n_levels, n_filled = len(distinct), cells.spread(cells.spellings.is_not_null()).sum()
+    if n_levels > FEW_LEVELS and not cells.has_leading_zeros():
+        with_unit = distinct.filter(distinct.str.contains(_WITH_UNIT))
+        units = with_unit.str.replace_all(r"[\d.,\s()+-]", "")
+        if len(with_unit) > 0.9 * n_levels and units.n_unique() <= 2:
+            example = cells.cite(cells.spread(cells.spellings.str.contains(_WITH_UNIT)))
+            raise InputError(
+                f"Column {name!r} holds numbers with a unit or a sign, such as {example}. "
+                f"Write plain numbers, or pass --categorical {name!r} or --ignore {name!r}."
+            )
+    if not wanted:
+        all_differ = n_levels == n_filled == len(cells.raw) > 5
+        if all_differ or (n_levels > FEW_LEVELS and n_levels > n_filled / 2):
+            why = f"an identifier or free text, with {n_levels:,} different values"
+            return _left_out(name, why, "--categorical")
+        if n_levels > MOST_LEVELS:
+            return _left_out(name, f"a category of {n_levels:,} levels", "--categorical")
+    if n_levels > MANY_LEVELS:
+        terminal.notice(f"{name!r} has {n_levels:,} levels. If it is an identifier, use --ignore or --group.")
+    return Reading(name, "category"), as_labels(cells)
+
+
+def _left_out(name: str, why: str, option: str | None = None) -> tuple[Reading, None]:
+    remedy = f" To use it, pass {option} {name!r}." if option else ""
+    terminal.notice(f"{repr(name) if name else 'The unnamed first column'} is left out: it is {why}.{remedy}")
+    return Reading(name, "left out", why), None
+
+
+def _counts_up(values: pl.Series) -> bool:
+    return values[0] in (0, 1) and not values.has_nulls() and (values.diff() == 1).all()
+
+
+def _numbers_the_rows(name: str, values: pl.Series) -> bool:
+    if name == "X":  # R's name for saved row names, but also a common name for a measurement.
+        return len(values) > FEW_LEVELS and _counts_up(values)
+    return values.n_unique() == len(values) and (values == values.round()).all()
+
+
+def _point_out_lookalikes(name: str, labels: pl.Series) -> None:
+    """'Male' and 'male' are likely one level, but 'AA' and 'Aa' are two genotypes: only the user knows."""
+    alike = defaultdict(list)
+    for label in labels.drop_nulls().unique().sort().head(MOST_LEVELS):
+        alike[label_key(label.rstrip("."))].append(label)
+    if lookalikes := [label for group in alike.values() if len(group) > 1 for label in group]:
+        terminal.notice(
+            f"{name!r} has labels that look alike and are kept apart: {listed(lookalikes)}. "
+            "If they mean the same, spell them the same."
+        )

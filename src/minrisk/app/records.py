@@ -1,0 +1,81 @@
+"""Results as JSON-ready records, which `--json` prints, a model file keeps, and `wording` puts in words."""
+
+from dataclasses import asdict
+from typing import Any
+
+from minrisk.app.predictors import Reading
+from minrisk.assess.scoring import Assessment, Contest
+from minrisk.decisions.costs import CostTable
+from minrisk.decisions.evaluation import Evaluation
+from minrisk.decisions.rule import DecisionRule
+
+Record = dict[str, Any]
+
+
+def model_record(model: Any, rule: DecisionRule | None, readings: list[Reading] | None = None) -> Record:
+    alpha = float(getattr(model, "alpha_", None) or 0) or None
+    return {
+        "model": model.penalty or ("linear" if alpha is None else "ridge"),
+        "task": "regression" if rule is None else "classification",
+        "classes": None if rule is None else rule.classes_.tolist(),
+        "alpha": alpha,
+        "columns": _columns_record(model, readings, has_bases=alpha is None),  # A penalty keeps every level.
+        "costs": costs_record(rule),
+    }
+
+
+def _columns_record(model: Any, readings: list[Reading] | None, has_bases: bool) -> list[Record]:
+    """How each column was read, with what the model learnt of it. Without readings, the model's own view."""
+    inputs = {column.name: column for column in model.schema_.inputs}
+    records = []
+    for reading in readings or [Reading(name, column.role) for name, column in inputs.items()]:
+        record = {key: value for key, value in asdict(reading).items() if value or key == "name"}
+        if (column := inputs.get(reading.name)) is not None:
+            record["missing"] = int(column.n_missing)
+            if column.role == "category":
+                record |= {"kind": "category", "levels": len(column.levels)}
+                if has_bases:
+                    record["base"] = column.levels[column.base]
+        records.append(record)
+    return records
+
+
+def costs_record(rule: DecisionRule | None) -> Record | None:
+    options = ("reject_cost", "min_probability", "max_reject_rate")
+    if rule is None or all(getattr(rule, name) is None for name in ("costs", *options)):
+        return None
+    table: CostTable = rule.cost_table_
+    classes, actions = table.classes.tolist(), table.actions.tolist()
+    matrix = table.fixed.tolist()
+    for (k, a), name in table.varying.items():
+        matrix[k][a] = name
+    record = {"classes": classes, "actions": actions, "matrix": matrix}
+    if (found := table.break_even()) is not None:
+        record["break_even"] = {"action": actions[found[0]], "class": classes[1], "probability": found[1]}
+    return record | {name: getattr(rule, name) for name in options}
+
+
+def assessment_record(result: Assessment) -> Record:
+    record: Record = {"rows": result.n_rows, "folds": result.n_folds}
+    record["loss"] = {"name": result.loss_name, **_contest(result.loss)}
+    if result.cost is not None and result.evaluation is not None:
+        likeliest = result.likeliest
+        record["cost"] = _contest(result.cost) | {
+            "likeliest": likeliest and {"mean": likeliest.mean_cost, "se": likeliest.se},
+            "constant_action": result.constant_action,
+            "reject_rate": result.evaluation.reject_rate,
+        }
+        record["confusion"] = confusion_record(result.evaluation)
+    return record
+
+
+def confusion_record(evaluation: Evaluation) -> Record:
+    return {
+        "classes": evaluation.classes.tolist(),
+        "decisions": evaluation.decisions.tolist(),
+        "rows": evaluation.confusion.tolist(),
+    }
+
+
+def _contest(contest: Contest) -> Record:
+    return {name: estimate._asdict() for name, estimate in vars(contest).items()}

@@ -1,0 +1,86 @@
+"""A model file with what `fit` noted in it, and new rows read as that model needs them."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from sklearn.base import is_classifier
+
+from minrisk.app.files.cells import Cells
+from minrisk.app.files.tables import Table
+from minrisk.app.predictors import Reading, read_again, refuse_strays
+from minrisk.app.rows import Unusable
+from minrisk.assess.scoring import as_rule
+from minrisk.decisions.rule import DecisionRule
+from minrisk.errors import InputError, listed
+
+RECORD_KEY = "command_line"  # The rest of a file's `about` is its author's own.
+
+
+@dataclass(frozen=True)
+class Saved:
+    """model: the estimator with the coefficients. rule: None for regression.
+
+    record: what `fit` printed; empty for a model saved from Python.
+    """
+
+    model: Any
+    rule: DecisionRule | None
+    record: dict[str, Any]
+
+    @classmethod
+    def of(cls, fitted: Any, record: dict[str, Any]) -> "Saved":
+        rule = as_rule(fitted) if is_classifier(fitted) else None
+        return cls(fitted if rule is None else rule.classifier_, rule, record)
+
+    @classmethod
+    def load(cls, path: Path) -> "Saved":
+        from minrisk.store.model_file import load_with_about
+
+        fitted, about = load_with_about(path)
+        return cls.of(fitted, about.get(RECORD_KEY, {}))
+
+    def save(self, path: Path) -> None:
+        from minrisk.store.model_file import save
+
+        decides = self.rule is not None and (self.rule.costs is not None or self.rule.reject_cost is not None)
+        save(self.rule if decides else self.model, path, about={RECORD_KEY: self.record})
+
+    def summary(self) -> Any:
+        return self.model.summary(positive=self.record.get("positive"))
+
+    def read_inputs(self, table: Table, unusable: Unusable, *, refuse_any_stray: bool) -> pl.DataFrame:
+        """The columns that the model and its costs need, under the model's names."""
+        inputs = {column.name: column for column in self.model.schema_.inputs}
+        priced = [] if self.rule is None else self.rule.cost_table_.columns
+        names = list(dict.fromkeys([*inputs, *priced]))
+        if len(absent := [name for name in names if table.find(name) is None]) > 1:
+            raise InputError(
+                f"{table.source} lacks the columns {listed(absent)}, which the model needs. "
+                f"It has {listed(table.frame.columns)}."
+            )
+        readings, columns = self._readings(), []
+        for name in names:
+            cells = Cells(table, table.column(name, "which the model needs"))
+            role = "cost" if name in priced else inputs[name].role
+            levels = inputs[name].levels if role == "category" else None
+            values, strays = read_again(cells, levels, readings.get(name))
+            is_date = values.dtype.is_temporal()
+            if strays.any() and (refuse_any_stray or strays.sum() > max(values.count(), 1)):
+                refuse_strays(cells, strays, "dates such as 2024-01-31" if is_date else "numbers")
+            unusable.add(f"{name} is not a {'date' if is_date else 'number'}", strays)
+            values = values.alias(name)
+            if role == "exposure":
+                unusable.require_exposure(values)
+            elif role in ("offset", "cost"):
+                unusable.require(values)
+            columns.append(unusable.require_finite(values))
+        return pl.DataFrame(columns)
+
+    def _readings(self) -> dict[str, Reading]:
+        known = [field.name for field in fields(Reading)]
+        return {
+            column["name"]: Reading(**{key: column[key] for key in known if key in column})
+            for column in self.record.get("columns", [])
+        }

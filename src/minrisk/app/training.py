@@ -1,0 +1,206 @@
+"""From a table and the options of `fit` to predictors, a target and costs."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from minrisk.app.files.cells import Cells
+from minrisk.app.files.cost_file import read_costs
+from minrisk.app.files.names import matcher
+from minrisk.app.files.tables import Table
+from minrisk.app.options import FitOptions
+from minrisk.app.predictors import (
+    FEW_LEVELS,
+    Reading,
+    as_labels,
+    holds_numbers,
+    read_predictor,
+    strict_numbers,
+)
+from minrisk.app.rows import Unusable, read_role, vector, without_totals
+from minrisk.data.columns import Columns
+from minrisk.errors import InputError, listed
+
+ROLES = ("target", "weight", "group", "time", "exposure", "offset")
+
+
+@dataclass(frozen=True)
+class Training:
+    """roles: the column of each role that has one. classes: None for regression."""
+
+    X: pl.DataFrame
+    y: np.ndarray
+    weights: np.ndarray | None
+    groups: np.ndarray | None
+    time: np.ndarray | None
+    classes: list[Any] | None
+    costs: dict[Any, dict[Any, float | str]] | None
+    columns: Columns
+    roles: dict[str, str]
+    readings: list[Reading]
+    set_aside: dict[str, int]
+
+
+def read_training(table: Table, options: FitOptions) -> Training:
+    table = without_totals(table)
+    unusable, roles = Unusable(table), _roles(table, options)
+    target = unusable.require(_read_target(Cells(table, roles["target"]), options))
+    special = {
+        role: read_role(table, role, name, unusable) for role, name in roles.items() if role != "target"
+    }
+    classes = None if target.dtype.is_float() else target.drop_nulls().unique().sort().to_list()
+    costs = None
+    if classes and options.costs is not None:
+        _check_classes(roles["target"], target)
+        costs = read_costs(options.costs, classes, table)
+    readings, predictors = _read_predictors(table, options, roles)
+    for values in predictors.values():
+        unusable.require_finite(values)
+    extras = {roles[role]: special[role] for role in ("exposure", "offset") if role in roles}
+    cost_names = [cost for row in (costs or {}).values() for cost in row.values() if isinstance(cost, str)]
+    if roles["target"] in cost_names:
+        raise InputError(f"A cost cannot name the target {roles['target']!r}, which new rows do not have.")
+    priced = {name: read_role(table, "cost", name, unusable) for name in dict.fromkeys(cost_names)}
+    usable, set_aside = unusable.set_aside()
+    inputs = predictors | priced | extras
+    X = pl.DataFrame([inputs[name] for name in table.frame.columns if name in inputs]).filter(usable)
+    target = target.filter(usable)
+    if classes is not None:
+        _check_classes(roles["target"], target)
+        classes = target.unique().sort().to_list()
+    categories = [reading.name for reading in readings if reading.kind == "category"]
+    columns = Columns(
+        categorical=[name for name in categories if X[name].dtype.is_numeric()],
+        ignore=[name for name in priced if name not in predictors and name not in extras],
+        base=_base_levels(table, options, {name: X[name] for name in categories}),
+        exposure=roles.get("exposure"),
+        offset=roles.get("offset"),
+    )
+    weights, groups, time = (vector(special.get(role), usable) for role in ("weight", "group", "time"))
+    y = target_array(target)
+    return Training(X, y, weights, groups, time, classes, costs, columns, roles, readings, set_aside)
+
+
+def target_array(target: pl.Series) -> np.ndarray:
+    if isinstance(target.dtype, pl.Enum):  # Rows share their label's string, rather than make one each.
+        return target.dtype.categories.to_numpy()[target.to_physical().to_numpy()]
+    return target.to_numpy()
+
+
+def _roles(table: Table, options: FitOptions) -> dict[str, str]:
+    named = {role: getattr(options, role) for role in ROLES}
+    roles = {role: table.column(name, f"--{role}") for role, name in named.items() if name is not None}
+    for role, name in roles.items():
+        if role != "target" and name == roles["target"]:
+            raise InputError(f"{name!r} is the target, so it cannot also be the --{role}.")
+    return roles
+
+
+def _task(options: FitOptions) -> str | None:
+    """The task that the options imply, if any."""
+    decides = options.costs is not None or options.reject_cost is not None or options.positive is not None
+    regresses = options.loss not in (None, "log_loss")
+    if decides and (options.task == "regression" or (options.task is None and regresses)):
+        cause = "--task regression" if options.task else f"--loss {options.loss}"
+        raise InputError(
+            f"--costs, --reject-cost and --positive are for classes, but {cause} is for numbers."
+        )
+    if options.task is not None:
+        return options.task
+    return "regression" if regresses else "classification" if decides or options.loss else None
+
+
+def _read_target(cells: Cells, options: FitOptions) -> pl.Series:
+    """Floats for regression; integers or text for classes."""
+    task = _task(options)
+    if task is None and cells.looks_dated():
+        raise InputError(f"The target {cells.name!r} holds dates. Predict a number of days instead.")
+    if task == "regression":
+        return strict_numbers(cells)
+    if task is None and holds_numbers(cells):
+        values = strict_numbers(cells, "--task classification")
+        is_count = options.exposure is not None  # Few policies claim twice, but claims are still counts.
+        if is_count or values.filter(values.is_finite()).n_unique() != 2:
+            return values
+    return as_labels(cells)
+
+
+def _check_classes(name: str, target: pl.Series) -> None:
+    classes = target.drop_nulls().unique().sort()
+    if len(classes) == 1:
+        raise InputError(
+            f"The target {name!r} has only one class, {listed(classes)}; a model needs two or more."
+        )
+    if len(classes) > max(FEW_LEVELS, target.count() / 2):
+        raise InputError(
+            f"The target {name!r} has {len(classes):,} different values in {target.count():,} rows, such as "
+            f"{listed(classes.head(3))}: too many for classes. If they are amounts, write plain numbers and "
+            "use --task regression."
+        )
+
+
+def _read_predictors(
+    table: Table, options: FitOptions, roles: dict[str, str]
+) -> tuple[list[Reading], dict[str, pl.Series]]:
+    ignored = table.columns(options.ignore, "--ignore")
+    declared = dict.fromkeys(table.columns(options.categorical, "--categorical"), "category")
+    for name in table.columns(options.numeric, "--numeric"):
+        if declared.setdefault(name, "number") != "number":
+            raise InputError(f"{name!r} cannot be both --categorical and --numeric.")
+    role_of = {name: role for role, name in reversed(roles.items())}
+    named, takes_all = _formula_columns(options.formula, table)
+    for name in named:
+        if name in ignored or name == roles["target"]:
+            cause = "you --ignore" if name in ignored else "is the target. Give only the right-hand side"
+            raise InputError(f"--formula uses {name!r}, which {cause}.")
+    readings, predictors = [], {}
+    for name in table.frame.columns:
+        if name in role_of and name not in named:
+            readings.append(Reading(name, role_of[name]))
+        elif name in ignored or not (takes_all or name in named):
+            readings.append(Reading(name, "left out", "ignored" if name in ignored else "not in the formula"))
+        else:
+            reading, values = read_predictor(Cells(table, name), declared.get(name), name in named)
+            readings.append(reading)
+            if values is not None:
+                predictors[name] = values
+    if not predictors:
+        raise InputError(
+            f"No column of {table.source} is left to predict {roles['target']!r} from. "
+            f"Its columns are {listed(table.frame.columns)}."
+        )
+    return readings, predictors
+
+
+def _formula_columns(formula: str | None, table: Table) -> tuple[list[str], bool]:
+    """The columns that a formula names, and whether to read the others too. The model does the parsing."""
+    if formula is None:
+        return [], True
+    quoted = re.findall(r"`([^`]*)`", formula)
+    bare = re.sub(r"`[^`]*`|'[^']*'|\"[^\"]*\"", " ", formula)
+    words = re.findall(r"(?<![\w.])[\w.]+(?![\w.]|\s*\(|\s*=[^=])", bare)
+    named = [name for name in table.frame.columns if name in quoted or (name in words and not name.isdigit())]
+    return named, "." in words or not named
+
+
+def _base_levels(table: Table, options: FitOptions, categories: dict[str, pl.Series]) -> dict[str, Any] | str:
+    if list(options.base) == ["largest"]:
+        return "largest"
+    base = {}
+    for value in options.base:
+        pairs = value.split(",") if all("=" in part for part in value.split(",")) else [value]
+        for pair in pairs:
+            name, equals, spelling = (part.strip() for part in pair.partition("="))
+            if not equals:
+                raise InputError(f"--base takes COLUMN=LEVEL, or 'largest' on its own; got {pair!r}.")
+            name = table.column(name, "--base")
+            if name not in categories:
+                raise InputError(f"--base names {name!r}, which is no category here. See --categorical.")
+            levels = categories[name].drop_nulls().unique().sort().to_list()
+            base[name] = matcher(levels)(spelling)
+            if base[name] is None:
+                raise InputError(f"--base: {name!r} has no level {spelling!r}. It has {listed(levels)}.")
+    return base

@@ -1,0 +1,153 @@
+"""Records in words and tables, for the terminal."""
+
+from math import floor, isfinite, log10
+from typing import Any
+
+from minrisk.app.records import Record
+from minrisk.app.terminal import grid, paragraph
+from minrisk.errors import counted, listed
+
+_DAY_ORDERS = {"dmy": "day first", "mdy": "month first"}
+_MOST_LINES = 12  # Of a confusion table or of costs in words; --json has them all.
+
+
+def model_sections(record: Record, summary: Any) -> list[str]:
+    """What `fit` and `show` print."""
+    sections = [paragraph(headline(record)), columns_section(record["columns"]), str(summary).rstrip()]
+    if record.get("costs"):
+        sections.append(costs_section(record["costs"]))
+    if validation := record.get("validation"):
+        sections += assessment_sections(validation, validation_title(record), bool(record.get("costs")))
+    return sections
+
+
+def headline(record: Record) -> str:
+    text = f"{record['model'].capitalize()} model"
+    if target := record.get("roles", {}).get("target"):
+        text += f" of {target!r}"
+    if record.get("classes"):
+        text += f" (classes {listed(record['classes'])})"
+    if "rows" in record:
+        text += f", fitted to {counted(record['rows'], 'row')} of {record['table']}"
+    if n_aside := sum(record.get("set_aside", {}).values()):
+        text += f"; {n_aside:,} more set aside"
+    if record.get("alpha") is not None:
+        text += f". The penalty's alpha is {record['alpha']:.3g}"
+    return text + "."
+
+
+def columns_section(columns: list[Record]) -> str:
+    rows = [("Column", "Read as", "")]
+    rows += [(column["name"] or "(unnamed)", column["kind"], _column_detail(column)) for column in columns]
+    return grid(rows, "<<<")
+
+
+def _column_detail(column: Record) -> str:
+    details = [column.get("why"), _DAY_ORDERS.get(column.get("day_order", ""))]
+    if "levels" in column:
+        details.append(counted(column["levels"], "level"))
+    if "base" in column:
+        details.append(f"base {'(missing)' if column['base'] is None else column['base']}")
+    if column.get("missing"):
+        details.append(f"{column['missing']:,} missing")
+    return ", ".join(filter(None, details))
+
+
+def costs_section(costs: Record) -> str:
+    def price(cost: float | str) -> str:
+        return f"the row's {cost!r}" if isinstance(cost, str) else f"{cost:,.10g}"
+
+    lines = []
+    for truth, row in list(zip(costs["classes"], costs["matrix"]))[:_MOST_LINES]:
+        parts = [f"deciding {action!r} costs {price(cost)}" for action, cost in zip(costs["actions"], row)]
+        lines.append(f"When the truth is {truth!r}, {_joined(parts[:_MOST_LINES])}.")
+    if max(len(costs["classes"]), len(costs["actions"])) > _MOST_LINES:
+        lines.append("There are more costs, which --json lists.")
+    if costs["reject_cost"] is not None:
+        lines.append(f"Rejecting a row, which leaves it undecided, costs {price(costs['reject_cost'])}.")
+    if costs["min_probability"] is not None:
+        lines.append(
+            f"A row is rejected unless a class has probability {costs['min_probability']:g} or more."
+        )
+    if costs["max_reject_rate"] is not None:
+        lines.append(f"At most about {100 * costs['max_reject_rate']:g}% of rows are rejected.")
+    if even := costs.get("break_even"):
+        lines.append(
+            f"So {even['action']!r} is the cheaper decision where the probability of {even['class']!r} is "
+            f"above {even['probability']:.4g}."
+        )
+    return "\n".join(["Costs", *(paragraph(f"  {line}", "    ") for line in lines)])
+
+
+def _joined(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+def validation_title(record: Record) -> str:
+    roles, validation = record["roles"], record["validation"]
+    title = f"On {counted(validation['rows'], 'held-out row')}, in {counted(validation['folds'], 'fold')}"
+    if "time" in roles:
+        title += f" that run forwards in {roles['time']!r}"
+    return title + describe_roles(roles)
+
+
+def describe_roles(roles: dict[str, str]) -> str:
+    phrases = {"group": "grouped by", "weight": "weighted by"}
+    return "".join(f", {phrase} {roles[role]!r}" for role, phrase in phrases.items() if role in roles)
+
+
+def assessment_sections(result: Record, title: str, has_costs: bool) -> list[str]:
+    sections = [paragraph(title) + "\n" + scores_table(result, has_costs)]
+    deciding = result["cost"] if has_costs else result["loss"]
+    sections.append(paragraph(_verdict(deciding, "cost" if has_costs else deciding["name"])))
+    if "confusion" in result and len(result["confusion"]["classes"]) <= _MOST_LINES:
+        sections.append(confusion_table(result["confusion"]))
+    return sections
+
+
+def scores_table(result: Record, has_costs: bool) -> str:
+    loss, cost = result["loss"], result.get("cost")
+    rows = [("", "", "mean", "std. error"), *_score_rows(loss["name"], loss, {"constant": "best constant"})]
+    if cost is not None:
+        rivals = {"likeliest": "likeliest class"} if has_costs and cost["likeliest"] else {}
+        rivals["constant"] = f"best constant: always {cost['constant_action']!r}"
+        rows += _score_rows("cost" if has_costs else "error rate", cost, rivals)
+        if cost["reject_rate"]:
+            rows.append(("rejected", "", f"{cost['reject_rate']:.1%}", ""))
+    return grid(rows, "<<>>")
+
+
+def _score_rows(measure: str, scores: Record, rivals: dict[str, str]) -> list[tuple[str, str, str, str]]:
+    """Rounded alike, to two digits of the standard error and at least three of the mean."""
+    labels = {"model": "this model", **rivals}
+    sizes = [(scores["model"]["se"], 1), (scores["model"]["mean"], 2)]
+    places = [digits - floor(log10(abs(size))) for size, digits in sizes if size and isfinite(size)]
+    decimals = max(0, *places) if places else 3
+
+    def number(value: float | None) -> str:
+        if value is None or not isfinite(value):
+            return "n/a"
+        return f"{value:,.{decimals}f}" if decimals <= 8 and abs(value) < 1e13 else f"{value:.3g}"
+
+    return [
+        (measure if key == "model" else "", label, number(scores[key]["mean"]), number(scores[key]["se"]))
+        for key, label in labels.items()
+    ]
+
+
+def _verdict(scores: Record, measure: str) -> str:
+    gain, se, constant = scores["gain"]["mean"], scores["gain"]["se"], scores["constant"]["mean"]
+    if gain is None or se is None or not isfinite(gain + se):
+        return ""
+    if abs(gain) <= 2 * se:
+        return f"The model's {measure} is not measurably different from the best constant's."
+    amount = f"{abs(gain) / constant:.1%}" if constant > 0 and gain <= constant else f"{abs(gain):,.4g}"
+    return f"The model's {measure} is {amount} {'below' if gain > 0 else 'ABOVE'} the best constant's."
+
+
+def confusion_table(confusion: Record) -> str:
+    whole = all(weight == round(weight) for row in confusion["rows"] for weight in row)
+    rows = [["Truth", *(f"decided {decision}" for decision in confusion["decisions"])]]
+    for truth, weights in zip(confusion["classes"], confusion["rows"]):
+        rows.append([truth, *(f"{weight:,.{0 if whole else 2}f}" for weight in weights)])
+    return grid(rows, "<" + ">" * len(confusion["decisions"]))

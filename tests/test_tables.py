@@ -1,0 +1,224 @@
+import datetime as dt
+
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+
+from minrisk import InputError
+from minrisk.app import terminal
+from minrisk.app.files.cost_file import read_costs
+from minrisk.app.files.outputs import write_table
+from minrisk.app.files.tables import read_table
+from minrisk.app.options import Dialect, FitOptions
+from minrisk.app.training import read_training
+
+CLEAN = "größe,city,y\n1.5,Köln,1\n-2.25,São Paulo,2\n,Köln,4\n1000,,3\n"
+
+
+@pytest.fixture
+def table(tmp_path):
+    def read(content, name="table.csv", **dialect):
+        terminal.notices.clear()
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / name, Dialect(**dialect))
+
+    return read
+
+
+@pytest.fixture
+def column(table):
+    """Read some cells as the predictor x, beside a plain predictor and a target."""
+
+    def read(cells, separator=",", decimal=None, name="x", **options):
+        rows = [(name, "other", "y"), *((f'"{cell}"', str(i % 2), str(i)) for i, cell in enumerate(cells))]
+        text = "\n".join(separator.join(row) for row in rows)
+        X = read_training(table(text, decimal=decimal), FitOptions(target="y", **options)).X
+        return X[name].to_list() if name in X else None
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *(CLEAN.encode(name) for name in ("utf-8", "utf-8-sig", "utf-16", "cp1252")),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.rstrip(),
+        "\n" + CLEAN.replace("\n", "\n\n") + "  \n",
+        CLEAN + ",,\n,,\n",
+        CLEAN + "Total,,10\n",
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        "sep=;\n" + CLEAN.replace(",", ";").replace(".", ",").replace("1000", "1.000"),
+        CLEAN.replace("1000", '"1,000"'),
+        CLEAN.replace("1000", "1\N{NO-BREAK SPACE}000").replace("-", "\N{MINUS SIGN}"),
+        CLEAN.replace("\n,", "\nn/a,").replace(",,", ",NA,"),
+        CLEAN.replace("\n,", "\n-,").replace(",,", ',"",'),
+        CLEAN.replace("ö", "o\N{COMBINING DIAERESIS}", 2),
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(table, content):
+    data = read_training(table(content), FitOptions(target="y"))
+    assert data.X.to_dict(as_series=False) == {
+        "größe": [1.5, -2.25, None, 1000],
+        "city": ["Köln", "São Paulo", "Köln", None],
+    }
+    assert_array_equal(data.y, [1, 2, 4, 3])
+
+
+@pytest.mark.parametrize("text", ["£3 €4", "禁唱昂鞠", "µ²±§¶", "\x1b[31mred\x1b[0m", "Ã©", "👩‍💻 ✅"])
+def test_utf8_is_never_taken_for_another_encoding(table, text):
+    assert table(f"a,b\n{text},1\n").frame["a"][0] == text
+
+
+def test_another_encoding_can_be_named(table):
+    assert table("a,b\nМосква,1\n".encode("cp1251"), encoding="cp1251").frame["a"][0] == "Москва"  # noqa: RUF001
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "is empty"),
+        ("a,y\n", "no rows"),
+        ("a,b,y\n1,2,3\n4,5\n", "Line 3 .* has 2 fields, but the header has 3"),
+        ("a,y\n1,2\n\n1,5,2\n", "Line 4 .* has 3 fields"),
+        ("My data\n\na,y\n1,2\n", "no title above"),
+        ("My data,,\na,b,y\n1,2,3\n", "no title above"),
+        ('a,y\n5" pipe,1\n6,2\n', "quotation mark"),
+        ("a,a ,y\n1,2,3\n", "several columns named 'a'"),
+        ("a,y\n1,2\n".encode("utf-16-le"), "--encoding"),
+        (b"PK\x03\x04rest", "workbook"),
+        (b"PAR1 cut short", "damaged Parquet"),
+    ],
+)
+def test_a_file_that_is_no_table_names_the_cause(table, content, cause):
+    with pytest.raises(InputError, match=cause):
+        table(content)
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "values"),
+    [
+        (["1,234", "12"], {"decimal": ","}, [1.234, 12]),
+        (["1,234", "12"], {"decimal": "."}, [1234, 12]),
+        (["1,234", "1,234.5"], {}, [1234, 1234.5]),
+        (["1.234", "12"], {}, [1.234, 12]),
+        (["1.234", "0.5"], {"separator": ";"}, [1.234, 0.5]),
+        (["1.234", "0,5"], {"separator": ";"}, [1234, 0.5]),
+        (["007", "010", "7"], {}, ["007", "010", "7"]),
+        (["none", "some", "-"], {}, ["none", "some", "-"]),
+        (["TRUE", "false", "True"], {}, ["true", "false", "true"]),
+        (["2", "10.0", "2"], {"categorical": ["x"]}, [2, 10, 2]),
+        (["1", "2", "3+"], {"categorical": ["x"]}, ["1", "2", "3+"]),
+        (["1", "2", "refused"], {"numeric": ["x"]}, [1, 2, None]),
+        (["2024-01-31", "2024-02-01T06:30"], {}, [dt.datetime(2024, 1, 31), dt.datetime(2024, 2, 1, 6, 30)]),
+        (["01/02/2024", "31/01/2024"], {}, [dt.datetime(2024, 2, 1), dt.datetime(2024, 1, 31)]),
+        (["01/02/2024", "1/31/2024"], {}, [dt.datetime(2024, 1, 2), dt.datetime(2024, 1, 31)]),
+    ],
+)
+def test_cells_are_read_as_meant(column, cells, options, values):
+    assert column(cells, **options) == values
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "cause"),
+    [
+        (["1", "2", "about 3", "4"], {}, "'about 3' in line 4.*--numeric"),
+        ([*["refused"] * 50, "1.5", "2.5", "7"], {}, "'refused' in line 2"),
+        (["1", "#DIV/0!", "3"], {}, "'#DIV/0!' in line 3"),
+        (["12", "1,234"], {}, "'1,234' in line 3.*--decimal"),
+        (["12", "1.234"], {"separator": ";"}, "'1.234' in line 3.*--decimal"),
+        ([f"{i} kg" for i in range(30)], {}, "unit"),
+        ([f"${i}.50" for i in range(30)], {}, "unit"),
+        (["01/02/2024", "03/04/2024"], {}, "day or the month first"),
+        (["2024-01-01", "2024-01-02", "soon"], {}, "dates.*'soon' in line 4"),
+    ],
+)
+def test_doubtful_cells_stop_the_fit(column, cells, options, cause):
+    with pytest.raises(InputError, match=cause):
+        column(cells, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [("", range(9)), ("Unnamed: 0", range(9)), ("patient_id", range(9)), ("x", [f"c{i}" for i in range(9)])],
+)
+def test_indices_and_identifiers_are_left_out_aloud(column, name, cells):
+    assert column(cells, name=name) is None
+    assert "is left out" in terminal.notices[0]
+
+
+def test_a_measurement_that_counts_up_stays(column):
+    assert column(range(1, 7)) == [1, 2, 3, 4, 5, 6]
+
+
+def test_thousands_of_levels_need_asking_for(column):
+    cells = [f"p{i // 3}" for i in range(3600)]
+    assert column(cells) is None
+    assert column(cells, categorical=["x"]) == cells
+
+
+def test_labels_that_look_alike_are_pointed_out(column):
+    assert column(["male", "Male", "female"]) == ["male", "Male", "female"]
+    assert "'Male', 'male'" in terminal.notices[0]
+
+
+def test_text_that_a_spreadsheet_would_run_is_guarded_and_read_back(tmp_path):
+    risky = ["=1+1", "+cmd", "-2+3", "@SUM(A1)", "\tx", " =A1", "'=already", "''@twice"]
+    safe = ["-5", "-1.5e-3", "+44", "-1,5", "-", "'quoted", "'-5", "a=b"]
+    frame = pl.DataFrame({"=name": risky + safe, "n": [-1.5] * 16})
+    terminal.notices.clear()
+    write_table(frame, tmp_path / "out.csv")
+    written = pl.read_csv(tmp_path / "out.csv")
+    assert written.to_dict(as_series=False) == {"'=name": [f"'{c}" for c in risky] + safe, "n": [-1.5] * 16}
+    assert "9 cells" in terminal.notices[0]
+    assert read_table(tmp_path / "out.csv", Dialect()).frame["=name"].to_list() == risky + safe
+
+
+@pytest.fixture
+def costs(table, tmp_path):
+    def read(content, classes=("bad", "good")):
+        (tmp_path / "costs.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_costs(tmp_path / "costs.csv", list(classes), table("Loan Amount,y\n1,2\n"))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "actual,predicted,cost\nbad,bad,0\nbad,good,5.5\ngood,bad,1\ngood,good,0\n",
+        "Cost;Action ;ACTUAL;why\r\n0;bad;Bad;\r\n5,5;good;bad;loss\r\n1;bad; good;\r\n0;GOOD;good;".encode(
+            "utf-16"
+        ),
+        ",good,bad\nbad,5.5,0\ngood,0,1\n",
+        "truth\tBad\tGood\ngood\t1\t0\nbad\t0\t5.5\n",
+    ],
+)
+def test_cost_files_are_read_by_their_labels(costs, content):
+    assert costs(content) == {"bad": {"bad": 0, "good": 5.5}, "good": {"bad": 1, "good": 0}}
+
+
+def test_a_cost_file_may_hold_numeric_classes_other_actions_and_columns(costs):
+    read = costs("actual,0,1.0,refer\n0,0,1,0.5\n1.0,loan_amount,0,0.5\n", classes=[0, 1])
+    assert read == {0: {0: 0, 1: 1, "refer": 0.5}, 1: {0: "Loan Amount", 1: 0, "refer": 0.5}}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("actual,predicted,cost\nbad,bad,0\nawful,good,5\n", "Line 3 .* unknown class 'awful'"),
+        ("actual,predicted,cost\nbad,bad,0\nbad,bad,5\n", "second cost"),
+        ("actual,predicted,cost\nbad,bad,\n", "lacks its cost"),
+        ("actual,predicted,cost\nbad,bad,five\n", "'five', which is neither"),
+        ('actual,predicted,cost\nbad,bad,"1,000"\n', "--decimal"),
+        ("predicted,bad,good\nbad,0,1\ngood,5,0\n", "transposed"),
+        ("from,to,cost\nbad,bad,0\n", "actual,predicted,cost"),
+    ],
+)
+def test_a_faulty_cost_file_names_the_cause(costs, content, cause):
+    with pytest.raises(InputError, match=cause):
+        costs(content)
