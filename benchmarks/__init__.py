@@ -1,0 +1,1 @@
+"""Races between minrisk and its peers at equal accuracy. Run `python -m benchmarks --help`."""

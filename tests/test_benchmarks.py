@@ -1,0 +1,97 @@
+import json
+import platform
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture
+def harness(monkeypatch):
+    """Imports a module of the benchmarks, which are not installed."""
+    monkeypatch.syspath_prepend(ROOT)
+    return lambda name: import_module(f"benchmarks.{name}")
+
+
+def run_python(*arguments):
+    return subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True)
+
+
+def test_a_tiny_race_reports_an_accurate_peer(tmp_path):
+    peer, results = "sklearn-newton-cholesky", tmp_path / "results.json"
+    options = ["--only", peer, "--json", results, "--keep-blas-settings"]
+    command = run_python("-m", "benchmarks", "small_fit", *options)
+    assert command.returncode == 0, command.stderr
+    assert peer in command.stdout
+    (job,) = json.loads(results.read_text())["jobs"]
+    (result,) = job["contenders"]
+    assert job["fastest_peer"] == peer
+    assert abs(result["gap"]) <= 1e-6
+    assert result["runs"] >= 3
+
+
+def test_a_failing_child_is_reported_rather_than_raised(harness):
+    race, job = harness("race"), harness("jobs").JOBS["small_fit"]
+    unknown_to_child = harness("job").Contender("stranger", prepare=None)
+    outcome = race.race(job, [unknown_to_child], 1.0, 0, race.child_environment(keep_blas_settings=True))
+    assert "stranger" in outcome.measurements["stranger"].problem
+
+
+@pytest.mark.parametrize(("max_gap", "tolerance", "is_timed"), [(5e-3, 3e-3, True), (1e-9, 1e-4, False)])
+def test_only_the_loosest_accurate_tolerance_is_timed(harness, monkeypatch, max_gap, tolerance, is_timed):
+    job, measure = harness("job"), harness("measure")
+    monkeypatch.setattr(measure, "MIN_SECONDS", 0)
+    echo = job.Contender("echo", lambda data, tol: lambda: tol, tolerances=job.ladder(-1, -4))
+    toy = job.Job("toy", "", None, [echo], gap=lambda _, __, tol: tol, max_gap=max_gap, measures_memory=False)
+    measurement = measure.measure(toy, echo, None, None)
+    assert measurement.tolerance == tolerance
+    assert (measurement.seconds is not None) == is_timed
+
+
+def test_verdicts_compare_minrisk_with_the_fastest_accurate_peer(harness):
+    Measurement, report = harness("measure").Measurement, harness("report")
+    measurements = {
+        "minrisk": Measurement(seconds=1.0, peak_bytes=200),
+        "intel": Measurement("not installed: sklearnex"),
+        "sklearn-cholesky": Measurement(seconds=3.0),
+    }
+    summary = report.summarise(harness("race").Race(harness("jobs").JOBS["ols"], measurements, 100))
+    ours = summary["contenders"][0]
+    assert (ours["speedup"], ours["target_met"], ours["memory_limit_met"]) == (3.0, True, False)
+    assert "intel: not installed" in report.render(summary)
+
+
+def test_the_reference_minimises_the_stated_objective(harness):
+    glm = harness("glm_problem")
+    problem = harness("jobs").JOBS["small_fit"].data()
+    direct = minimize(lambda w: glm.objective(problem, glm.Solution(w[1:], w[0])), np.zeros(6), tol=1e-8)
+    assert glm.optimum(problem) == pytest.approx(direct.fun, rel=1e-9)
+
+
+# In a process of its own, because measuring changes the allocator's settings for good.
+MEMORY_OF_A_WARM_WORKER = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+from benchmarks.memory import peak_bytes
+
+pool = ThreadPoolExecutor(1)
+def call():
+    pool.submit(lambda: np.ones(2_000_000).sum()).result()
+for _ in range(3):
+    call()
+print(peak_bytes(call))
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="memory is measured only with glibc")
+def test_peak_memory_counts_pages_that_the_allocator_kept_from_the_warm_up():
+    peak = run_python("-c", MEMORY_OF_A_WARM_WORKER).stdout.strip()
+    if peak == "None":
+        pytest.skip("this system cannot reset a process's peak")
+    assert int(peak) == pytest.approx(16e6, rel=0.2)
