@@ -116,6 +116,8 @@ def test_a_file_that_is_no_table_names_the_cause(table, content, cause):
         (["1", "2", "refused"], {"numeric": ["x"]}, [1, 2, None]),
         (["2024-01-31", "2024-02-01T06:30"], {}, [dt.datetime(2024, 1, 31), dt.datetime(2024, 2, 1, 6, 30)]),
         (["01/02/2024", "31/01/2024"], {}, [dt.datetime(2024, 2, 1), dt.datetime(2024, 1, 31)]),
+        (["5-Jan-2024", "March 7, 2024"], {}, [dt.datetime(2024, 1, 5), dt.datetime(2024, 3, 7)]),
+        (["36 months", "60 months"], {}, ["36 months", "60 months"]),
         (["01/02/2024", "1/31/2024"], {}, [dt.datetime(2024, 1, 2), dt.datetime(2024, 1, 31)]),
     ],
 )
@@ -132,7 +134,8 @@ def test_cells_are_read_as_meant(column, cells, options, values):
         (["12", "1,234"], {}, "'1,234' in line 3.*--decimal"),
         (["12", "1.234"], {"separator": ";"}, "'1.234' in line 3.*--decimal"),
         ([f"{i} kg" for i in range(30)], {}, "unit"),
-        ([f"${i}.50" for i in range(30)], {}, "unit"),
+        (["$1.50", "$2", "$2"], {}, "unit"),
+        (["3", "(1.50)", "(2)", "(4)"], {}, r"'\(1.50\)' in line 3"),
         (["01/02/2024", "03/04/2024"], {}, "day or the month first"),
         (["2024-01-01", "2024-01-02", "soon"], {}, "dates.*'soon' in line 4"),
     ],

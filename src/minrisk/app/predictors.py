@@ -15,7 +15,8 @@ from minrisk.errors import InputError, counted, listed
 FEW_LEVELS = 20  # Up to this many labels are plausibly a category, whatever they look like.
 MANY_LEVELS = 100  # More are pointed out.
 MOST_LEVELS = 1000  # More need --categorical.
-_INDEX_NAME = re.compile(r"|unnamed:0|indexlevel\d|level0|1")
+DATES = "dates such as 2024-01-31"
+_INDEX_NAME = re.compile(r"|unnamed:0|indexlevel\d|level0")
 _ID_NAME = re.compile(r"(?i:index|idx|rown?(ames?|um|umber|id)?|(.*[\s_.-])?id)|.*[a-z](Id|ID)|X")
 _WITH_UNIT = r"^[(+-]?(?:[$€£¥]|USD|EUR|GBP|CHF)?\s?[+-]?\d[\d.,\s]*(?:[^\d\s]{1,8})?$"
 
@@ -41,10 +42,12 @@ def read_predictor(cells: Cells, declared: str | None, wanted: bool) -> tuple[Re
         return Reading(name, "category"), as_labels(cells)
     if declared == "number":
         return Reading(name, "number", words_are_missing=True), _words_as_missing(cells).values
-    if not wanted and _INDEX_NAME.fullmatch(column_key(name)) and name != "1":
+    if not wanted and _INDEX_NAME.fullmatch(column_key(name)):
         return _left_out(name, "a saved row index")
     if holds_numbers(cells):
-        values = strict_numbers(cells, "--numeric {0} to read such cells as missing, or --categorical {0}")
+        values = strict_numbers(
+            cells, f"--numeric {name!r} (they count as missing) or --categorical {name!r}"
+        )
         if not values.count():
             return _left_out(name, "empty")
         if not wanted and _ID_NAME.fullmatch(name) and _numbers_the_rows(name, values):
@@ -54,13 +57,13 @@ def read_predictor(cells: Cells, declared: str | None, wanted: bool) -> tuple[Re
         return Reading(name, "number"), values
     if cells.looks_dated():
         order = cells.day_order()
-        return Reading(name, "date", day_order=order), strict_dates(cells, order)
+        return Reading(name, "date", day_order=order), strict_dates(cells, order, f"--categorical {name!r}")
     return _read_category(cells, wanted)
 
 
 def holds_numbers(cells: Cells) -> bool:
     """Whether most cells, or most distinct cells, are numbers. Codes such as 007 are not."""
-    if cells.is_dated or cells.has_leading_zeros():
+    if cells.is_dated or cells.has_leading_zeros:
         return False
     if cells.plain_numbers is not None:
         return True
@@ -73,20 +76,19 @@ def holds_numbers(cells: Cells) -> bool:
 def strict_numbers(cells: Cells, remedy: str = "") -> pl.Series:
     values, strays = cells.numbers()
     if strays.any():
-        refuse_strays(
-            cells, strays, "numbers", f", or pass {remedy.format(repr(cells.name))}" if remedy else ""
-        )
+        refuse_strays(cells, strays, "numbers", remedy)
     return values
 
 
-def strict_dates(cells: Cells, order: str) -> pl.Series:
+def strict_dates(cells: Cells, order: str, remedy: str = "") -> pl.Series:
     values, strays = cells.dates(order)
     if strays.any():
-        refuse_strays(cells, strays, "dates such as 2024-01-31")
+        refuse_strays(cells, strays, DATES, remedy)
     return values
 
 
 def refuse_strays(cells: Cells, strays: pl.Series, expected: str, remedy: str = "") -> NoReturn:
+    remedy = remedy and f", or pass {remedy}"
     raise InputError(
         f"Column {cells.name!r} should hold {expected}, but has something else in "
         f"{counted(int(strays.sum()), 'row')}, first {cells.cite(strays)}. Mend or empty such cells{remedy}."
@@ -126,9 +128,13 @@ def read_again(cells: Cells, levels: tuple[Any, ...] | None, reading: Reading | 
 
 def respelt(cells: Cells, known: list[Any]) -> pl.Series:
     """Labels as text, in the model's spelling where only the case or a number's form differs."""
-    match, changed = matcher(known), {}
+    exact, match, changed = set(map(str, known)), matcher(known), {}
 
-    def respell(text: str) -> str:
+    def respell(cell: str, text: str | None) -> str | None:
+        if cell in exact:  # Such as "NA", to a model from Python.
+            return cell
+        if text is None:
+            return None
         found = match(text)
         if found is not None and str(found) != text and isinstance(label_key(text), str):
             changed[text] = str(found)
@@ -156,15 +162,7 @@ def _words_as_missing(cells: Cells) -> Parsed:
 def _read_category(cells: Cells, wanted: bool) -> tuple[Reading, pl.Series | None]:
     name, distinct = cells.name, cells.spellings.drop_nulls().unique()
     n_levels, n_filled = len(distinct), cells.spread(cells.spellings.is_not_null()).sum()
-    if n_levels > FEW_LEVELS and not cells.has_leading_zeros():
-        with_unit = distinct.filter(distinct.str.contains(_WITH_UNIT))
-        units = with_unit.str.replace_all(r"[\d.,\s()+-]", "")
-        if len(with_unit) > 0.9 * n_levels and units.n_unique() <= 2:
-            example = cells.cite(cells.spread(cells.spellings.str.contains(_WITH_UNIT)))
-            raise InputError(
-                f"Column {name!r} holds numbers with a unit or a sign, such as {example}. "
-                f"Write plain numbers, or pass --categorical {name!r} or --ignore {name!r}."
-            )
+    _refuse_amounts(cells, distinct)
     if not wanted:
         all_differ = n_levels == n_filled == len(cells.raw) > 5
         if all_differ or (n_levels > FEW_LEVELS and n_levels > n_filled / 2):
@@ -175,6 +173,21 @@ def _read_category(cells: Cells, wanted: bool) -> tuple[Reading, pl.Series | Non
     if n_levels > MANY_LEVELS:
         terminal.notice(f"{name!r} has {n_levels:,} levels. If it is an identifier, use --ignore or --group.")
     return Reading(name, "category"), as_labels(cells)
+
+
+def _refuse_amounts(cells: Cells, distinct: pl.Series) -> None:
+    """$12, 5% and (30) are amounts. So is 12 kg, unless there are few: '36 months' may well be a level."""
+    marked = distinct.str.contains(_WITH_UNIT)
+    units = distinct.filter(marked).str.replace_all(r"[\d.,\s]", "")
+    if marked.sum() <= 0.9 * len(distinct) or units.n_unique() > 4 or (units == "").all():
+        return
+    if len(distinct) > FEW_LEVELS or units.str.contains(r"^[-+()%$€£¥]*$").all():
+        is_plain = cells.number_spellings.values.is_not_null()
+        example = cells.cite(cells.spread(cells.spellings.is_not_null() & ~is_plain))
+        raise InputError(
+            f"Column {cells.name!r} holds numbers with a unit or a sign, such as {example}. "
+            f"Write plain numbers, or pass --categorical {cells.name!r} or --ignore {cells.name!r}."
+        )
 
 
 def _left_out(name: str, why: str, option: str | None = None) -> tuple[Reading, None]:

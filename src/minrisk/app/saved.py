@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 
 from minrisk.app.files.cells import Cells
 from minrisk.app.files.tables import Table
-from minrisk.app.predictors import Reading, read_again, refuse_strays
+from minrisk.app.predictors import DATES, Reading, read_again, refuse_strays
 from minrisk.app.rows import Unusable
 from minrisk.assess.scoring import as_rule
 from minrisk.decisions.rule import DecisionRule
@@ -68,7 +68,7 @@ class Saved:
             values, strays = read_again(cells, levels, readings.get(name))
             is_date = values.dtype.is_temporal()
             if strays.any() and (refuse_any_stray or strays.sum() > max(values.count(), 1)):
-                refuse_strays(cells, strays, "dates such as 2024-01-31" if is_date else "numbers")
+                refuse_strays(cells, strays, DATES if is_date else "numbers")
             unusable.add(f"{name} is not a {'date' if is_date else 'number'}", strays)
             values = values.alias(name)
             if role == "exposure":

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from keyword import iskeyword
 from typing import Any
 
 import numpy as np
@@ -179,10 +180,16 @@ def _formula_columns(formula: str | None, table: Table) -> tuple[list[str], bool
     """The columns that a formula names, and whether to read the others too. The model does the parsing."""
     if formula is None:
         return [], True
-    quoted = re.findall(r"`([^`]*)`", formula)
+    quoted = re.findall(r"`([^`]*)`", formula) + re.findall(r"\bQ\(['\"](.*?)['\"]\)", formula)
     bare = re.sub(r"`[^`]*`|'[^']*'|\"[^\"]*\"", " ", formula)
     words = re.findall(r"(?<![\w.])[\w.]+(?![\w.]|\s*\(|\s*=[^=])", bare)
-    named = [name for name in table.frame.columns if name in quoted or (name in words and not name.isdigit())]
+    used = {*quoted, *(word for word in words if word[0] not in "0123456789." and not iskeyword(word))}
+    for name in sorted(used.difference(table.frame.columns)):
+        spelling = table.column(name, "--formula")
+        raise InputError(
+            f"--formula has {name!r}, which the table spells {spelling!r}. Spell it so, in backticks."
+        )
+    named = [name for name in table.frame.columns if name in used]
     return named, "." in words or not named
 
 

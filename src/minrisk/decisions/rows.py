@@ -5,8 +5,6 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from scipy import sparse
-from sklearn.utils import _safe_indexing  # Public and documented, despite the underscore.
 
 from minrisk.data.vectors import as_numbers, as_vector, encode_labels
 from minrisk.errors import InputError, listed
@@ -19,9 +17,15 @@ def count_rows(X: Any) -> int:
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
+    from sklearn.utils import _safe_indexing  # Documented, despite its name. `decide` need not load it.
+
     if X is None:
         return None
-    return X.tocsr()[rows] if sparse.issparse(X) else _safe_indexing(X, rows)
+    return X.tocsr()[rows] if _is_sparse(X) else _safe_indexing(X, rows)
+
+
+def _is_sparse(X: Any) -> bool:
+    return hasattr(X, "tocsr")
 
 
 def take_params(params: dict[str, Any], rows: np.ndarray, n_rows: int) -> dict[str, Any]:
@@ -47,10 +51,10 @@ def column_of(X: Any, name: str, n_rows: int) -> np.ndarray:
     if isinstance(frame, nw.DataFrame):
         values = frame[name].to_numpy() if name in frame.columns else None
     elif re.fullmatch(r"x\d+", name):
-        matrix: Any = X.tocsr() if sparse.issparse(X) else np.asarray(X)
+        matrix: Any = X.tocsr() if _is_sparse(X) else np.asarray(X)
         j = int(name[1:])
         if matrix.ndim == 2 and j < matrix.shape[1]:
-            values = matrix[:, [j]].toarray() if sparse.issparse(X) else matrix[:, j]
+            values = matrix[:, [j]].toarray() if _is_sparse(X) else matrix[:, j]
     if values is None:
         raise InputError(f"A cost names the column {name!r}, which the table does not have.")
     return as_numbers(values, f"The cost column {name!r}", n_rows) if n_rows else np.empty(0)

@@ -60,7 +60,10 @@ def _answers(saved: Saved, X: pl.DataFrame, offset: np.ndarray | None, explain: 
             labels = [str(label) for label in labels]
         answers = {"decision": pl.Series(labels).gather(chosen), "expected_cost": cost}
         answers |= {f"p_{label}": proba[:, k] for k, label in enumerate(rule.classes_.tolist())}
-    if explain and not empty:
+    if explain and empty:
+        ranks = range(1, min(explain, len(saved.model.explained_columns_)) + 1)
+        answers |= {f"reason_{rank}": pl.Series(dtype=pl.String) for rank in ranks}
+    elif explain:
         pushes = saved.model.explain(X)
         if rule is not None:
             pushes = pushes_towards(chosen, proba, pushes, rule.cost_table_, X)

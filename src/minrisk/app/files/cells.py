@@ -85,19 +85,21 @@ class Cells:
         """From a value for each of `spellings` to one for each row."""
         return by_spelling.gather(self._codes).alias(self.name)
 
-    def labels(self, rename: Callable[[str], Any] | None = None) -> pl.Series:
+    def labels(self, rename: Callable[[str, str | None], str | None] | None = None) -> pl.Series:
+        """`rename(cell, tidy)` may choose another label for each distinct cell."""
         spellings = self.spellings
         if rename is not None:
-            spellings = pl.Series([text and rename(text) for text in spellings], dtype=pl.String)
+            spellings = pl.Series(list(map(rename, self._distinct, spellings)), dtype=pl.String)
         return self.spread(spellings.cast(pl.Enum(spellings.drop_nulls().unique().sort())))
 
     @cached_property
     def _mark(self) -> str | None:
         """The column's own evidence comes first. A point in a comma-separated file needs none."""
         points_only = self.table.separator in (",", None) and self.table.decimal is None
-        if points_only and not self._text.str.contains(",", literal=True).any():
+        if points_only and not (self.table.has_quotes and self._text.str.contains(",", literal=True).any()):
             return "."
-        return numbers.voted_mark(self._text) or self.table.decimal_mark
+        voted = numbers.voted_mark(self._text.head(1000)) or numbers.voted_mark(self._text)
+        return voted or self.table.decimal_mark
 
     @cached_property
     def plain_numbers(self) -> pl.Series | None:
@@ -117,7 +119,7 @@ class Cells:
     @cached_property
     def number_spellings(self) -> Parsed:
         """`spellings` as numbers."""
-        return self._parsed(numbers.parse_any(self.spellings, self._mark or "."), fill_nan=True)
+        return self._parsed(numbers.parse_any(self.spellings, self._mark or "."))
 
     def numbers(self) -> Parsed:
         if self.raw.dtype == pl.String and self._mark is None:
@@ -132,6 +134,7 @@ class Cells:
             return self._without_strays(self.plain_numbers)
         return self._spread_both(self.number_spellings)
 
+    @cached_property
     def has_leading_zeros(self) -> bool:
         if self.raw.dtype != pl.String:
             return False
@@ -139,7 +142,7 @@ class Cells:
         return text.filter(text.str.starts_with("0")).str.contains(r"^0\d+$").any()
 
     def looks_dated(self) -> bool:
-        share: Any = self.is_dated or self.spellings.str.contains(_DATE_LIKE).mean()
+        share: Any = self.is_dated or self._date_text.str.contains(_DATE_LIKE).mean()
         return (share or 0) > 0.5
 
     def day_order(self, earlier: str | None = None) -> str:
@@ -164,8 +167,17 @@ class Cells:
             return self._without_strays(self.raw)
         return self._spread_both(self._parsed(self._dates(order)))
 
+    @cached_property
+    def _date_text(self) -> pl.Series:
+        """`spellings`, with dates such as 5 Jan 2024 and January 5, 2024 in digits."""
+        text = self.spellings.str.replace(r"^([A-Za-z]{3,9})\.? (\d\d?),? (\d{4})$", "$2 $1 $3")
+        named = text.str.replace_all(r"[-/., ]+", " ").str.to_date("%d %B %Y", strict=False)
+        return named.cast(pl.String).fill_null(self.spellings)
+
     def _dates(self, order: str) -> pl.Series:
-        text = self.spellings.str.replace(r"^(\d+)[/.](\d+)[/.]", "${1}-${2}-").str.replace(r"(\d)T", "${1} ")
+        text = self._date_text.str.replace(r"^(\d+)[/.](\d+)[/.]", "${1}-${2}-").str.replace(
+            r"(\d)T", "${1} "
+        )
         # A year of two digits would be read as one of the first century.
         has_year = text.str.contains(r"^\d{4}-" if order == "ymd" else r"^\d\d?-\d\d?-\d{4}")
         text = text.set(~has_year.fill_null(False), None)
@@ -176,9 +188,9 @@ class Cells:
                 dates = dates.fill_null(read.dt.replace_time_zone(None))
         return dates
 
-    def _parsed(self, values: pl.Series, fill_nan: bool = False) -> Parsed:
+    def _parsed(self, values: pl.Series) -> Parsed:
         strays = values.is_null() & ~self.spellings.str.to_lowercase().is_in(_NO_NUMBER).fill_null(True)
-        return Parsed(values.fill_nan(None) if fill_nan else values, strays)
+        return Parsed(values.fill_nan(None) if values.dtype.is_float() else values, strays)
 
     def _spread_both(self, parsed: Parsed) -> Parsed:
         return Parsed(self.spread(parsed.values), self.spread(parsed.strays).fill_null(False))

@@ -44,6 +44,7 @@ class Table:
     decimal: str | None = None
     plain_utf8: bool = True
     lines: np.ndarray | None = None
+    has_quotes: bool = True  # Without them, no cell holds the separator.
 
     def place(self, row: int) -> str:
         return f"row {row + 1:,}" if self.lines is None else f"line {self.lines[row]:,}"
@@ -130,7 +131,10 @@ def _read_csv(source: str, data: bytes, dialect: Dialect) -> Table:
     if b"'" in body:
         frame = pl.DataFrame([unguard(column) for column in frame])
     headers = [header or "" for header in frame.row(0)]
-    return Table(source, *_named(source, frame[1:], headers), separator, None, plain_utf8, lines[1:])
+    cells, spelt = _named(source, frame[1:], headers)
+    return Table(
+        source, cells, spelt, separator, plain_utf8=plain_utf8, lines=lines[1:], has_quotes=b'"' in body
+    )
 
 
 def _as_utf8(source: str, data: bytes, encoding: str | None) -> tuple[bytes, bool]:
