@@ -16,7 +16,7 @@ def data_path(name):
 
 
 def table(name):
-    return pd.read_csv(data_path(name), float_precision="round_trip")
+    return pd.read_csv(data_path(name))
 
 
 def cases(kind):

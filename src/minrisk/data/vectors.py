@@ -61,7 +61,7 @@ def encode_labels(vector: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray
     if kind in "biuf":
         low, high = vector[vector.argmin()], vector[vector.argmax()]
         is_high = vector == high
-        if np.count_nonzero(is_high) + np.count_nonzero(vector == low) == len(vector):  # No sort for two.
+        if np.count_nonzero(is_high) + np.count_nonzero(vector == low) == len(vector):  # Two need no sort.
             return np.array([low, high]), is_high.view(np.uint8)
     if kind == "O":  # Sorting Python objects is slow, so hash them and sort the distinct ones.
         items = vector.tolist()

@@ -1,0 +1,279 @@
+"""All that solvers see of the data: a few reductions over its rows."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from minrisk.data.moments import Moments, centred_sums
+from minrisk.data.storage import Storage
+from minrisk.runtime.threads import chunks, parallel_map, parallel_sum, split_evenly
+
+Array = np.ndarray
+_ROWS_IN_CACHE = 2**15
+
+
+class RowLoss(Protocol):
+    """What a pass needs of a loss. `formula`, if not None, has a `terms` method that compiles."""
+
+    formula: Any
+    is_quadratic: bool
+
+    def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Any]: ...
+
+    def bend(self, curvature: Array, move: Array) -> Array: ...
+
+
+class Costs(NamedTuple):
+    """Rough nanoseconds on one core, to choose between algorithms. They depend on shapes alone."""
+
+    sweep: float
+    gram: float
+
+
+class Design:
+    """Rows with their targets, positive weights and offsets. Every result is a weighted mean over them.
+
+    Coefficients are a vector over terms, or a matrix of outputs by terms. `curvature` is per-row state
+    that `evaluate` returns and other methods take back; None stands for ones.
+    """
+
+    costs: Costs
+
+    def __init__(
+        self, storage: Storage, moments: Moments, y: Array, weights: Array | None, offset: Array | None
+    ) -> None:
+        self.storage, self.moments, self.y, self.weights, self.offset = storage, moments, y, weights, offset
+        self.n_rows, self.n_terms = storage.n_rows, storage.n_terms
+        self.total_weight = float(self.n_rows if weights is None else weights.sum())
+
+    def products(self, coef: Array, offset: Array | None = None) -> Array:
+        """X @ coef + offset."""
+        raise NotImplementedError
+
+    def evaluate(self, loss: RowLoss, coef: Array) -> tuple[float, Array, Array | None]:
+        """The mean loss, its gradient, and each row's curvature."""
+        raise NotImplementedError
+
+    def hessian_product(self, loss: RowLoss, curvature: Array | None, direction: Array) -> Array:
+        raise NotImplementedError
+
+    def gram(self, curvature: Array | None = None) -> Array:
+        """The mean of curvature * x x'."""
+        raise NotImplementedError
+
+    def gram_diagonal(self, curvature: Array | None) -> tuple[Array, Array]:
+        """The first row and the diagonal of `gram`."""
+        raise NotImplementedError
+
+    @cached_property
+    def plain_gram(self) -> Array:
+        return self.gram()
+
+    @property
+    def has_plain_gram(self) -> bool:
+        return "plain_gram" in self.__dict__
+
+    def weighted(self, curvature: Array | None) -> Array | None:
+        if curvature is None or self.weights is None:
+            return self.weights if curvature is None else curvature
+        return self.weights * curvature
+
+    def mean_of(self, values: Array) -> float:
+        return (values.sum() if self.weights is None else self.weights.dot(values)) / self.total_weight
+
+    def triangular_factor(self, curvature: Array | None) -> Array:
+        """R with R'R = `gram`, by merged QR factors: slower, but it squares no condition number."""
+        weights = self.weighted(curvature)
+
+        def factor(rows: slice) -> Array:
+            triangle = np.empty((0, self.n_terms))
+            for part in chunks(rows, max(8 * self.n_terms, 2**16 // self.n_terms)):
+                matrix = self.storage.expand(part)
+                if weights is not None:
+                    matrix *= np.sqrt(weights[part])
+                triangle = np.linalg.qr(np.hstack([triangle.T, matrix]).T, mode="r")
+            return triangle
+
+        triangles = parallel_map(factor, split_evenly(self.n_rows, 1 if self.storage.is_small else 4))
+        return np.linalg.qr(np.vstack(triangles), mode="r") / np.sqrt(self.total_weight)
+
+    def sum_rows(self, function: Callable[[Array, Array, Any], Array], coef: Array | None) -> Any:
+        """The sum over rows of `function(y, eta, weights)`. Without coefficients it must ignore eta."""
+        eta = self.y if coef is None else self.products(coef, self.offset)
+
+        def block(rows: slice) -> Any:
+            weights = 1.0 if self.weights is None else self.weights[rows]
+            return np.sum(function(self.y[rows], eta[..., rows], weights), axis=-1)
+
+        return parallel_sum(block, chunks(slice(0, self.n_rows), _ROWS_IN_CACHE))
+
+    def map_rows(self, function: Callable[[Array, Array], Array], coef: Array) -> Array:
+        """Per-row state `function(y, eta)`, in the shape of eta."""
+        eta = self.products(coef, self.offset)
+
+        def block(rows: slice) -> None:
+            eta[..., rows] = function(self.y[rows], eta[..., rows])
+
+        parallel_map(block, chunks(slice(0, self.n_rows), _ROWS_IN_CACHE))
+        return eta
+
+    def without_columns(self) -> "Design":
+        moments = Moments(np.ones(1), np.zeros(1))
+        return make_design(Storage.intercept_only(self.n_rows), moments, self.y, self.weights, self.offset)
+
+    @cached_property
+    def mean_squares(self) -> Array:
+        """The diagonal of `plain_gram`, known without a pass."""
+        return self.moments.variance + np.square(self.moments.mean - self.storage.term_centres())
+
+    @cached_property
+    def sample(self) -> "Design | None":
+        """A share of the rows whose curvature is like the whole's, if there is one and it saves work."""
+        size = max(self.n_rows // 16, 60 * self.n_terms, 2000)
+        rarest = min((self.moments.mean[terms].min() for terms in self.storage.level_terms), default=1.0)
+        if 4 * size > self.n_rows or rarest * size < 20:
+            return None
+        stride = self.n_rows // size
+        rows = np.arange(0, size * stride, stride) + np.random.default_rng(0).integers(stride, size=size)
+        y, weights, offset = (v if v is None else v[rows] for v in (self.y, self.weights, self.offset))
+        assert y is not None
+        sample = make_design(self.storage.take(rows), self.moments, y, weights, offset)
+        varies = self.moments.variance > 0
+        first, second = sample.gram_diagonal(None)
+        ratio = (second - first * first)[varies] / self.moments.variance[varies]
+        return sample if np.all((ratio > 1 / 3) & (ratio < 3)) else None  # It may have missed a rare column.
+
+
+class ExpandedDesign(Design):
+    """A small table, as one plain matrix in NumPy."""
+
+    def __init__(
+        self, storage: Storage, moments: Moments, y: Array, weights: Array | None, offset: Array | None
+    ) -> None:
+        super().__init__(storage, moments, y, weights, offset)
+        self.matrix = storage.expand()
+        self.shared = self.matrix * (1 / self.n_rows if weights is None else weights / self.total_weight)
+        self.shares = self.shared[0]
+        size = self.matrix.size
+        self.costs = Costs(15e3 + 6 * self.n_rows + 0.3 * size, 4e3 + size * (0.5 + self.n_terms / 30))
+
+    def products(self, coef: Array, offset: Array | None = None) -> Array:
+        return coef.dot(self.matrix) if offset is None else coef.dot(self.matrix) + offset
+
+    def evaluate(self, loss: RowLoss, coef: Array) -> tuple[float, Array, Array | None]:
+        values, slopes, curvature = loss.terms(self.y, self.products(coef, self.offset))
+        gradient = slopes.dot(self.shared.T)
+        return float(self.shares.dot(values)), gradient, None if loss.is_quadratic else curvature
+
+    def hessian_product(self, loss: RowLoss, curvature: Array | None, direction: Array) -> Array:
+        move = direction.dot(self.matrix)
+        return (move if curvature is None else loss.bend(curvature, move)).dot(self.shared.T)
+
+    def gram(self, curvature: Array | None = None) -> Array:
+        if self.n_terms < 40:  # For few columns a general product beats the symmetric one.
+            return (self.shared if curvature is None else self.shared * curvature).dot(self.matrix.T)
+        scaled = self.matrix * np.sqrt(self.shares if curvature is None else self.shares * curvature)
+        return scaled @ scaled.T
+
+    def gram_diagonal(self, curvature: Array | None) -> tuple[Array, Array]:
+        weighted = self.shared if curvature is None else self.shared * curvature
+        return weighted.sum(axis=1), np.einsum("ji,ji->j", weighted, self.matrix)
+
+
+class _Bend(NamedTuple):
+    """A loss whose gradient is a Hessian's product, when the curvatures are passed as its targets."""
+
+    def terms(self, curvature: Any, move: Any) -> tuple[Any, Any, Any]:
+        return 0.0, curvature * move, 0.0
+
+
+class BlockedDesign(Design):
+    """A large table, left where it lies and read in blocks."""
+
+    def __init__(
+        self, storage: Storage, moments: Moments, y: Array, weights: Array | None, offset: Array | None
+    ) -> None:
+        from minrisk.data.blocks import Blocks
+
+        super().__init__(storage, moments, y, weights, offset)
+        self.blocks = Blocks(storage)
+        dense = len(storage.dense_terms) + 1
+        indexed = len(storage.level_terms) + (
+            0 if storage.sparse is None else storage.sparse.nnz / self.n_rows
+        )
+        self.costs = Costs(
+            1e5 + self.n_rows * (3 + 0.3 * dense + 1.2 * indexed),
+            1e5
+            + self.n_rows * (dense * (1 + dense / 40) + indexed * (indexed + 0.5 * dense))
+            + self.n_terms**2,
+        )
+
+    def products(self, coef: Array, offset: Array | None = None) -> Array:
+        return self.blocks.scores(coef, offset)
+
+    def evaluate(self, loss: RowLoss, coef: Array) -> tuple[float, Array, Array | None]:
+        shape = (self.n_rows,) if coef.ndim == 1 else (len(coef) + 1, self.n_rows)
+        curvature = np.empty(0 if loss.is_quadratic else shape)
+
+        def respond(rows: slice, eta: Array) -> tuple[float, Array]:
+            values, slopes, curvature[..., rows] = loss.terms(self.y[rows], eta)
+            if self.weights is None:
+                return values.sum(), slopes
+            return values.dot(self.weights[rows]), slopes * self.weights[rows]
+
+        if loss.formula is None:
+            value, gradient = self.blocks.sweep(coef, self.offset, respond)
+        else:
+            value, gradient = self.blocks.fused_sweep(
+                loss.formula, coef, self.y, self.weights, self.offset, curvature
+            )
+        return (
+            value / self.total_weight,
+            gradient / self.total_weight,
+            None if loss.is_quadratic else curvature,
+        )
+
+    def hessian_product(self, loss: RowLoss, curvature: Array | None, direction: Array) -> Array:
+        rows_curvature = np.ones(self.n_rows) if curvature is None else curvature
+
+        def respond(rows: slice, move: Array) -> tuple[float, Array]:
+            bent = loss.bend(rows_curvature[..., rows], move)
+            return 0.0, bent if self.weights is None else bent * self.weights[rows]
+
+        if direction.ndim == 1:
+            _, total = self.blocks.fused_sweep(
+                _Bend(), direction, rows_curvature, self.weights, None, np.empty(0)
+            )
+        else:
+            _, total = self.blocks.sweep(direction, None, respond)
+        return total / self.total_weight
+
+    def gram(self, curvature: Array | None = None) -> Array:
+        gram = self.blocks.gram(self.weighted(curvature))
+        gram /= self.total_weight
+        return gram
+
+    def gram_diagonal(self, curvature: Array | None) -> tuple[Array, Array]:
+        first, second = centred_sums(self.storage, self.weighted(curvature)) / self.total_weight
+        return first, second
+
+
+def make_design(
+    storage: Storage, moments: Moments, y: Array, weights: Array | None, offset: Array | None
+) -> Design:
+    return (ExpandedDesign if storage.is_small else BlockedDesign)(storage, moments, y, weights, offset)
+
+
+def scores(storage: Storage, coef: Array, offset: Array | None) -> Array:
+    """X @ coef + offset for new rows, which have no targets and may have unseen levels."""
+    if storage.is_small:
+        eta = coef.dot(storage.expand())
+        return eta if offset is None else eta + offset
+    from minrisk.data.blocks import Blocks
+
+    eta = Blocks(storage).scores(coef, offset)
+    for terms, shares, rows in storage.averaged:  # Their stored code is the first level's.
+        eta[..., rows] += (coef[..., terms] @ shares - coef[..., terms.start])[..., None]
+    return eta

@@ -1,0 +1,49 @@
+"""Each term's least and greatest value within groups of rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from minrisk.data.storage import Storage
+from minrisk.runtime.threads import chunks, parallel_map
+
+Array = np.ndarray
+
+
+def group_extremes(
+    storage: Storage, groups: Array, n_groups: int, still_matters: Callable[[Array, Array], Array]
+) -> tuple[Array, Array]:
+    """Uncentred lows and highs, groups by terms; an empty group has the range from inf to -inf.
+
+    Dense columns are first read on a few rows, and read whole only if `still_matters` of those extremes.
+    """
+    low, high = np.full((n_groups, storage.n_terms), np.inf), np.full((n_groups, storage.n_terms), -np.inf)
+    sizes = np.bincount(groups, minlength=n_groups)
+    present = np.flatnonzero(sizes)
+    if storage.sparse is not None:
+        for group in present:
+            part = storage.sparse[groups == group].tocsc()
+            low[group, 1:], high[group, 1:] = part.min(axis=0).toarray(), part.max(axis=0).toarray()
+        low[:, storage.dense_terms], high[:, storage.dense_terms] = np.inf, -np.inf
+    for terms, codes in zip(storage.level_terms, () if storage.codes is None else storage.codes):
+        n_levels = terms.stop - terms.start
+        cells = np.bincount(groups * np.intp(n_levels) + codes, minlength=n_groups * n_levels)
+        counts = cells.reshape(n_groups, n_levels)[present]
+        low[present, terms], high[present, terms] = counts == sizes[present, None], counts > 0
+
+    def read(rows: slice, columns: Array | None) -> tuple[Array, Array]:
+        values, row_groups = storage.dense_values(rows, columns), groups[rows]
+        parts = [values[row_groups == group].astype(np.float64, copy=False) for group in range(n_groups)]
+        return (
+            np.array([part.min(axis=0, initial=np.inf) for part in parts]),
+            np.array([part.max(axis=0, initial=-np.inf) for part in parts]),
+        )
+
+    if storage.dense is not None:
+        stride, terms = max(storage.n_rows // 1000, 1), storage.dense_terms
+        low[:, terms], high[:, terms] = read(slice(None, None, stride), None)
+        if stride > 1 and len(columns := np.flatnonzero(still_matters(low[:, terms], high[:, terms]))):
+            blocks = chunks(slice(0, storage.n_rows), max(2**18 // len(columns), 1024))
+            lows, highs = zip(*parallel_map(lambda rows: read(rows, columns), blocks))
+            low[:, terms[columns]], high[:, terms[columns]] = np.min(lows, axis=0), np.max(highs, axis=0)
+    return low, high

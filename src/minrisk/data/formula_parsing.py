@@ -1,0 +1,97 @@
+"""Reading a formula's text. formulaic expands its operators; nothing in it is ever evaluated."""
+
+import ast
+import re
+from typing import Any
+
+from formulaic import Formula as Expansion
+from formulaic.errors import FormulaicError
+from formulaic.parser.types import Factor as ExpandedFactor
+
+from minrisk.data.bases import LEARNERS
+from minrisk.data.expressions import function_name, positions_in, translate
+from minrisk.data.formula import Parsed, Request
+from minrisk.data.table import Table
+from minrisk.errors import InputError
+
+_QUOTED = re.compile(r"`([^`]*)`")
+_POWER_OF_A_NAME = re.compile(r"([\w.]+|`[^`]*`)\s*(?:\*\*|\^)\s*(\d+)")
+
+
+def parse(text: str, table: Table, predictors: list[int]) -> Parsed:
+    """`predictors` are what a dot stands for."""
+    if not isinstance(text, str):
+        raise InputError(f"formula must be text, such as 'age + sex * dose'; got {text!r}.")
+    available = {"__formulaic_variables_available__": [table.name(j) for j in predictors]}
+    try:
+        expansion = Expansion(text, _context=available)
+    except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:
+        raise InputError(f"The formula {text!r} cannot be read: {str(error).splitlines()[0]}") from None
+    if hasattr(expansion, "lhs") or not all(hasattr(term, "factors") for term in expansion):
+        raise InputError(f"Give only the formula's right-hand side, without '~' or '|'; got {text!r}.")
+    requests: dict[str, Request] = {}
+    terms, intercept = [], False
+    for term in expansion:
+        factors = [f for f in term.factors if f.eval_method is not ExpandedFactor.EvalMethod.LITERAL]
+        if not factors:
+            intercept = True
+            continue
+        for factor in factors:
+            if factor.expr not in requests:
+                requests[factor.expr] = _request(factor, table)
+        terms.append(tuple(list(requests).index(factor.expr) for factor in factors))
+    _refuse_power_of_a_name(text)
+    found = list(requests.values())
+    positions = sorted({j for request in found for j in positions_in(request.expression)})
+    categorical = {request.expression[1] for request in found if request.basis == "C"}
+    return Parsed(found, terms, intercept, positions, categorical)
+
+
+def _refuse_power_of_a_name(text: str) -> None:
+    """Among formula operators x**2 means x crossed with itself, which is plain x: never what was meant."""
+    outside_calls, previous = text, None
+    while outside_calls != previous:
+        previous, outside_calls = outside_calls, re.sub(r"\w\([^()]*\)|\{[^{}]*\}", "f", outside_calls)
+        if outside_calls == previous:
+            outside_calls = re.sub(r"(\w\([^()]*)\([^()]*\)", r"\1f", outside_calls)
+    if (match := _POWER_OF_A_NAME.search(outside_calls)) and match[1] != ".":
+        raise InputError(
+            f"In a formula, ** and ^ cross terms and do not raise a column to a power. Write I(x**{match[2]})."
+        )
+
+
+def _request(factor: Any, table: Table) -> Request:
+    def position_of(name: str) -> int:
+        return table.position(name, "The formula")
+
+    if factor.eval_method is ExpandedFactor.EvalMethod.LOOKUP:
+        return Request(factor.expr, ["column", position_of(factor.expr)])
+    # Outside backticks, ^ means a power here, as in R.
+    pieces = _QUOTED.split(factor.expr)
+    code = "".join(f"Q({piece!r})" if k % 2 else piece.replace("^", "**") for k, piece in enumerate(pieces))
+    try:
+        node = ast.parse(code, mode="eval").body
+        basis = function_name(node)
+        if not (isinstance(node, ast.Call) and node.args and (basis in LEARNERS or basis == "C")):
+            request = Request(factor.expr, translate(node, position_of))
+        else:
+            request = Request(
+                factor.expr,
+                translate(node.args[0], position_of),
+                basis,
+                tuple(ast.literal_eval(argument) for argument in node.args[1:]),
+                {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in node.keywords},
+            )
+    except InputError:
+        raise
+    except (SyntaxError, ValueError):
+        raise InputError(
+            f"The formula term {factor.expr!r} cannot be read. Options must be plain values."
+        ) from None
+    if not positions_in(request.expression):
+        raise InputError(f"The formula term {factor.expr!r} uses no column.")
+    if basis == "C" and (request.expression[0] != "column" or request.arguments or request.options):
+        raise InputError(
+            f"C takes one column and no options; got {factor.expr!r}. Columns(base=...) sets a base."
+        )
+    return request

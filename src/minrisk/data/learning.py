@@ -1,0 +1,121 @@
+"""Learning a schema from a training table."""
+
+from math import isfinite
+from typing import NamedTuple
+
+import numpy as np
+
+from minrisk.data.columns import Columns
+from minrisk.data.encoding import encode, missing_rows
+from minrisk.data.formula import Formula
+from minrisk.data.levels import Category
+from minrisk.data.moments import Moments, measure
+from minrisk.data.schema import Gap, Schema
+from minrisk.data.storage import SMALL, Storage
+from minrisk.data.table import Labels, Table
+from minrisk.errors import InputError, listed
+from minrisk.runtime.threads import parallel_map
+
+
+class Learnt(NamedTuple):
+    schema: Schema
+    storage: Storage
+    moments: Moments
+    offset: np.ndarray | None
+    gaps: list[Gap]
+
+
+def learn(table: Table, columns: Columns | None, formula: str | None, weights: np.ndarray | None) -> Learnt:
+    """The schema, and the training table encoded by it. Call with NumPy's floating-point warnings off."""
+    if table.n_columns == 0:
+        raise InputError(
+            f"X is empty: it has 0 feature(s) (shape=({table.n_rows}, 0)) while a minimum of 1 is required."
+        )
+    names = None if table.names is None else tuple(table.names)
+    schema = Schema(names, table.n_columns, np.arange(table.n_columns), np.zeros(table.n_columns))
+    labels: dict[int, Labels] = {}
+    if columns is not None or formula is not None or table.matrix is None:
+        labels = _assign_roles(schema, table, columns or Columns(), formula, weights)
+    while True:
+        storage, offset, gaps = encode(schema, table, labels=labels)
+        storage, moments = measure(storage, weights)
+        if isfinite(moments.variance.sum()):
+            break
+        if schema.formula is not None or schema.indicated or not _learn_gaps(schema, table, weights):
+            huge = [schema.term_names[j] for j in np.flatnonzero(~np.isfinite(moments.variance))]
+            raise InputError(f"The values of {listed(huge)} are too large to square. Rescale them.")
+    if schema.is_plain:
+        schema.means = moments.mean[1:]
+    elif schema.formula is None:
+        schema.means = moments.mean[schema.first_terms()[schema.numbers]]
+    return Learnt(schema, storage, moments, offset, gaps)
+
+
+def _assign_roles(
+    schema: Schema, table: Table, columns: Columns, formula: str | None, weights: np.ndarray | None
+) -> dict[int, Labels]:
+    """Fill in the schema's numbers, categories and formula. Returns the categories' rows."""
+    if not isinstance(columns, Columns):
+        raise InputError(f"columns must be a minrisk.Columns; got {columns!r}.")
+    schema.refuse_missing, schema.refuse_unseen = columns.missing == "error", columns.unseen == "error"
+    if columns.exposure is not None:
+        schema.exposure = table.position(columns.exposure, "exposure")
+    if columns.offset is not None:
+        schema.offset = table.position(columns.offset, "offset")
+    excluded = {table.position(column, "ignore") for column in columns.ignore} | {
+        schema.exposure,
+        schema.offset,
+    }
+    predictors = [j for j in range(table.n_columns) if j not in excluded]
+    declared = {table.position(column, "categorical") for column in columns.categorical}
+    if formula is not None:
+        from minrisk.data.formula_parsing import parse
+
+        parsed = parse(formula, table, predictors)
+        predictors, declared = parsed.positions, declared | parsed.categorical
+    categorical = [j for j in predictors if j in declared or table.holds_text(j)]
+    largest = isinstance(columns.base, str)
+    bases = (
+        {}
+        if isinstance(columns.base, str)
+        else {table.position(c, "base"): v for c, v in columns.base.items()}
+    )
+    if strays := set(bases).intersection(predictors).difference(categorical):
+        raise InputError(
+            f"base needs categorical columns, but {listed(map(table.name, strays))} holds numbers."
+        )
+
+    def learn_category(j: int) -> tuple[Labels, Category]:
+        labels = table.labels(j)
+        return labels, Category.learn(j, table.name(j), labels, weights, bases.get(j), largest)
+
+    large = table.n_rows * len(categorical) > SMALL
+    learnt = parallel_map(learn_category, categorical) if large else list(map(learn_category, categorical))
+    schema.categories = tuple(category for _, category in learnt)
+    for labels, category in learnt:
+        if category.levels[-1] is None:
+            schema.n_missing[category.position] = int(np.count_nonzero(labels.codes < 0))
+    schema.numbers = np.setdiff1d(predictors, categorical).astype(np.intp)
+    schema.means = np.zeros(len(schema.numbers))
+    if formula is not None:
+        _learn_gaps(schema, table, weights)
+        numbers = {}
+        for k, j in enumerate(schema.numbers.tolist()):
+            values = table.numbers(j).astype(np.float64)
+            values[np.isnan(values)] = schema.means[k]
+            numbers[j], schema.means[k] = values, np.average(values, weights=weights)
+        categories = {category.position: category for category in schema.categories}
+        schema.formula = Formula.learn(parsed, numbers, categories, weights)
+    return {category.position: labels for labels, category in learnt}
+
+
+def _learn_gaps(schema: Schema, table: Table, weights: np.ndarray | None) -> bool:
+    """Record the numbers that have gaps, and the means of their other rows. Returns whether any do."""
+    missing = missing_rows(table, schema.numbers, schema.refuse_missing)
+    for j, rows in missing.items():
+        schema.n_missing[j] = len(rows)
+        if len(rows) < table.n_rows:
+            present = np.delete(table.numbers(j), rows).astype(np.float64)
+            mean = np.average(present, weights=None if weights is None else np.delete(weights, rows))
+            schema.means[np.searchsorted(schema.numbers, j)] = mean
+    return bool(missing)

@@ -1,0 +1,54 @@
+"""Means and spreads of the terms."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from minrisk.data.storage import Storage
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Moments(NamedTuple):
+    """Weighted, per term, in the user's units. A constant term has variance exactly 0."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+
+
+def centred_sums(storage: Storage, weights: np.ndarray | None) -> np.ndarray:
+    """Weighted sums of each term, less its centre, and of the squares of that: 2 by terms."""
+    from minrisk.data.blocks import Blocks
+
+    sums = Blocks(storage).moments(weights)
+    sums[:, 0] = storage.n_rows if weights is None else weights.sum()
+    if storage.codes is not None:
+        for terms, codes in zip(storage.level_terms, storage.codes):
+            sums[:, terms] = np.bincount(codes, weights, terms.stop - terms.start)
+    return sums
+
+
+def measure(storage: Storage, weights: np.ndarray | None) -> tuple[Storage, Moments]:
+    """The moments, which are not finite for a column that is not, and the storage centred on its means."""
+    if storage.dense is not None:  # Sums of squares about one of its own values keep a column's digits.
+        anchor = 0 if weights is None else weights.argmax()
+        storage.centres = storage.dense_values(slice(anchor, anchor + 1))[0].astype(np.float64)
+    if storage.is_small:
+        matrix = storage.expand()
+        shares = np.full(storage.n_rows, 1 / storage.n_rows) if weights is None else weights / weights.sum()
+        mean, square = matrix.dot(shares), np.square(matrix, out=matrix).dot(shares)
+    else:
+        sums = centred_sums(storage, weights)
+        mean, square = sums / sums[0, 0]
+    variance = square - mean * mean
+    if storage.sparse is not None:
+        far_from_zero = (mean * mean > 4 * variance)[1:]
+        far_from_zero[storage.dense_terms - 1] = False
+        for terms in storage.level_terms:
+            far_from_zero[terms.start - 1 : terms.stop - 1] = False
+        if far_from_zero.any():  # Such a column is mostly filled anyway.
+            return measure(storage.with_dense(np.flatnonzero(far_from_zero) + 1), weights)
+    mean[storage.dense_terms] += storage.centres
+    storage.centres = mean[storage.dense_terms]
+    variance[variance < 1e-11 * square + np.square(4 * EPSILON * mean)] = 0.0  # Rounding, and no more.
+    return storage, Moments(mean, variance)

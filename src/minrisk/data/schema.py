@@ -1,0 +1,173 @@
+"""What was learnt of a table's columns at fit, and the terms that they become."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minrisk.data.formula import Formula
+from minrisk.data.levels import Category
+from minrisk.data.table import Table, as_table
+from minrisk.errors import InputError, counted, listed
+
+
+class Input(NamedTuple):
+    """A column that the model needs. Its role is "number", "category", "exposure" or "offset"."""
+
+    name: str
+    role: str
+    levels: tuple[str | None, ...] = ()
+    base: int = 0
+    n_missing: int = 0
+
+
+class Gap(NamedTuple):
+    """Rows whose value in a column is "missing" or "unseen"."""
+
+    column: str
+    kind: str
+    rows: np.ndarray
+
+
+class Group(NamedTuple):
+    """Terms that belong together: a column's, or a formula term's. `source` names the columns behind it."""
+
+    name: str
+    source: str
+    terms: slice
+
+
+@dataclass
+class Schema:
+    """Columns are known by their position in the training table.
+
+    numbers, means: the numeric predictors, and the values that fill their gaps.
+    n_missing: by position. A number that was ever missing has an indicator term after its own.
+    """
+
+    names: tuple[str, ...] | None
+    n_columns: int
+    numbers: np.ndarray
+    means: np.ndarray
+    categories: tuple[Category, ...] = ()
+    n_missing: dict[int, int] = field(default_factory=dict)
+    exposure: int | None = None
+    offset: int | None = None
+    refuse_missing: bool = False
+    refuse_unseen: bool = False
+    formula: Formula | None = None
+
+    def name(self, position: int) -> str:
+        return f"x{position}" if self.names is None else self.names[position]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the terms are the table's own columns, as they stand."""
+        return len(self.numbers) == self.n_columns and not self.n_missing and self.formula is None
+
+    @property
+    def indicated(self) -> list[int]:
+        categorical = {category.position for category in self.categories}
+        return sorted(position for position in self.n_missing if position not in categorical)
+
+    def first_terms(self) -> np.ndarray:
+        """Where each column's terms start, without a formula, and at the end how many terms there are."""
+        widths = np.zeros(self.n_columns + 1, dtype=np.intp)
+        widths[0] = 1
+        widths[self.numbers + 1] = 1
+        widths[1:][self.indicated] = 2
+        for category in self.categories:
+            widths[category.position + 1] = len(category.levels)
+        return np.cumsum(widths)
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        if self.formula is None:
+            edges = self.first_terms().tolist()
+            used = [j for j in range(self.n_columns) if edges[j + 1] > edges[j]]
+            return [Group(self.name(j), self.name(j), slice(edges[j], edges[j + 1])) for j in used]
+        groups, start = [], 1
+        for name, positions, width in self.formula.layout():
+            groups.append(Group(name, ":".join(map(self.name, positions)), slice(start, start + width)))
+            start += width
+        for term, j in enumerate(self.indicated, start):
+            groups.append(Group(f"{self.name(j)}[missing]", self.name(j), slice(term, term + 1)))
+        return groups
+
+    @cached_property
+    def term_names(self) -> list[str]:
+        """Of every term, base levels too, after "intercept"."""
+        if self.formula is not None:
+            return [
+                "intercept",
+                *self.formula.term_names(),
+                *(f"{self.name(j)}[missing]" for j in self.indicated),
+            ]
+        levels = {self.name(category.position): category.level_names() for category in self.categories}
+        names = ["intercept"]
+        for name, _, terms in self.groups:
+            if name in levels:
+                names += [f"{name}[{level}]" for level in levels[name]]
+            else:
+                names += [name, f"{name}[missing]"][: terms.stop - terms.start]
+        return names
+
+    def base_terms(self, intercept: bool) -> np.ndarray:
+        """The terms that an unpenalised fit leaves out. Without an intercept, one category keeps them all."""
+        if self.formula is not None:
+            return 1 + np.flatnonzero(self.formula.redundant(intercept))
+        first_terms = self.first_terms()
+        varied = [category for category in self.categories if len(category.levels) > 1]
+        return np.array([first_terms[c.position] + c.base for c in varied[not intercept :]], dtype=np.intp)
+
+    def indicator_terms(self) -> np.ndarray:
+        """The terms that are a level's indicator, which a penalty sees unscaled."""
+        if self.formula is not None:
+            return 1 + np.flatnonzero(self.formula.indicators())
+        first_terms = self.first_terms()
+        runs = [
+            first_terms[category.position] + np.arange(len(category.levels)) for category in self.categories
+        ]
+        return np.concatenate([np.empty(0, dtype=np.intp), *runs])
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        found = {j: Input(self.name(j), "number") for j in self.numbers.tolist()}
+        for category in self.categories:
+            found[category.position] = Input(
+                self.name(category.position), "category", category.levels, category.base
+            )
+        for role, position in (("exposure", self.exposure), ("offset", self.offset)):
+            if position is not None:
+                found[position] = Input(self.name(position), role)
+        return tuple(found[j]._replace(n_missing=self.n_missing.get(j, 0)) for j in sorted(found))
+
+    def align(self, X: Any) -> Table:
+        """New data with its columns where training had them: by name if both have names."""
+        table = as_table(X)
+        names: Sequence[str] = self.names or ()
+        if table.names is None or self.names is None:
+            if table.n_columns != self.n_columns:
+                raise InputError(
+                    f"X has {table.n_columns} features, but the model is expecting {self.n_columns} "
+                    "features as input."
+                )
+            if table.names is None or set(table.names) != set(
+                names := [*map(self.name, range(self.n_columns))]
+            ):
+                return Table(table.n_rows, self.names, table.matrix, table.columns)
+        if tuple(table.names) == tuple(names):
+            return table
+        present = set(table.names)
+        if absent := [column.name for column in self.inputs if column.name not in present]:
+            count = counted(len(absent), "column")
+            raise InputError(f"X lacks {count} that the model needs: {listed(absent)}.")
+        return table.arranged(names)
+
+    def gaps(self, X: Any) -> list[Gap]:
+        """What prediction would have to fill in for these rows."""
+        from minrisk.data.encoding import encode
+
+        return encode(self, self.align(X), self.numbers).gaps

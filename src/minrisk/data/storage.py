@@ -1,0 +1,110 @@
+"""The model matrix as it lies in memory: dense, categorical and sparse columns side by side."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+# Up to this many entries NumPy on the expanded matrix is fast enough, and nothing is compiled.
+SMALL = 2**19
+
+Rows = slice | np.ndarray
+_NO_TERMS = np.empty(0, dtype=np.intp)
+
+
+class Averaged(NamedTuple):
+    """Rows with an unseen level, whose indicators are the training shares of the levels."""
+
+    terms: slice
+    shares: np.ndarray
+    rows: np.ndarray
+
+
+@dataclass
+class Storage:
+    """Term 0 is the intercept. The arrays may be the user's, and are never written to.
+
+    dense: a matrix or a list of columns, at `dense_terms`. Every use subtracts `centres` first.
+    codes: one row per categorical column, whose levels are the terms in `level_terms`.
+    sparse: CSR with a column for every term after the intercept, empty where another part has the term.
+    """
+
+    n_rows: int
+    n_terms: int
+    dense: np.ndarray | list[np.ndarray] | None
+    dense_terms: np.ndarray
+    centres: np.ndarray
+    codes: np.ndarray | None = None
+    level_terms: tuple[slice, ...] = ()
+    sparse: Any = None
+    averaged: tuple[Averaged, ...] = ()
+
+    @classmethod
+    def intercept_only(cls, n_rows: int) -> "Storage":
+        return cls(n_rows, 1, None, _NO_TERMS, np.empty(0))
+
+    @property
+    def is_small(self) -> bool:
+        return self.n_rows * self.n_terms <= SMALL
+
+    def dense_values(self, rows: Rows, columns: np.ndarray | None = None) -> np.ndarray:
+        """Uncentred dense values, rows by columns."""
+        if isinstance(self.dense, np.ndarray):
+            return self.dense[rows] if columns is None else self.dense[rows][:, columns]
+        assert self.dense is not None
+        chosen = self.dense if columns is None else [self.dense[j] for j in columns]
+        return np.array([column[rows] for column in chosen], dtype=np.float64).T
+
+    def take(self, rows: Rows) -> "Storage":
+        """Some rows, of a table without unseen levels."""
+        dense = self.dense
+        if dense is not None:
+            dense = dense[rows] if isinstance(dense, np.ndarray) else [column[rows] for column in dense]
+        return replace(
+            self,
+            n_rows=len(range(self.n_rows)[rows]) if isinstance(rows, slice) else len(rows),
+            dense=dense,
+            codes=None if self.codes is None else self.codes[:, rows],
+            sparse=None if self.sparse is None else self.sparse[rows],
+        )
+
+    def expand(self, rows: slice = slice(None)) -> np.ndarray:
+        """A run of rows as a plain centred matrix, terms by rows."""
+        start, stop, _ = rows.indices(self.n_rows)
+        matrix = np.zeros((self.n_terms, stop - start))
+        matrix[0] = 1.0
+        if self.sparse is not None:
+            matrix[1:] = self.sparse[rows].T.toarray()
+        if len(self.dense_terms) == self.n_terms - 1 > 0:
+            np.subtract(self.dense_values(rows).T, self.centres[:, None], out=matrix[1:])
+        elif self.dense is not None:
+            matrix[self.dense_terms] = self.dense_values(rows).T - self.centres[:, None]
+        if self.codes is not None:
+            for terms, codes in zip(self.level_terms, self.codes):
+                matrix[terms][codes[rows], np.arange(stop - start)] = 1.0
+        for terms, shares, unseen in self.averaged:
+            matrix[terms, unseen[(unseen >= start) & (unseen < stop)] - start] = shares[:, None]
+        return matrix
+
+    def term_centres(self) -> np.ndarray:
+        centres = np.zeros(self.n_terms)
+        centres[self.dense_terms] = self.centres
+        return centres
+
+    def with_dense(self, terms: np.ndarray) -> "Storage":
+        """The same matrix with these sparse terms held as dense columns, so that they can be centred."""
+        stays = np.ones(self.n_terms - 1)
+        stays[terms - 1] = 0.0
+        columns = list(self.sparse[:, terms - 1].T.toarray(order="C"))
+        if self.dense is not None:
+            columns += list(self.dense.T if isinstance(self.dense, np.ndarray) else self.dense)
+        all_terms = np.concatenate([terms, self.dense_terms])
+        order = np.argsort(all_terms)
+        return replace(
+            self,
+            dense=[columns[j] for j in order],
+            dense_terms=all_terms[order],
+            centres=np.concatenate([np.zeros(len(terms)), self.centres])[order],
+            sparse=self.sparse @ scipy.sparse.diags_array(stays),
+        )

@@ -1,0 +1,251 @@
+"""The user's X, whatever its type, behind one interface. Nothing here copies or changes it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+import scipy.sparse
+
+from minrisk.data.storage import SMALL
+from minrisk.data.vectors import is_missing
+from minrisk.errors import InputError, listed
+
+_SECONDS_PER_DAY = 86_400
+
+
+class Labels(NamedTuple):
+    """A column as positions in a list of values, with -1 for missing. Some values may be unused."""
+
+    codes: np.ndarray
+    values: list[Any]
+
+
+class Table:
+    """Either one numeric `matrix`, dense or CSR, or separate `columns`: arrays or Narwhals series."""
+
+    def __init__(
+        self, n_rows: int, names: Sequence[str] | None, matrix: Any = None, columns: Sequence[Any] = ()
+    ) -> None:
+        self.n_rows, self.names, self.matrix, self.columns = n_rows, names, matrix, columns
+        self.n_columns = len(columns) if matrix is None else matrix.shape[1]
+
+    def name(self, position: int) -> str:
+        return f"x{position}" if self.names is None else self.names[position]
+
+    def position(self, column: str | int, option: str) -> int:
+        names = [self.name(j) for j in range(self.n_columns)] if self.names is None else self.names
+        if str(column) in names:
+            return names.index(str(column))
+        if isinstance(column, int | np.integer) and -self.n_columns <= column < self.n_columns:
+            return int(column) % self.n_columns
+        raise InputError(f"{option} names the column {column!r}, which X lacks. It has {listed(names, 30)}.")
+
+    def _column(self, position: int) -> Any:
+        if self.matrix is None:
+            return self.columns[position]
+        if isinstance(self.matrix, np.ndarray):
+            return self.matrix[:, position]
+        return self.matrix[:, [position]].toarray()[:, 0]
+
+    def holds_text(self, position: int) -> bool:
+        if self.matrix is not None:
+            return False
+        column = self.columns[position]
+        if isinstance(column, nw.Series):
+            if column.dtype in (nw.Categorical, nw.Enum) or (
+                column.dtype == nw.String and not _boxed(column)
+            ):
+                return True
+            if column.dtype not in (nw.Object, nw.String):
+                return False
+        elif column.dtype.kind in "biuf":
+            return False
+        return not all(isinstance(value, Real | Decimal | np.bool_) for value in self.labels(position).values)
+
+    def numbers(self, position: int) -> np.ndarray:
+        """A numeric array with NaN for missing values. Dates and durations count in days."""
+        column = self._column(position)
+        try:
+            values = _series_numbers(column) if isinstance(column, nw.Series) else column
+            if values.dtype.kind in "Mm":
+                ticks = values - np.datetime64(0, "s") if values.dtype.kind == "M" else values
+                return ticks / np.timedelta64(_SECONDS_PER_DAY, "s")
+            if values.dtype.kind == "O":
+                values = np.where(is_missing(values), np.nan, values)
+            if values.dtype.kind == "c":
+                raise TypeError("Complex data not supported")
+            return values if values.dtype.kind in "biuf" else values.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The column {self.name(position)!r} must hold numbers: {error}.") from None
+
+    def labels(self, position: int) -> Labels:
+        column = self._column(position)
+        try:
+            return _series_labels(column) if isinstance(column, nw.Series) else _array_labels(column)
+        except TypeError as error:
+            message = f"Each value of the column {self.name(position)!r} must be text or a number: {error}."
+            raise InputError(message) from None
+
+    def take(self, rows: np.ndarray) -> "Table":
+        if self.matrix is not None:
+            return Table(len(rows), self.names, self.matrix[rows])
+        return Table(len(rows), self.names, columns=[c if c is None else c[rows] for c in self.columns])
+
+    def arranged(self, names: Sequence[str]) -> "Table":
+        """The columns of these names, in this order, with None for any that this table lacks."""
+        assert self.names is not None
+        position = {name: j for j, name in enumerate(self.names)}
+        if self.matrix is not None and all(name in position for name in names):
+            return Table(self.n_rows, names, self.matrix[:, [position[name] for name in names]])
+        columns = [self._column(position[name]) if name in position else None for name in names]
+        return Table(self.n_rows, names, columns=columns)
+
+
+def as_table(X: Any) -> Table:
+    if isinstance(X, Table):
+        return X
+    if isinstance(X, np.ndarray):
+        table = _array_table(X)
+    elif scipy.sparse.issparse(X):
+        table = _sparse_table(X, None)
+    elif isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
+        table = _frame_table(frame)
+    elif isinstance(frame, nw.LazyFrame):
+        raise InputError("X is a lazy frame. Collect it first.")
+    else:
+        table = _array_table(X)
+    if table.n_rows == 0:
+        raise InputError("X is empty: it has 0 rows.")
+    return table
+
+
+def _refuse_shape_and_type(X: Any) -> None:
+    if X.ndim != 2:
+        raise InputError(
+            f"X must be a table of rows and columns; its shape is {X.shape}. Reshape your data with "
+            "X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+        )
+    if X.dtype.kind == "c":
+        raise InputError("Complex data not supported: X must hold real numbers.")
+
+
+def _array_table(X: Any) -> Table:
+    try:
+        array = np.asarray(X)
+    except ValueError:
+        raise InputError("The rows of X differ in length.") from None
+    _refuse_shape_and_type(array)
+    if isinstance(X, np.ma.MaskedArray):
+        array = np.where(X.mask, np.nan, array)
+    if array.dtype.kind in "biuf":
+        return Table(len(array), None, array if array.itemsize <= 8 else array.astype(np.float64))
+    if not isinstance(X, np.ndarray):  # NumPy would turn the numbers in mixed lists into text.
+        array = np.asarray(X, dtype=object)
+    if array.dtype.kind == "O":
+        try:
+            numbers = array.astype(np.float64)
+        except ValueError:
+            pass
+        else:
+            if not any(isinstance(value, str) for value in array.flat):
+                return Table(len(array), None, numbers)
+    return Table(len(array), None, columns=list(array.T))
+
+
+def _sparse_table(X: Any, names: Sequence[str] | None) -> Table:
+    _refuse_shape_and_type(X)
+    if X.shape[0] * (X.shape[1] + 1) <= SMALL:
+        return Table(X.shape[0], names, X.astype(np.float64).toarray())
+    matrix = scipy.sparse.csr_array(X if X.dtype in (np.float32, np.float64) else X.astype(np.float64))
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return Table(matrix.shape[0], names, matrix)
+
+
+def _frame_table(frame: nw.DataFrame[Any]) -> Table:
+    names = [str(name) for name in frame.columns]
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise InputError(f"X has several columns named {listed(repeated)}.")
+    if frame.implementation.is_pandas() and names:
+        native = frame.to_native()
+        dtypes = set(native.dtypes)
+        if hasattr(native, "sparse") and all(dtype.fill_value == 0 for dtype in dtypes):
+            return _sparse_table(native.sparse.to_coo(), names)
+        # A frame made from one C-ordered matrix gives it back for free, while its columns are strided.
+        if dtypes in ({np.dtype("f8")}, {np.dtype("f4")}) and (
+            native.size <= SMALL or not native.iloc[:, 0].to_numpy().flags.contiguous
+        ):
+            return Table(len(frame), names, native.to_numpy())
+    return Table(len(frame), names, columns=list(frame.iter_columns()))
+
+
+def _boxed(series: nw.Series[Any]) -> bool:
+    """Whether it is a pandas column of Python objects, whose type says nothing of its values."""
+    return series.implementation.is_pandas() and series.to_native().dtype == object
+
+
+def _series_numbers(series: nw.Series[Any]) -> np.ndarray:
+    if series.implementation.is_pandas() and isinstance(series.to_native().dtype, np.dtype):
+        return np.asarray(series.to_native())
+    if isinstance(series.dtype, nw.Datetime) and series.dtype.time_zone:
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    elif series.dtype == nw.Decimal or (series.dtype == nw.Boolean and series.null_count()):
+        series = series.cast(nw.Float64)
+    return np.asarray(series.to_numpy())
+
+
+def _array_labels(array: np.ndarray) -> Labels:
+    if array.dtype.kind in "iu" and 0 <= array.min() <= array.max() < len(array):
+        return Labels(array, list(range(array.max() + 1)))
+    if array.dtype.kind == "O":
+        position: dict[Any, int] = {}
+        codes = np.array([position.setdefault(value, len(position)) for value in array.tolist()])
+        return _drop_missing(codes, list(position))
+    values, codes = np.unique(array, return_inverse=True)
+    return _drop_missing(codes, list(values) if array.dtype.kind in "fM" else values.tolist())
+
+
+def _drop_missing(codes: np.ndarray, values: list[Any]) -> Labels:
+    missing = is_missing(np.fromiter(values, dtype=object))
+    if not missing.any():
+        return Labels(codes, values)
+    kept = np.where(missing, -1, np.cumsum(~missing) - 1)
+    return Labels(kept[codes], [value for value, gone in zip(values, missing) if not gone])
+
+
+def _series_labels(series: nw.Series[Any]) -> Labels:
+    """Each library hashes its own columns far faster than NumPy could."""
+    native = series.to_native()
+    if series.implementation.is_pandas():
+        if native.dtype == "category":
+            return Labels(native.array.codes, native.array.categories.tolist())
+        codes, values = native.factorize()
+        return Labels(codes, list(values.to_numpy()) if values.dtype == np.float32 else values.tolist())
+    if series.dtype in (nw.String, nw.Categorical, nw.Enum):
+        if series.implementation.is_polars():
+            return _polars_labels(native)
+        if series.implementation.is_pyarrow():
+            encoded = native.dictionary_encode().unify_dictionaries().combine_chunks()
+            return Labels(
+                encoded.indices.cast("int32").fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
+            )
+    if series.dtype.is_integer() and series.null_count():  # As floats, long codes would lose digits.
+        return _array_labels(np.array(series.to_list(), dtype=object))
+    return _array_labels(np.asarray(series.to_numpy()))
+
+
+def _polars_labels(series: Any) -> Labels:
+    import polars as pl
+
+    if series.dtype != pl.Enum:
+        series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
+    codes = series.to_physical()
+    if series.has_nulls():
+        codes = codes.cast(pl.Int64).fill_null(-1)
+    return Labels(codes.to_numpy(), series.dtype.categories.to_list())

@@ -1,0 +1,97 @@
+"""What must be worked out while the training rows are at hand, for summaries and intervals."""
+
+from dataclasses import dataclass
+from math import inf, nan
+
+import numpy as np
+
+from minrisk.errors import InputError
+from minrisk.inference.covariance import covariance_root
+from minrisk.objective.deviance import Deviance
+from minrisk.objective.families import Binomial
+from minrisk.objective.multinomial import Multinomial
+from minrisk.objective.risk import Risk, make_risk
+from minrisk.solvers.factors import hessian_fits
+from minrisk.solvers.newton import newton
+
+KINDS = ("auto", "model", "quasi", "hc0", "hc1", "cluster", None)
+
+
+@dataclass
+class Evidence:
+    """root: of the centred coefficients' covariance, or None if there are no standard errors.
+
+    df: of the t distribution behind tests and intervals; infinite for the normal.
+    pearson_ratio: Pearson's chi-square over the residual degrees of freedom.
+    """
+
+    null_deviance: float = nan
+    kind: str | None = None
+    root: np.ndarray | None = None
+    df: float = inf
+    dispersion: float = nan
+    pearson_ratio: float = nan
+    aic: float = nan
+    n_clusters: int | None = None
+
+
+def null_deviance(risk: Risk, intercept: bool) -> float:
+    """Of the model with only the intercept and the offset."""
+    design, loss = risk.design.without_columns(), risk.loss
+    null = make_risk(design, loss, held=None if intercept else np.ones(1, dtype=bool))
+    coef = null.start()
+    if intercept and (design.offset is not None or not isinstance(loss, Deviance | Multinomial)):
+        coef = newton(null, is_penalised=True, start=coef, tol=1e-14).coef
+    return 2 * design.total_weight * null.evaluate(coef).value
+
+
+def gather(
+    risk: Risk, coef: np.ndarray, deviance: float, intercept: bool, kind: str, clusters: np.ndarray | None
+) -> Evidence:
+    """The evidence of an unpenalised fit."""
+    design, loss = risk.design, risk.loss
+    n_rows, n_coef = design.n_rows, risk.size if risk.free is None else len(risk.free)
+    df_resid = n_rows - n_coef if loss.n_outputs == 1 else n_rows * loss.n_outputs - n_coef
+    family = loss.family if isinstance(loss, Deviance) else None
+    if kind == "auto":  # A user's own loss need be no likelihood, and the sandwich holds for any.
+        kind = "cluster" if clusters is not None else "model" if family or loss.n_outputs > 1 else "hc1"
+    evidence = Evidence(null_deviance(risk, intercept), kind, dispersion=1.0)
+    estimates_dispersion = kind == "quasi" or (family is not None and not family.fixed_dispersion)
+    if df_resid > 0 and (estimates_dispersion or family not in (None, Binomial(proportions=False))):
+        evidence.pearson_ratio = (deviance if loss.is_quadratic else _pearson(risk, coef)) / df_resid
+    if estimates_dispersion:
+        evidence.dispersion, evidence.df = evidence.pearson_ratio, df_resid
+    if isinstance(loss, Multinomial):
+        evidence.aic = deviance + 2 * n_coef
+    elif family is not None and kind != "quasi":
+        scale = np.float64(1.0 if family.fixed_dispersion else deviance / n_rows)
+        saturated = design.sum_rows(lambda y, _, weights: family.saturated(y, weights, scale), None)
+        evidence.aic = float(deviance / scale - 2 * saturated + 2 * (n_coef + family.n_shape_parameters))
+    inflation = 1.0 if kind == "hc0" else evidence.dispersion
+    if kind in ("hc1", "cluster"):
+        spare_rows = n_rows - n_coef / loss.n_outputs
+        inflation = n_rows / spare_rows if spare_rows > 0 else nan
+    if kind == "cluster":
+        assert clusters is not None
+        evidence.n_clusters = int(clusters.max()) + 1
+        if evidence.n_clusters < 2:
+            raise InputError("Clustered standard errors need at least 2 groups; all rows are in one.")
+        evidence.df = evidence.n_clusters - 1
+        inflation *= evidence.n_clusters / evidence.df * (n_rows - 1) / n_rows
+    is_sandwich = kind not in ("model", "quasi")
+    if hessian_fits(risk) and inflation >= 0 and (df_resid > 0 or not is_sandwich):
+        evidence.root = covariance_root(risk, coef, is_sandwich, clusters if kind == "cluster" else None)
+        evidence.root *= np.sqrt(inflation)
+    return evidence
+
+
+def _pearson(risk: Risk, coef: np.ndarray) -> float:
+    loss = risk.loss
+
+    def squared_residuals(y: np.ndarray, eta: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        if isinstance(loss, Multinomial):
+            return weights * (1 / loss.mean(eta)[y, np.arange(len(y))] - 1)
+        squared_slopes = loss.terms(y, eta)[1] ** 2
+        return weights * np.where(squared_slopes > 0, squared_slopes / loss.information(y, eta), 0.0)
+
+    return float(risk.design.sum_rows(squared_residuals, risk.shaped(coef)))

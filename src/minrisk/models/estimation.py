@@ -1,0 +1,121 @@
+"""Estimating a linear model on a design: which terms can be estimated, and their coefficients."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from minrisk.data.design import Design
+from minrisk.objective.deviance import Deviance, deviance
+from minrisk.objective.families import NegativeBinomial
+from minrisk.objective.loss import Loss
+from minrisk.objective.risk import Risk, make_risk
+from minrisk.solvers.aliasing import aliased_terms
+from minrisk.solvers.newton import newton
+from minrisk.solvers.separation import escaping_terms, separating_terms, weak_prior
+from minrisk.solvers.solution import Solution
+
+Array = np.ndarray
+
+
+class Status(IntEnum):
+    """What became of a term. Model files hold these numbers."""
+
+    ESTIMATED = 0
+    OMITTED = 1  # A base level, or the intercept of a model without one.
+    CONSTANT = 2
+    ALIASED = 3
+    SEPARATED = 4
+
+
+class Estimate(NamedTuple):
+    risk: Risk
+    solution: Solution
+    status: Array
+    aliases_checked: bool = True
+
+
+class Stopping(NamedTuple):
+    tol: float | None
+    max_iter: int | None
+
+
+def _screen(design: Design, intercept: bool) -> Array:
+    """Without an intercept a constant column can play its part, unless it is zero."""
+    status = np.zeros(design.n_terms, dtype=np.int8)
+    if not intercept:
+        status[design.mean_squares == 0] = Status.CONSTANT
+        status[0] = Status.OMITTED
+    elif np.count_nonzero(design.moments.variance) < design.n_terms - 1:
+        status[1:][design.moments.variance[1:] == 0] = Status.CONSTANT
+    return status
+
+
+def estimate_ridge(
+    design: Design, loss: Loss, intercept: bool, ridge: Array, stopping: Stopping, start: Array | None = None
+) -> Estimate:
+    status = _screen(design, intercept)
+    held = status > 0 if np.count_nonzero(status) else None
+
+    def solve(loss: Loss, start: Array | None) -> Estimate:
+        risk = make_risk(design, loss, ridge, held)
+        return Estimate(risk, newton(risk, True, start, *stopping), status)
+
+    return _with_theta(solve, design, loss, start)
+
+
+def estimate_unpenalised(
+    design: Design, loss: Loss, intercept: bool, base_terms: Array, stopping: Stopping, wants_covariance: bool
+) -> Estimate:
+    status = _screen(design, intercept)
+    status[base_terms] = Status.OMITTED
+    aliased = aliased_terms(design, status > 0, wants_covariance and loss.is_quadratic)
+    if aliased is not None:
+        status[aliased] = Status.ALIASED
+    held = status > 0
+    separating = separating_terms(design, loss, intercept)
+    for terms in design.storage.level_terms:
+        if np.any(separating[terms] & (status[terms] == Status.OMITTED)):
+            separating[terms] = True  # Every contrast with a separated base level is infinite.
+    status[separating & ~held] = Status.SEPARATED
+
+    def solve(loss: Loss, start: Array | None) -> Estimate:
+        while True:
+            separated = status == Status.SEPARATED
+            prior = weak_prior(design, separated) if separated.any() else None
+            risk = make_risk(design, loss, prior, held if held.any() else None)
+            solution = newton(risk, False, start, *stopping)
+            if solution.escape is None:
+                return Estimate(risk, solution, status, aliased is not None)
+            escaping = escaping_terms(design, solution.escape) & (status == Status.ESTIMATED)
+            if not escaping.any():
+                return Estimate(risk, solution, status, aliased is not None)
+            status[escaping], start = Status.SEPARATED, None
+
+    return _with_theta(solve, design, loss, None)
+
+
+def estimates_theta(loss: Loss) -> bool:
+    return (
+        isinstance(loss, Deviance) and isinstance(loss.family, NegativeBinomial) and loss.family.theta is None
+    )
+
+
+def _with_theta(
+    solve: Callable[[Loss, Array | None], Estimate], design: Design, loss: Loss, start: Array | None
+) -> Estimate:
+    """Theta and the coefficients are orthogonal, so taking turns converges in a few rounds."""
+    if not estimates_theta(loss):
+        return solve(loss, start)
+    from minrisk.solvers.theta import best_theta
+
+    assert isinstance(loss, Deviance)
+    theta = 1.0
+    for _ in range(100):
+        estimate = solve(deviance(NegativeBinomial(theta), loss.link), start)
+        start, previous = estimate.solution.coef, theta
+        theta = best_theta(design, loss.mean(design.products(start, design.offset)), theta)
+        if abs(theta - previous) <= 1e-9 * theta * max(1.0, theta / design.mean_of(design.y)):
+            return estimate
+    return estimate._replace(solution=estimate.solution._replace(converged=False))

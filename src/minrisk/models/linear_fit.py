@@ -1,0 +1,152 @@
+"""A fitted linear model: all that prediction and a summary need, and no training rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from minrisk.data.contributions import contributions
+from minrisk.data.design import scores
+from minrisk.data.encoding import encode, report_gaps
+from minrisk.data.schema import Schema
+from minrisk.data.storage import Storage
+from minrisk.data.vectors import as_numbers
+from minrisk.errors import InputError
+from minrisk.inference.evidence import Evidence
+from minrisk.models.estimation import Status
+from minrisk.objective.deviance import Deviance
+from minrisk.objective.loss import Loss
+
+Array = np.ndarray
+_FLOAT64 = np.dtype(np.float64)
+
+
+@dataclass
+class LinearFit:
+    """Arrays run over all of the schema's terms, the intercept first.
+
+    coef: for terms less their `centres`, which keeps a timestamp's digits. With three or more classes,
+        a row for each but the first, against which they are log-odds.
+    means: of the terms, in training.
+    """
+
+    schema: Schema
+    loss: Loss
+    coef: Array
+    centres: Array
+    means: Array
+    status: Array
+    alpha: float
+    needs_offset: bool
+    n_rows: int
+    deviance: float
+    converged: bool
+    history: list[float]
+    notices: list[str]
+    evidence: Evidence | None = None
+    theta_was_estimated: bool = False
+
+    def in_user_units(self) -> Array:
+        coef = self.coef.copy()
+        coef[..., 0] -= self.coef.dot(self.centres)
+        return coef
+
+    @cached_property
+    def has_prior(self) -> bool:
+        return bool(np.any(self.status == Status.SEPARATED))
+
+    @cached_property
+    def _direct(self) -> tuple[Array, Any] | None:
+        """Slopes and intercept to apply to a plain matrix as it is, unless that would lose digits."""
+        if not self.schema.is_plain or self.needs_offset:
+            return None
+        if np.abs(self.coef * self.centres).sum() > 1e3 * (np.abs(self.coef[..., 0]).sum() + 1e-3):
+            return None
+        coef = self.in_user_units()
+        return np.ascontiguousarray(coef[..., 1:]), coef[..., :1]
+
+    @np.errstate(all="ignore")
+    def scores(self, X: Any, offset: Any, report: bool = True) -> Array:
+        """The linear predictor, by rows or by outputs and rows."""
+        if type(X) is np.ndarray and offset is None and self._direct is not None:
+            slopes, intercept = self._direct
+            if X.dtype is _FLOAT64 and X.shape[1:] == slopes.shape[-1:] and len(X):
+                eta = slopes.dot(X.T)
+                if isfinite(np.vdot(eta, eta)):
+                    return eta + intercept
+        table = self.schema.align(X)
+        offset = self.given_offset(offset, table.n_rows)
+        for suspects in (None, self.schema.numbers):
+            storage, own_offset, gaps = encode(self.schema, table, suspects)
+            storage.centres = self.centres[storage.dense_terms]
+            coef = self._for_storage(storage)
+            eta = scores(storage, coef, add_offsets(offset, own_offset))
+            if isfinite(np.vdot(eta, eta)):
+                break
+        if report:
+            report_gaps(self.schema, gaps)
+        return eta
+
+    def _for_storage(self, storage: Storage) -> Array:
+        """Terms that were centred in training may come sparse now; the intercept makes up for that."""
+        if storage.sparse is None and np.count_nonzero(storage.centres) == np.count_nonzero(self.centres):
+            return self.coef
+        coef = self.coef.copy()
+        coef[..., 0] -= self.coef.dot(self.centres - storage.term_centres())
+        return coef
+
+    def given_offset(self, offset: Any, n_rows: int) -> Array | None:
+        if offset is None and self.needs_offset:
+            raise InputError("This model was fitted with an offset, so it needs one here: pass offset=.")
+        if offset is not None and self.coef.ndim == 2:
+            raise InputError("An offset has no meaning with three or more classes.")
+        return None if offset is None else as_numbers(offset, "offset", n_rows)
+
+    def encoded(self, X: Any) -> tuple[Storage, Array | None]:
+        """New rows, with their gaps filled and reported, and the offset that their columns give."""
+        storage, offset, gaps = encode(self.schema, self.schema.align(X), self.schema.numbers)
+        storage.centres = self.centres[storage.dense_terms]
+        report_gaps(self.schema, gaps)
+        return storage, offset
+
+    def sources(self) -> list[str]:
+        """The columns, or crossed columns, that `explain` credits, and last the offset's."""
+        own = [self.schema.name(j) for j in (self.schema.exposure, self.schema.offset) if j is not None]
+        return [
+            *dict.fromkeys(group.source for group in self.schema.groups),
+            *([" + ".join(own)] if own else []),
+        ]
+
+    def explain(self, X: Any, coef: Array) -> Array:
+        """Rows by sources, for one output's coefficients; or rows by outputs by sources."""
+        storage, offset = self.encoded(X)
+        number_of = {source: k for k, source in enumerate(self.sources())}
+        owners = np.zeros(storage.n_terms, dtype=np.intp)
+        for group in self.schema.groups:
+            owners[group.terms] = number_of[group.source]
+        parts = [
+            contributions(storage, row, self.means, owners, len(number_of)) for row in np.atleast_2d(coef)
+        ]
+        if offset is not None:
+            parts[0][:, -1] = offset
+        return parts[0] if coef.ndim == 1 else np.stack(parts, axis=1)
+
+    def row_losses(self, y: Array, eta: Array) -> Array:
+        """Squared error, log loss or deviance; the negative log-likelihood if theta was estimated."""
+        values = self.loss.value(y, eta)
+        if self.theta_was_estimated:
+            assert isinstance(self.loss, Deviance)
+            return values - self.loss.family.saturated(y, 1.0, 1.0)
+        return values * self.loss.held_out_factor
+
+
+def add_offsets(first: Array | None, second: Array | None) -> Array | None:
+    return first if second is None else second if first is None else first + second
+
+
+def over_all_classes(contrasts: Array) -> Array:
+    """From log-odds against the first class, along the first axis, to scores that sum to zero."""
+    full = np.concatenate([np.zeros_like(contrasts[:1]), contrasts])
+    return full - full.mean(axis=0)

@@ -1,0 +1,149 @@
+"""From checked rows and options to a `LinearFit`."""
+
+from typing import Any
+
+import numpy as np
+
+from minrisk.data.design import make_design
+from minrisk.data.learning import learn
+from minrisk.errors import (
+    AliasWarning,
+    ConvergenceWarning,
+    InputError,
+    MinriskWarning,
+    SeparationWarning,
+    counted,
+    listed,
+)
+from minrisk.inference.evidence import Evidence, gather, null_deviance
+from minrisk.models.estimation import (
+    Estimate,
+    Status,
+    Stopping,
+    estimate_ridge,
+    estimate_unpenalised,
+    estimates_theta,
+)
+from minrisk.models.linear_fit import LinearFit, add_offsets
+from minrisk.models.rows import Rows
+from minrisk.objective.deviance import Deviance
+from minrisk.objective.loss import Loss
+from minrisk.solvers.separation import PRIOR_SD
+
+Notice = tuple[str, type[MinriskWarning]]
+
+
+class Training:
+    """One table, encoded once, on which any number of penalties can be fitted.
+
+    `options` is the estimator, for its parameters.
+    """
+
+    def __init__(self, options: Any, loss: Loss, rows: Rows) -> None:
+        self.options, self.loss, self.rows = options, loss, rows
+        self.stopping = Stopping(options.tol, options.max_iter)
+        learnt = learn(rows.table, options.columns, options.formula, rows.weights)
+        self.schema, storage, moments, offset, self.gaps = learnt
+        self.intercept = options.fit_intercept and (
+            self.schema.formula is None or self.schema.formula.intercept
+        )
+        if not self.intercept:
+            storage.centres = np.zeros(len(storage.centres))
+        offset = add_offsets(rows.offset, offset)
+        if offset is not None and loss.n_outputs > 1:
+            raise InputError("An offset or exposure has no meaning with three or more classes.")
+        if self.schema.exposure is not None and isinstance(loss, Deviance) and "log" not in loss.link:
+            raise InputError(
+                f"Exposure multiplies a rate, so it needs a log link, as with loss='poisson'; this model's "
+                f"link is {loss.link}."
+            )
+        self.design = make_design(storage, moments, rows.y, rows.weights, offset)
+
+    def penalty_scales(self) -> np.ndarray:
+        """What the penalty multiplies each squared coefficient by."""
+        if not self.options.standardize:
+            scales = np.ones(self.design.n_terms)
+        else:
+            scales = self.design.moments.variance.copy()
+            if not self.intercept:
+                scales = np.where(scales > 0, scales, self.design.mean_squares)
+            if self.schema.categories:
+                scales[self.schema.indicator_terms()] = 1.0
+        scales[0] = 0.0
+        return scales
+
+    def fit(
+        self, alpha: float, standard_errors: str | None = None, start: np.ndarray | None = None
+    ) -> tuple[LinearFit, list[Notice]]:
+        design, loss = self.design, self.loss
+        if alpha > 0:
+            ridge = alpha * self.penalty_scales()
+            estimate = estimate_ridge(design, loss, self.intercept, ridge, self.stopping, start)
+        else:
+            base_terms, wants_covariance = self.schema.base_terms(self.intercept), standard_errors is not None
+            estimate = estimate_unpenalised(
+                design, loss, self.intercept, base_terms, self.stopping, wants_covariance
+            )
+        risk, solution, status, _ = estimate
+        deviance = 2 * design.total_weight * (solution.value - risk.penalty(solution.coef))
+        notices = self._notices(estimate)
+        fit = LinearFit(
+            schema=self.schema,
+            loss=risk.loss,
+            coef=risk.shaped(solution.coef),
+            centres=design.storage.term_centres(),
+            means=design.moments.mean,
+            status=status,
+            alpha=alpha,
+            needs_offset=self.rows.offset is not None,
+            n_rows=design.n_rows,
+            deviance=max(deviance, 0.0) if isinstance(loss, Deviance) else deviance,
+            converged=solution.converged,
+            history=solution.history,
+            notices=[message for message, _ in notices],
+            theta_was_estimated=risk.loss is not loss and estimates_theta(loss),
+        )
+        if standard_errors is not None and alpha > 0:
+            fit.evidence = Evidence(null_deviance(risk, self.intercept))
+        elif standard_errors is not None:
+            fit.evidence = gather(
+                risk, solution.coef, fit.deviance, self.intercept, standard_errors, self.rows.groups
+            )
+        return fit, notices
+
+    def _notices(self, estimate: Estimate) -> list[Notice]:
+        _, solution, status, aliases_checked = estimate
+        notices: list[Notice] = []
+        if np.count_nonzero(status):
+            for kind, (message, category) in _NOTICE_OF_STATUS.items():
+                if len(terms := np.flatnonzero(status == kind)):
+                    names = listed((self.schema.term_names[j] for j in terms), 30)
+                    notices.append((message.format(names), category))
+        if not aliases_checked:
+            message = (
+                f"With {self.design.n_terms:,} terms, those that repeat others cannot be found, and the "
+                "coefficients may not be unique. Use a penalty, such as penalty='ridge'."
+            )
+            notices.append((message, AliasWarning))
+        if not solution.converged:
+            limited = len(solution.history) - 1 == self.stopping.max_iter
+            remedy = "Raise max_iter." if limited else "Try the family's default link, or a penalty."
+            steps = counted(len(solution.history) - 1, "step")
+            message = f"The fit did not converge in {steps}: the mean loss may still fall by {solution.gap:.2g}. {remedy}"
+            notices.append((message, ConvergenceWarning))
+        return notices
+
+
+_NOTICE_OF_STATUS = {
+    Status.CONSTANT: ("Constant terms get coefficient 0: {}.", AliasWarning),
+    Status.ALIASED: (
+        "Aliased terms, which are combinations of earlier ones, get coefficient 0: {}.",
+        AliasWarning,
+    ),
+    Status.SEPARATED: (
+        "Separation by {}: some rows are predicted perfectly, so the maximum likelihood estimate does not "
+        f"exist. These terms alone get a weak normal prior (sd {PRIOR_SD:g} per level, or per two sd of a "
+        "number), and no standard errors. Merge rare levels, use a common level as the base, or add a penalty.",
+        SeparationWarning,
+    ),
+}

@@ -1,0 +1,83 @@
+"""The arguments of `fit`, checked and kept together."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minrisk.data.table import Table, as_table
+from minrisk.data.vectors import as_numbers, as_vector, as_weights, encode_labels
+from minrisk.errors import InputError, listed
+from minrisk.selection.folds import Fold, make_folds
+
+MOST_CLASSES = 10_000
+
+
+class Rows(NamedTuple):
+    """Only rows of positive weight; `kept` marks them among the user's, if there were others.
+
+    With `classes`, y numbers them from 0. `groups` are numbered from 0 too.
+    """
+
+    table: Table
+    y: np.ndarray
+    weights: np.ndarray | None
+    offset: np.ndarray | None
+    groups: np.ndarray | None
+    classes: np.ndarray | None = None
+    kept: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        weights, offset, groups = (
+            v if v is None else v[rows] for v in (self.weights, self.offset, self.groups)
+        )
+        return Rows(self.table.take(rows), self.y[rows], weights, offset, groups, self.classes)
+
+    def folds(self, cv: Any, random_state: Any) -> list[Fold]:
+        stratify = self.classes is not None
+        if (
+            self.kept is None
+            or isinstance(cv, Integral)
+            or (hasattr(cv, "get_n_splits")
+            and not hasattr(cv, "test_fold"))
+        ):
+            return make_folds(cv, self.y, stratify=stratify, groups=self.groups, random_state=random_state)
+        # These folds name the user's own row numbers.
+        number, kept = np.cumsum(self.kept) - 1, self.kept
+        folds = [Fold(*(number[part[kept[part]]] for part in fold)) for fold in make_folds(cv, kept)]
+        return make_folds([fold for fold in folds if len(fold.train) and len(fold.test)], self.y)
+
+
+def read_rows(X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any, classify: bool) -> Rows:
+    table = as_table(X)
+    n_rows = table.n_rows
+    rows = Rows(
+        table,
+        as_vector(y, "y", n_rows) if classify else as_numbers(y, "y", n_rows),
+        as_weights(sample_weight, n_rows),
+        None if offset is None else as_numbers(offset, "offset", n_rows),
+        None if groups is None else as_vector(groups, "groups", n_rows),
+    )
+    if rows.weights is not None and not rows.weights.all():
+        rows = rows.take(np.flatnonzero(rows.weights))._replace(kept=rows.weights > 0)
+    if rows.groups is not None:
+        rows = rows._replace(groups=encode_labels(rows.groups, "groups")[1].astype(np.intp))
+    if not classify:
+        return rows
+    classes, codes = encode_labels(rows.y, "y")
+    _check_classes(classes)
+    codes = codes.astype(np.float64 if len(classes) == 2 else np.intp)
+    return Rows(rows.table, codes, rows.weights, rows.offset, rows.groups, classes, rows.kept)
+
+
+def _check_classes(classes: np.ndarray) -> None:
+    if len(classes) == 1:
+        raise InputError(f"y has only one class, {listed(classes)}. Classification needs at least two.")
+    if classes.dtype.kind in "fO":
+        numbers = [label for label in classes.tolist() if isinstance(label, float)]
+        if any(abs(number) == np.inf for number in numbers):
+            raise InputError("y holds infinity.")
+        if len(classes) > 2 and not all(number.is_integer() for number in numbers):
+            raise InputError("Unknown label type: y is continuous. Use a regressor, or turn y into classes.")
+    if len(classes) > MOST_CLASSES:
+        raise InputError(f"y has {len(classes):,} classes; the limit is {MOST_CLASSES:,}.")

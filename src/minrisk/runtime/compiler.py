@@ -1,0 +1,41 @@
+"""Compiler policy. Importing this loads Numba, so small problems never do."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+# Full fastmath would compile NaN checks away; these two flags are enough to vectorise sums.
+OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+
+# Numba's cache misses an edit to a callee in another file, so cache names carry a checksum of them all.
+_SOURCES = [
+    path
+    for layer in ("runtime", "data", "objective", "solvers")
+    for path in sorted((Path(__file__).parents[1] / layer).glob("*.py"))
+]
+_CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """A serial function that releases the GIL. Its callers own the threads."""
+    function.__qualname__ += f"_{_CHECKSUM:08x}"
+    try:
+        return njit(function, cache=True, nogil=True, **OPTIONS)
+    except RuntimeError:  # No writable cache folder: compile in memory rather than fail on import.
+        return njit(function, nogil=True, **OPTIONS)
+
+
+def callee(function: Callable[..., Any]) -> Any:
+    """A function that only kernels call, and that is cached as part of them."""
+    return njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only, contiguous view. Writable and read-only inputs would each compile again."""
+    view = np.require(array, requirements=["C", "A"]).view()
+    view.flags.writeable = False
+    return view

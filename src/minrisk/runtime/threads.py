@@ -1,0 +1,127 @@
+"""One thread pool, and the map-and-reduce that runs on it."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
+
+
+@cache
+def _core_count() -> int:
+    from joblib import cpu_count  # It knows of affinity masks and container quotas.
+
+    return cpu_count()
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_core_count(), thread_name_prefix="minrisk")
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  Its own BLAS must be loaded to be found.
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any caller is inside: its idle threads spin and starve ours."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.callers = 0
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if self.callers == 0:
+                self.limit = _blas().limit(limits=1)
+            self.callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.callers -= 1
+            if self.callers == 0:
+                self.limit.restore_original_limits()
+
+
+_serial_blas = _SerialBlas()
+
+
+def _after_fork() -> None:
+    global _serial_blas
+    _pool.cache_clear()
+    _serial_blas = _SerialBlas()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+@contextmanager
+def own_threads(n_jobs: int | None) -> Iterator[None]:
+    """Run the block on `n_jobs` of our threads. None is all cores; -1 too, and -2 all but one."""
+    token = _n_jobs.set(n_jobs)
+    try:
+        with _serial_blas:
+            yield
+    finally:
+        _n_jobs.reset(token)
+
+
+def _thread_count() -> int:
+    n_jobs = _n_jobs.get() or -1
+    return min(n_jobs, _core_count()) if n_jobs > 0 else max(_core_count() + 1 + n_jobs, 1)
+
+
+def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Results in the items' order. The caller works too, so nested calls cannot deadlock."""
+    if len(items) < 2:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    waiting = iter(range(len(items)))
+
+    def work() -> None:
+        try:
+            for index in waiting:
+                results[index] = function(items[index])
+        finally:
+            for _ in waiting:  # After an error or Ctrl-C, leave nothing for the other threads.
+                pass
+
+    with _serial_blas:
+        n_helpers = min(_thread_count(), len(items)) - 1
+        helpers = [_pool().submit(copy_context().run, work) for _ in range(n_helpers)]
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return results
+
+
+def parallel_sum(function: Callable[[Item], Any], items: Sequence[Item]) -> Any:
+    """Sums in the items' order, so that the thread count changes no result. Reuses the first result."""
+    total, *rest = parallel_map(function, items)
+    for result in rest:
+        total += result
+    return total
+
+
+def split_evenly(n_rows: int, n_blocks: int) -> list[slice]:
+    edges = [n_rows * k // n_blocks for k in range(n_blocks + 1)]
+    return [slice(start, stop) for start, stop in pairwise(edges) if stop > start]
+
+
+def chunks(rows: slice, size: int) -> list[slice]:
+    return [slice(start, min(start + size, rows.stop)) for start in range(rows.start, rows.stop, size)]

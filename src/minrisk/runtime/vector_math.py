@@ -1,0 +1,72 @@
+"""Stand-ins for NumPy's functions inside kernels. Numba's own exp and log stop loops from vectorising."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+_LN2_HIGH = float(np.float32(math.log(2)))  # Few bits, so that its product with an exponent is exact.
+_LN2_LOW = -1.904654299957768e-09
+_ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in the low bits.
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+_ATANH_SERIES = tuple(2 / k for k in range(21, 0, -2))
+_SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    # No reassociation here: it would undo the rounding tricks.
+    return njit(
+        function,
+        fastmath={"contract"},
+        error_model="numpy",
+        forceinline=True,
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+    )
+
+
+@inlined
+def minimum(x: float, bound: float) -> float:
+    return bound if x > bound else x
+
+
+@inlined
+def maximum(x: float, bound: float) -> float:
+    return bound if x < bound else x
+
+
+@inlined
+def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
+    total = coefficients[0]
+    for k in range(1, len(coefficients)):
+        total = total * x + coefficients[k]
+    return total
+
+
+@inlined
+def exp(x: float) -> float:
+    """2^k * exp(r) with |r| <= log(2) / 2. Results below 1e-307 are not flushed to zero."""
+    inside = minimum(maximum(x, -708.0), 709.0)
+    shifted = inside * (1 / math.log(2)) + _ROUNDER
+    k = shifted - _ROUNDER
+    power_of_two = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
+    result = _polynomial(_EXP_SERIES, inside - k * _LN2_HIGH - k * _LN2_LOW) * power_of_two
+    return np.inf if x > 709.0 else result
+
+
+@inlined
+def log(x: float) -> float:
+    """k * log(2) + 2 atanh((m - 1) / (m + 1)) with m near 1, for positive, normal x."""
+    bits = np.float64(x).view(np.int64)
+    k = (bits - _SQRT_HALF_BITS) >> 52
+    mantissa = np.int64(bits - (k << 52)).view(np.float64)
+    s = (mantissa - 1.0) / (mantissa + 1.0)
+    return np.int32(k) * math.log(2) + s * _polynomial(_ATANH_SERIES, s * s) + (x - x)  # Keeps NaN.
+
+
+@inlined
+def log1p(x: float) -> float:
+    rounded = 1.0 + x
+    return log(rounded) + (x - (rounded - 1.0)) / rounded

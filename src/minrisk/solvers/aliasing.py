@@ -1,0 +1,87 @@
+"""Finding the terms that earlier terms already span."""
+
+import numpy as np
+from scipy.linalg import lapack, qr_delete, solve_triangular
+
+from minrisk.data.design import Design
+from minrisk.data.moments import EPSILON
+from minrisk.objective.deviance import regression_loss
+from minrisk.objective.risk import Risk
+from minrisk.solvers.factors import Factor, cholesky, hessian_fits, qr_is_affordable
+
+Array = np.ndarray
+
+# A Gram matrix cannot tell a smaller unexplained share of a column's variance from none.
+_GRAM_RESOLUTION = 1e-10
+_PANEL = 128
+
+
+def aliased_terms(design: Design, held: Array, exact_gram_is_needed: bool = False) -> Array | None:
+    """Of the terms not held, those that are combinations of earlier ones, to within rounding.
+
+    None if there are too many terms to tell.
+    """
+    least_squares = Risk(design, regression_loss("squared", None), None, None)
+    if not hessian_fits(least_squares):
+        return None
+    free, diagonal_terms = np.flatnonzero(~held), least_squares.diagonal_terms
+    for rows in (None if exact_gram_is_needed else design.sample, design):
+        if rows is not None:
+            factor = cholesky(rows.plain_gram.copy(), free, diagonal_terms)
+            if factor and factor.conditioning(rows.plain_gram.diagonal(), False) > 1e-7:
+                return free[:0]
+    factor = _skipping_cholesky(design.plain_gram, free)
+    suspects = np.setdiff1d(free, factor.free)
+    if not qr_is_affordable(design) or _are_exact_combinations(design, factor, suspects):
+        return suspects
+    return _aliased_by_qr(design, free)
+
+
+def _rounding(design: Design) -> Array:
+    """How much of each term may be noise: that of our sums, and that of its own last digits."""
+    return 1e-12 * np.sqrt(design.mean_squares) + 4 * EPSILON * np.abs(design.moments.mean)
+
+
+def _skipping_cholesky(gram: Array, free: Array) -> Factor:
+    """The factor of the terms, in order, that each add something to those kept before them."""
+    lower, kept = np.zeros((len(free), len(free)), order="F"), np.empty(0, dtype=np.intp)
+    for start in range(0, len(free), _PANEL):
+        panel, rank = free[start : start + _PANEL], len(kept)
+        explained = solve_triangular(
+            lower[:rank, :rank], gram[np.ix_(kept, panel)], lower=True, check_finite=False
+        )
+        rest = gram[np.ix_(panel, panel)] - explained.T @ explained
+        adds = np.zeros(len(panel), dtype=bool)
+        for j, term in enumerate(panel):
+            adds[j] = rest[j, j] > _GRAM_RESOLUTION * gram[term, term]
+            if adds[j]:
+                rest[j:, j] /= np.sqrt(rest[j, j])
+                rest[j + 1 :, j + 1 :] -= np.outer(rest[j + 1 :, j], rest[j + 1 :, j])
+        kept = np.concatenate([kept, panel[adds]])
+        lower[rank : len(kept), :rank] = explained[:, adds].T
+        lower[rank : len(kept), rank : len(kept)] = np.tril(rest[np.ix_(adds, adds)])
+    return Factor(np.asfortranarray(lower[: len(kept), : len(kept)]), kept, len(gram))
+
+
+def _are_exact_combinations(design: Design, factor: Factor, suspects: Array) -> bool:
+    """One pass checks them all: a random mix of their residuals vanishes only if each does."""
+    gram = design.plain_gram
+    if factor.conditioning(gram.diagonal(), True) < 1e-8:
+        return False
+    mix = np.zeros(design.n_terms)
+    mix[suspects] = np.random.default_rng(0).uniform(1, 2, len(suspects)) / np.sqrt(gram.diagonal()[suspects])
+    mix -= factor.solve(gram @ mix)
+    return np.sqrt(design.mean_of(design.products(mix) ** 2)) <= np.linalg.norm(mix * _rounding(design))
+
+
+def _aliased_by_qr(design: Design, free: Array) -> Array:
+    triangle = np.linalg.qr(design.triangular_factor(None)[:, free], mode="r")
+    rounding, kept, j = _rounding(design), free, 0
+    while j < min(len(kept), len(triangle)):
+        mix = lapack.dtrtrs(triangle[:j, :j], triangle[:j, j])[0] if j else np.empty(0)
+        if abs(triangle[j, j]) > rounding[kept[j]] + np.abs(mix) @ rounding[kept[:j]]:
+            j += 1
+        else:
+            _, triangle = qr_delete(np.eye(len(triangle)), triangle, j, which="col", check_finite=False)
+            kept = np.delete(kept, j)
+    return np.setdiff1d(free, kept[:j])

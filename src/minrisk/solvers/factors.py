@@ -1,0 +1,136 @@
+"""Factorising a Hessian, by the quickest route that is accurate enough."""
+
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import lapack
+
+from minrisk.data.design import Design
+from minrisk.objective.risk import Risk
+
+Array = np.ndarray
+
+# A Hessian is formed for up to this many coefficients (800 MB), if half of them are left to factorise.
+MOST_HESSIAN_TERMS = 10_000
+_MOST_QR_OPERATIONS = 1e11
+
+
+class Preconditioner(Protocol):
+    def solve(self, vector: Array) -> Array: ...
+
+
+class Factor:
+    """H = L L' on the `free` coefficients, with L in the lower triangle. Solutions are 0 on the others."""
+
+    def __init__(self, lower: Array, free: Array | None, size: int, from_qr: bool = False) -> None:
+        self.lower, self.free, self.size, self.from_qr = lower, free, size, from_qr
+
+    def solve(self, vector: Array) -> Array:
+        if self.free is None:
+            return lapack.dpotrs(self.lower, vector, 1)[0]
+        solution = np.zeros(self.size)
+        if len(self.free):
+            solution[self.free] = lapack.dpotrs(self.lower, vector[self.free], 1)[0]
+        return solution
+
+    def inverse_root(self) -> Array:
+        """F with F F' the inverse of H. Variances from F lose half the digits that the inverse would."""
+        root = np.zeros((self.size, len(self.lower)))
+        if len(self.lower):
+            root[slice(None) if self.free is None else self.free] = np.tril(
+                lapack.dtrtri(self.lower, lower=1)[0]
+            ).T
+        return root
+
+    def conditioning(self, diagonal: Array, thorough: bool) -> float:
+        """About the reciprocal condition number of H scaled to a unit `diagonal`; pivots overstate it."""
+        scales = np.sqrt(diagonal if self.free is None else diagonal[self.free])
+        if thorough and len(scales):
+            return lapack.dpocon(self.lower / scales[:, None], 1.0, "L")[0]
+        return (self.lower.diagonal() / scales).min(initial=1.0) ** 2
+
+
+class EliminatedFactor(Factor):
+    """A diagonal block is eliminated first; the inherited factor is that of its Schur complement."""
+
+    def __init__(self, rest: Factor, levels: Array, roots: Array, coupling: Array) -> None:
+        super().__init__(rest.lower, rest.free, rest.size)
+        self.levels, self.roots, self.coupling = levels, roots, coupling
+
+    def solve(self, vector: Array) -> Array:
+        scaled, reduced = vector[self.levels] / self.roots, vector.copy()
+        reduced[self.free] -= scaled @ self.coupling
+        solution = super().solve(reduced)
+        solution[self.levels] = (scaled - self.coupling @ solution[self.free]) / self.roots
+        return solution
+
+    def inverse_root(self) -> Array:
+        rest = super().inverse_root()
+        rest[self.levels] = -(self.coupling @ rest[self.free]) / self.roots[:, None]
+        own = np.zeros((self.size, len(self.levels)))
+        own[self.levels, np.arange(len(self.levels))] = 1 / self.roots
+        return np.hstack([rest, own])
+
+
+def cholesky(matrix: Array, free: Array | None, diagonal_terms: slice | None = None) -> Factor | None:
+    """None if the matrix is not positive definite. Overwrites it."""
+    size = len(matrix)
+    if diagonal_terms is None:
+        square = matrix if free is None else matrix[np.ix_(free, free)]
+        lower, failed = lapack.dpotrf(square.T, 1, 0, 1) if len(square) else (square, 0)
+        return None if failed else Factor(lower, free, size)
+    terms = np.arange(size) if free is None else free
+    is_level = (terms >= diagonal_terms.start) & (terms < diagonal_terms.stop)
+    levels, rest = terms[is_level], terms[~is_level]
+    roots = np.sqrt(matrix.diagonal()[levels])
+    if not np.all(roots > 0):
+        return None
+    coupling = matrix[np.ix_(levels, rest)]
+    coupling /= roots[:, None]
+    complement = matrix[np.ix_(rest, rest)]
+    complement -= coupling.T @ coupling
+    factor = cholesky(complement, None)
+    return factor and EliminatedFactor(Factor(factor.lower, rest, size), levels, roots, coupling)
+
+
+def shifted_cholesky(matrix: Array, free: Array | None, diagonal_terms: slice | None = None) -> Factor:
+    """A factor of the matrix plus as little on the diagonal as makes one exist."""
+    diagonal = matrix.diagonal()
+    scale = np.where(diagonal > 0, diagonal, max(diagonal.max(), 1e-100))
+    for shift in (0.0, 1e-14, 1e-11, 1e-8, 1e-4, 1.0):
+        shifted = matrix.copy()
+        np.fill_diagonal(shifted, diagonal + shift * scale)
+        if factor := cholesky(shifted, free, diagonal_terms):
+            return factor
+    return Factor(np.eye(len(matrix) if free is None else len(free)), free, len(matrix))
+
+
+def eliminated_terms(risk: Risk) -> int:
+    return 0 if risk.diagonal_terms is None else risk.diagonal_terms.stop - risk.diagonal_terms.start
+
+
+def hessian_fits(risk: Risk) -> bool:
+    return risk.size <= MOST_HESSIAN_TERMS and risk.size - eliminated_terms(risk) <= MOST_HESSIAN_TERMS // 2
+
+
+def qr_is_affordable(design: Design) -> bool:
+    return design.n_rows * design.n_terms**2 <= _MOST_QR_OPERATIONS
+
+
+def factorise(risk: Risk, curvature: Array | None, for_covariance: bool = False) -> Factor:
+    """Newton's later steps correct a rough factor's errors. Nothing corrects a covariance's."""
+    design, hessian = risk.design, risk.hessian(curvature)
+    diagonal = hessian.diagonal().copy() if risk.ridge is None or for_covariance else None
+    factor = cholesky(hessian, risk.free, risk.diagonal_terms if design.n_terms > 100 else None)
+    if factor is not None:
+        least = 1e-5 if for_covariance and design.n_terms < 50 and design.storage.is_small else 1e-9
+        if diagonal is None or factor.conditioning(diagonal, for_covariance) > least:
+            return factor
+    if risk.loss.n_outputs == 1 and qr_is_affordable(design):
+        triangle = design.triangular_factor(curvature)
+        if risk.ridge is not None:
+            triangle = np.vstack([triangle, np.diag(np.sqrt(risk.ridge))])
+        triangle = np.linalg.qr(triangle if risk.free is None else triangle[:, risk.free], mode="r")
+        if len(triangle) == triangle.shape[1] and np.all(np.abs(triangle.diagonal()) > 1e-150):
+            return Factor(triangle.T, risk.free, risk.size, from_qr=True)
+    return factor or shifted_cholesky(risk.hessian(curvature), risk.free)

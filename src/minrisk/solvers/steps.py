@@ -1,0 +1,185 @@
+"""Three ways to solve for a Newton step, and the choice among them by cost."""
+
+from collections import deque
+from collections.abc import Callable
+from math import inf, log
+from typing import NamedTuple
+
+import numpy as np
+
+from minrisk.objective.risk import MultinomialRisk, Point, Risk
+from minrisk.solvers.factors import (
+    MOST_HESSIAN_TERMS,
+    Factor,
+    Preconditioner,
+    eliminated_terms,
+    factorise,
+    hessian_fits,
+)
+from minrisk.solvers.preconditioners import kronecker, uncorrelated
+
+Array = np.ndarray
+
+
+class Stepper:
+    """Proposes H^-1 g, which is subtracted from the coefficients, and the gap that it predicts.
+
+    settled: the relative gap at which coefficients have stopped moving, for all practical purposes.
+    is_exact: whether the last proposal came from the Hessian at that very point.
+    """
+
+    settled = 1e-18
+    is_exact = False
+
+    def __init__(self, risk: Risk) -> None:
+        self.risk = risk
+
+    def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
+        raise NotImplementedError
+
+
+class Exact(Stepper):
+    """A new Hessian at every point."""
+
+    is_exact = True
+    factor: Factor | None = None
+
+    def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
+        if self.factor is None or point.curvature is not None:
+            self.factor = factorise(self.risk, point.curvature)
+        step = self.factor.solve(point.gradient)
+        return step, 0.5 * float(step.dot(point.gradient))
+
+
+class Source(NamedTuple):
+    """A way to get curvature, with its cost in passes over the data."""
+
+    build: Callable[[Point], Preconditioner]
+    cost: float
+    is_exact: bool = False
+
+
+class Corrected(Stepper):
+    """An earlier or approximate Hessian, corrected by BFGS updates from exact gradients.
+
+    It moves on to the next source, and renews the last one, when that costs fewer passes than it saves.
+    """
+
+    def __init__(self, risk: Risk, sources: list[Source], settled: float = Stepper.settled) -> None:
+        super().__init__(risk)
+        self.sources, self.settled = sources, settled
+        self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=30)
+        self.gaps: list[float] = []
+        self.last: tuple[Array, Array] | None = None
+
+    def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
+        if self.last is not None:
+            moved, changed = point.coef - self.last[0], point.gradient - self.last[1]
+            if (curvature := float(moved @ changed)) > 0:
+                self.pairs.append((moved, changed, curvature))
+        self.is_exact, self.last = False, (point.coef, point.gradient)
+        if self.gaps:
+            step = self._solve(point.gradient)
+            self.gaps.append(0.5 * float(step @ point.gradient))
+        if not self.gaps or self._renewal_pays(target_gap):
+            self.base = None  # Free the old factor before building the next.
+            source = self.sources.pop(0) if len(self.sources) > 1 else self.sources[0]
+            self.base, self.is_exact = source.build(point), source.is_exact
+            self.pairs.clear()
+            step = self._solve(point.gradient)
+            self.gaps = [0.5 * float(step @ point.gradient)]
+        # Slow progress shows that the curvature is overstated somewhere, and so the gap understated.
+        return step, self.gaps[-1] * (1 if self.is_exact else 1.5 / (1 - min(self._rate(), 0.95)))
+
+    def _solve(self, gradient: Array) -> Array:
+        assert self.base is not None
+        vector, factors = gradient.copy(), []
+        for moved, changed, curvature in reversed(self.pairs):
+            factors.append(float(moved @ vector) / curvature)
+            vector -= factors[-1] * changed
+        vector = self.base.solve(vector)
+        for (moved, changed, curvature), factor in zip(self.pairs, reversed(factors)):
+            vector += (factor - float(changed @ vector) / curvature) * moved
+        return vector
+
+    def _rate(self) -> float:
+        """The recent factor by which a step shrinks the gap."""
+        recent = self.gaps[-4:]
+        if len(recent) < 2 or min(recent) <= 0:
+            return 0.9
+        return (recent[-1] / recent[0]) ** (1 / (len(recent) - 1))
+
+    def _renewal_pays(self, target_gap: float) -> bool:
+        cost, gap, rate = self.sources[0].cost, self.gaps[-1], self._rate()
+        if gap <= target_gap or len(self.gaps) <= cost / 3:
+            return False
+        passes_left = log(max(target_gap, 1e-300) / gap) / log(rate) if rate < 1 else inf
+        return passes_left > cost + 4
+
+
+class Conjugate(Stepper):
+    """Conjugate gradients on products with the Hessian, which is never formed."""
+
+    settled = 1e-14
+
+    def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
+        preconditioner = uncorrelated(self.risk, point.curvature)
+        step, residual = np.zeros(self.risk.size), point.gradient.copy()
+        direction = preconditioner.solve(residual)
+        first = size = float(residual @ direction)
+        gains: list[float] = []
+        while size > 0 and len(gains) < min(2 * self.risk.size + 10, 1000):
+            bent = self.risk.hessian_product(point.curvature, direction)
+            if not (curvature := float(direction @ bent)) > 0:
+                break
+            step += size / curvature * direction
+            residual -= size / curvature * bent
+            gains.append(0.5 * size * size / curvature)
+            scaled = preconditioner.solve(residual)
+            size, before, gap = float(residual @ scaled), size, sum(gains)
+            # Solve only as finely as the quadratic model deserves, and no finer than the target needs.
+            share = 0.0 if point.curvature is None else min(0.05, (gap / max(abs(point.value), gap)) ** 0.5)
+            share = min(max(share, 0.1 * target_gap / gap), 0.05)
+            if size <= share * first and len(gains) * gains[-1] <= max(10 * share, 0.5) * gap:
+                break
+            direction = scaled + size / before * direction
+        if not gains:
+            return direction, 0.5 * first
+        return step, 1.5 * sum(gains)
+
+
+def choose_stepper(risk: Risk, is_penalised: bool) -> Stepper:
+    design, n_outputs = risk.design, risk.loss.n_outputs
+    sweep = design.costs.sweep * (1 + n_outputs / 4 if n_outputs > 1 else 1)
+    exact = (design.costs.gram * n_outputs * (n_outputs + 1) / 2 + _factor_cost(risk, risk.size)) / sweep
+    if exact <= 2.5 or (risk.loss.is_quadratic and design.has_plain_gram):
+        return Exact(risk)
+    # Without a penalty nothing bounds the condition number, so a Hessian is worth far more.
+    limit = 60 if is_penalised else inf
+    sources = [Source(lambda point: factorise(risk, point.curvature), exact, is_exact=True)]
+    rows = risk if design.sample is None else risk.on(design.sample)
+
+    def curvature(point: Point) -> Array | None:
+        needs_pass = rows is not risk and point.curvature is not None
+        return rows.evaluate(point.coef).curvature if needs_pass else point.curvature
+
+    if isinstance(rows, MultinomialRisk) and exact > 20:
+        cost = (rows.design.costs.gram + n_outputs * _factor_cost(risk, design.n_terms)) / sweep
+        if cost > limit or n_outputs * design.n_terms**2 > MOST_HESSIAN_TERMS**2:
+            return Conjugate(risk)
+        separable = Source(lambda point: kronecker(rows, curvature(point)), cost + 6)
+        last = sources if hessian_fits(risk) else []
+        return Corrected(risk, [separable, separable, *last], Conjugate.settled)
+    if rows is not risk:
+        cost = (
+            rows.design.costs.gram * n_outputs * (n_outputs + 1) / 2 + _factor_cost(risk, risk.size)
+        ) / sweep
+        sources.insert(0, Source(lambda point: factorise(rows, curvature(point)), cost))
+    if sources[0].cost > limit or not hessian_fits(risk):
+        return Conjugate(risk)
+    return Exact(risk) if risk.loss.is_quadratic and rows is risk else Corrected(risk, sources)
+
+
+def _factor_cost(risk: Risk, size: int) -> float:
+    eliminated = 0 if size <= 100 else eliminated_terms(risk)
+    return (size - eliminated) ** 2 * (size + 2 * eliminated) / 80 + 3 * size**2

@@ -1,0 +1,140 @@
+"""Models to JSON and arrays, and back. Only the types listed here are ever built from a file."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
+from math import isfinite
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+
+from minrisk.data.bases import Polynomials, Spline
+from minrisk.data.columns import Columns
+from minrisk.data.formula import Factor, Formula
+from minrisk.data.levels import Category
+from minrisk.data.schema import Schema
+from minrisk.decisions.rule import DecisionRule
+from minrisk.errors import InputError
+from minrisk.inference.evidence import Evidence
+from minrisk.models.linear import LinearClassifier, LinearRegressor
+from minrisk.models.linear_base import LinearModel
+from minrisk.models.linear_fit import LinearFit
+from minrisk.objective.deviance import Deviance
+from minrisk.objective.families import FAMILIES, Tweedie
+from minrisk.objective.loss import Loss
+from minrisk.objective.multinomial import Multinomial
+from minrisk.selection.path import Path
+from minrisk.store.consistency import check_linear
+
+# These classes' names and fields are the file format: a change to them needs a new version and a migration.
+_RECORDS = {
+    kind.__name__: kind
+    for kind in (
+        *(Category, Columns, Factor, Formula, Polynomials, Schema, Spline),
+        *(Deviance, Multinomial, Tweedie, *map(type, FAMILIES.values())),
+        *(Evidence, LinearFit, Path),
+    )
+}
+ESTIMATORS: dict[str, Any] = {
+    kind.__name__: kind for kind in (DecisionRule, LinearClassifier, LinearRegressor)
+}
+
+
+def _state(model: Any) -> list[Any] | None:
+    """The arguments of the model's `adopt`, if it is fitted."""
+    if isinstance(model, DecisionRule):
+        return [model.classifier_, model.threshold_] if hasattr(model, "classifier_") else None
+    return [model.fitted_, getattr(model, "classes_", None), model.path_] if hasattr(model, "path_") else None
+
+
+def _parameters(model: Any) -> dict[str, Any]:
+    """Splitters and generators are code, and they served their purpose in the fit."""
+    parameters = model.get_params(deep=False)
+    for name, default in (("cv", 5), ("random_state", None)):
+        if name in parameters and not isinstance(parameters[name], Integral):
+            parameters[name] = default
+    return parameters
+
+
+def encode(value: Any, keep_array: Callable[[np.ndarray], str]) -> Any:
+    """Every JSON object in the result has a "type". `keep_array` stores an array and returns its name."""
+
+    def each(items: Any) -> list[Any]:
+        return [encode(item, keep_array) for item in items]
+
+    def named(items: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(zip(items, each(items.values())))
+
+    kind = type(value).__name__
+    if isinstance(value, np.generic):
+        return encode(value.item(), keep_array)
+    if isinstance(value, float) and not isfinite(value):
+        return {"type": "float", "value": str(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list | range):
+        return each(value)
+    if isinstance(value, tuple):
+        return {"type": "tuple", "items": each(value)}
+    if isinstance(value, Mapping):
+        return {"type": "mapping", "keys": each(value), "values": each(value.values())}
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind in "OT":
+            return {"type": "labels", "items": each(value.tolist())}
+        return {"type": "array", "file": keep_array(value)}
+    if type(value) is FrozenEstimator:
+        return {"type": "frozen", "estimator": encode(value.estimator, keep_array)}
+    if ESTIMATORS.get(kind) is type(value):
+        return {
+            "type": kind,
+            "parameters": named(_parameters(value)),
+            "state": encode(_state(value), keep_array),
+        }
+    if _RECORDS.get(kind) is type(value) and is_dataclass(value):
+        return {
+            "type": kind,
+            "fields": named({field.name: getattr(value, field.name) for field in fields(value)}),
+        }
+    what = "a Loss of your own is code" if isinstance(value, Loss) else f"it holds a {kind}"
+    raise InputError(
+        f"This model cannot be saved: {what}. Model files hold only minrisk's own models and plain data."
+    )
+
+
+def decode(node: Any, read_array: Callable[[str], np.ndarray]) -> Any:
+    def each(items: list[Any]) -> list[Any]:
+        return [decode(item, read_array) for item in items]
+
+    def named(items: dict[str, Any]) -> dict[str, Any]:
+        return dict(zip(items, each(list(items.values()))))
+
+    match node:
+        case list():
+            return each(node)
+        case {"type": "float", "value": str() as text}:
+            return float(text)
+        case {"type": "tuple", "items": list() as items}:
+            return tuple(each(items))
+        case {"type": "mapping", "keys": list() as keys, "values": list() as values}:
+            return dict(zip(each(keys), each(values), strict=True))
+        case {"type": "labels", "items": list() as items}:
+            return np.fromiter(each(items), dtype=object)
+        case {"type": "array", "file": str() as name}:
+            return read_array(name)
+        case {"type": "frozen", "estimator": estimator}:
+            return FrozenEstimator(decode(estimator, read_array))
+        case {"type": str() as kind, "fields": dict() as values} if kind in _RECORDS:
+            return _RECORDS[kind](**named(values))
+        case {"type": str() as kind, "parameters": dict() as parameters, "state": state} if (
+            kind in ESTIMATORS
+        ):
+            model = ESTIMATORS[kind](**named(parameters))
+            if state is not None:
+                model.adopt(*each(state))
+                if isinstance(model, LinearModel):
+                    check_linear(model)
+            return model
+        case dict():
+            raise ValueError(f"it holds an unknown kind of entry, {node.get('type')!r}")
+    return node

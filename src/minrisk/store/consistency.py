@@ -1,0 +1,63 @@
+"""Checks that a loaded model's parts fit together. Compiled loops check no index, so this must."""
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from minrisk.data.expressions import evaluate
+from minrisk.data.formula import Formula
+from minrisk.data.schema import Schema
+from minrisk.models.linear_base import LinearModel
+
+
+def _require(holds: object, part: str) -> None:
+    if not holds:
+        raise ValueError(f"its {part} do not fit the rest")
+
+
+def _are_floats(array: np.ndarray, shape: tuple[int, ...]) -> bool:
+    return array.dtype == np.float64 and array.shape == shape and bool(np.isfinite(array).all())
+
+
+def check_linear(model: LinearModel) -> None:
+    fit = model.fitted_
+    n_terms, n_outputs = _check_schema(fit.schema), fit.loss.n_outputs
+    _require(_are_floats(fit.coef, (n_terms,) if n_outputs == 1 else (n_outputs, n_terms)), "coefficients")
+    _require(all(_are_floats(array, (n_terms,)) for array in (fit.centres, fit.means)), "column means")
+    _require(fit.status.shape == (n_terms,), "terms")
+    _require(len(model.classes_) == n_outputs + 1 if is_classifier(model) else n_outputs == 1, "classes")
+    if fit.evidence is not None and (root := fit.evidence.root) is not None:
+        _require(_are_floats(root, (fit.coef.size, root.shape[-1])), "standard errors")
+
+
+def _check_schema(schema: Schema) -> int:
+    """Returns the number of terms."""
+    _require(schema.names is None or len(schema.names) == schema.n_columns, "column names")
+    _require(0 < schema.n_columns < 2**27, "columns")
+    predictors = [*schema.numbers.tolist(), *(category.position for category in schema.categories)]
+    used = [*predictors, *(j for j in (schema.exposure, schema.offset) if j is not None)]
+    _require(all(isinstance(j, int) and 0 <= j < schema.n_columns for j in used), "columns")
+    _require(len(set(predictors)) == len(predictors) and set(schema.n_missing) <= set(predictors), "columns")
+    _require(
+        np.all(np.diff(schema.numbers) > 0) and _are_floats(schema.means, schema.numbers.shape),
+        "column means",
+    )
+    for category in schema.categories:
+        n_levels = len(category.levels)
+        _require(_are_floats(category.shares, (n_levels,)) and 0 <= category.base < n_levels, "levels")
+    if schema.formula is None:
+        return int(schema.first_terms()[-1])
+    _check_formula(schema.formula, schema)
+    return 1 + sum(width for *_, width in schema.formula.layout()) + len(schema.indicated)
+
+
+def _check_formula(formula: Formula, schema: Schema) -> None:
+    levels = {category.position: len(category.levels) for category in schema.categories}
+    one_row = {j: np.ones(1) for j in schema.numbers.tolist()}
+    for factor in formula.factors:
+        if factor.base is not None:
+            width = levels[factor.expression[1]]
+        else:
+            _require(evaluate(factor.expression, one_row).shape == (1,), "formula terms")  # The allow-list.
+            width = 1 if factor.basis is None else factor.basis(np.ones(1)).shape[1]
+        _require(width == len(factor.suffixes), "formula terms")
+    _require(all(term and min(term) >= 0 for term in formula.terms), "formula terms")
