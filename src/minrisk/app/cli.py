@@ -165,7 +165,7 @@ def show(
     out: Annotated[Path | None, option("FILE", "Also write the coefficients, as CSV or Parquet.")] = None,
     json: Json = False,
 ) -> None:
-    """Print a saved model: its columns, coefficients, costs and validation."""
+    """Print a saved model's coefficients, costs and validation."""
     from minrisk.app.commands.show import run
 
     run(model, out, json)

@@ -139,7 +139,8 @@ class Cells:
         if self.raw.dtype != pl.String:
             return False
         text = self._text if self.plain_numbers is not None else self.spellings
-        return text.filter(text.str.starts_with("0")).str.contains(r"^0\d+$").any()
+        zero_then_digit = text.is_between(pl.lit("00"), pl.lit("0:"))  # Quicker than a pattern on every row.
+        return text.filter(zero_then_digit).str.contains(r"^0\d+$").any()
 
     def looks_dated(self) -> bool:
         share: Any = self.is_dated or self._date_text.str.contains(_DATE_LIKE).mean()
@@ -155,7 +156,7 @@ class Cells:
         if earlier in best:
             return earlier
         if most and len(best) > 1 and not read[best[0]].equals(read[best[1]]):
-            example = self.cite(self.spread(read[best[0]] != read[best[1]]))
+            example = self.cite(self.spread(read[best[0]].ne_missing(read[best[1]])))
             raise InputError(
                 f"Column {self.name!r} has {example}, which may have the day or the month first. "
                 "Write dates as 2024-01-31."
@@ -186,7 +187,7 @@ class Cells:
             if dates.count() < text.count():
                 read = text.str.to_datetime(_DAY_ORDERS[order] + time, time_unit="us", strict=False)
                 dates = dates.fill_null(read.dt.replace_time_zone(None))
-        return dates
+        return dates if order == "ymd" else dates.fill_null(self._dates("ymd"))
 
     def _parsed(self, values: pl.Series) -> Parsed:
         strays = values.is_null() & ~self.spellings.str.to_lowercase().is_in(_NO_NUMBER).fill_null(True)

@@ -30,9 +30,10 @@ def doubtful(text: pl.Series, marks: str) -> pl.Series:
 
 def parse_plain(text: pl.Series, mark: str) -> pl.Series:
     """The quick way, for cells with no spaces or thousands marks. Others become null."""
+    cells = pl.first()  # A frame works on several threads, and a series on one.
     if mark == ",":
-        text = text.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
-    return text.cast(pl.Float64, strict=False)
+        cells = cells.str.replace_many([".", ","], ["?", "."])
+    return text.to_frame().select(cells.cast(pl.Float64, strict=False)).to_series()
 
 
 def parse_any(text: pl.Series, mark: str) -> pl.Series:

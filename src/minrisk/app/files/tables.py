@@ -217,6 +217,8 @@ def _named(source: str, frame: pl.DataFrame, headers: list[str]) -> tuple[pl.Dat
         raise InputError(f"Column {unnamed[0] + 1} of {source} has values but no name. {_HEADER_ADVICE}")
     if repeated := [name for name, count in Counter(names[j] for j in kept).items() if count > 1]:
         raise InputError(f"{source} has several columns named {listed(repeated)}. Rename all but one.")
+    if patterns := [name for name in names if name.startswith("^") and name.endswith("$")]:
+        raise InputError(f"Rename the column {listed(patterns)}: Polars takes ^...$ for a pattern of names.")
     tidy = pl.DataFrame({names[j]: frame.to_series(j) for j in kept})
     return tidy, {names[j]: headers[j] for j in kept}
 
