@@ -102,6 +102,16 @@ def test_a_formula_reads_only_its_own_columns(tmp_path, model):
     assert_allclose(mr.load(model).coef_, direct.coef_, rtol=1e-8)
 
 
+def test_standard_errors_can_allow_for_overdispersion(table):
+    def se(*options):
+        result = as_json("fit", table, "--target", "amount", "--loss", "poisson", *options)["summary"]
+        return result["coefficients"][1]["se"], result["dispersion"]
+
+    (plain, _), (quasi, dispersion) = se(), se("--standard-errors", "quasi")
+    assert dispersion > 2
+    assert quasi == pytest.approx(plain * dispersion**0.5)
+
+
 def test_positive_flips_the_signs(table, model):
     succeed("fit", table, "--target", "risk", "--out", model)
     towards_good = coefficients(model)["coef"]

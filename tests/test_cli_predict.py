@@ -198,6 +198,24 @@ def test_a_model_saved_from_python_works_too(tmp_path, rng):
     assert "region[west]" in succeed("show", model).out
 
 
+@pytest.mark.xfail(strict=True, reason="constant() still looks up the columns that `Columns` ignored")
+def test_evaluate_needs_no_column_that_the_model_ignored(tmp_path):
+    frame, model = loans(), tmp_path / "python.minrisk"
+    columns = mr.Columns(ignore=["branch"], exposure=0)
+    regressor = mr.LinearRegressor("poisson", columns=columns).fit(frame.drop("amount"), frame["amount"])
+    mr.save(regressor, model)
+    table = saved(frame.drop("branch")[:, ::-1], tmp_path / "t.csv")
+    loss = as_json("evaluate", model, table, "--target", "amount")["loss"]
+    assert loss["model"]["mean"] == pytest.approx(regressor.summary().deviance / 300)
+    assert loss["constant"]["mean"] == pytest.approx(regressor.summary().null_deviance / 300)
+
+
+def test_a_model_with_only_an_intercept_answers_every_row(tmp_path):
+    model = fitted(loans(), tmp_path, "--target", "amount", "--formula", "1")
+    result = predicted(model, written("other\n1\n2\n", tmp_path / "new.csv"), "--explain", 1)
+    assert_allclose(result["prediction"], [loans()["amount"].mean()] * 2)
+
+
 def test_a_model_fitted_to_an_array_reads_columns_x0_and_x1(tmp_path, rng):
     X = rng.normal(size=(30, 2))
     mr.save(mr.LinearRegressor().fit(X, X @ [1, 10]), tmp_path / "array.minrisk")

@@ -109,6 +109,7 @@ def test_a_file_that_is_no_table_names_the_cause(table, content, cause):
         (["1.234", "0.5"], {"separator": ";"}, [1.234, 0.5]),
         (["1.234", "0,5"], {"separator": ";"}, [1234, 0.5]),
         (["007", "010", "7"], {}, ["007", "010", "7"]),
+        (["007", "010", "-1"], {}, ["007", "010", "-1"]),
         (["none", "some", "-"], {}, ["none", "some", "-"]),
         (["TRUE", "false", "True"], {}, ["true", "false", "true"]),
         (["2", "10.0", "2"], {"categorical": ["x"]}, [2, 10, 2]),
@@ -152,6 +153,11 @@ def test_doubtful_cells_stop_the_fit(column, cells, options, cause):
 def test_indices_and_identifiers_are_left_out_aloud(column, name, cells):
     assert column(cells, name=name) is None
     assert "is left out" in terminal.notices[0]
+
+
+def test_decimal_commas_in_one_column_make_a_point_in_another_doubtful(table):
+    with pytest.raises(InputError, match=r"'1\.234' in line 2.*--decimal"):
+        read_training(table('a,b,y\n"0,5",1.234,1\n2,12,2\n3,7,4\n'), FitOptions(target="y"))
 
 
 def test_a_measurement_that_counts_up_stays(column):

@@ -77,6 +77,9 @@ def fit(
     positive: Annotated[
         str | None, option("CLASS", "The class whose odds the coefficients describe.")
     ] = None,
+    standard_errors: Annotated[
+        str, option("KIND", "model, quasi, hc0 or hc1. By default model, or clustered by --group.")
+    ] = "auto",
     ignore: Annotated[list[str] | None, option("COLUMNS", "No predictors. Separate names by commas.")] = None,
     categorical: Annotated[list[str] | None, option("COLUMNS", "Read as labels, whatever they hold.")] = None,
     numeric: Annotated[
@@ -107,6 +110,7 @@ def fit(
         loss=loss,
         formula=formula,
         positive=positive,
+        standard_errors=standard_errors,
         ignore=ignore or (),
         categorical=categorical or (),
         numeric=numeric or (),

@@ -19,6 +19,7 @@ MODELS = {
     "ridge": ModelKind("LinearRegressor", "LinearClassifier", {"penalty": "ridge"}),
 }
 AUTO = "linear"
+STANDARD_ERRORS = ("auto", "model", "quasi", "hc0", "hc1")
 TASKS = ("classification", "regression")
 
 
@@ -39,6 +40,7 @@ class FitOptions:
     loss: str | None = None
     formula: str | None = None
     positive: str | None = None
+    standard_errors: str = "auto"
     ignore: Sequence[str] = ()
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()

@@ -181,9 +181,11 @@ def _refuse_amounts(cells: Cells, distinct: pl.Series) -> None:
     units = distinct.filter(marked).str.replace_all(r"[\d.,\s]", "")
     if marked.sum() <= 0.9 * len(distinct) or units.n_unique() > 4 or (units == "").all():
         return
+    not_plain = cells.number_spellings.strays
+    if not not_plain.any():  # Codes with leading zeros, and a -1 among them.
+        return
     if len(distinct) > FEW_LEVELS or units.str.contains(r"^[-+()%$€£¥]*$").all():
-        is_plain = cells.number_spellings.values.is_not_null()
-        example = cells.cite(cells.spread(cells.spellings.is_not_null() & ~is_plain))
+        example = cells.cite(cells.spread(not_plain))
         raise InputError(
             f"Column {cells.name!r} holds numbers with a unit or a sign, such as {example}. "
             f"Write plain numbers, or pass --categorical {cells.name!r} or --ignore {cells.name!r}."

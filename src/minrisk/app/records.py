@@ -12,7 +12,7 @@ from minrisk.decisions.rule import DecisionRule
 Record = dict[str, Any]
 
 
-def model_record(model: Any, rule: DecisionRule | None, readings: list[Reading] | None = None) -> Record:
+def model_record(model: Any, rule: DecisionRule | None, readings: list[Reading]) -> Record:
     alpha = float(getattr(model, "alpha_", None) or 0) or None
     return {
         "model": model.penalty or ("linear" if alpha is None else "ridge"),
@@ -24,7 +24,7 @@ def model_record(model: Any, rule: DecisionRule | None, readings: list[Reading] 
     }
 
 
-def _columns_record(model: Any, readings: list[Reading] | None, has_bases: bool) -> list[Record]:
+def _columns_record(model: Any, readings: list[Reading], has_bases: bool) -> list[Record]:
     """How each column was read, with what the model learnt of it. Without readings, the model's own view."""
     inputs = {column.name: column for column in model.schema_.inputs}
     records = []
@@ -49,7 +49,7 @@ def costs_record(rule: DecisionRule | None) -> Record | None:
     matrix = table.fixed.tolist()
     for (k, a), name in table.varying.items():
         matrix[k][a] = name
-    record = {"classes": classes, "actions": actions, "matrix": matrix}
+    record = {"classes": classes, "actions": actions, "matrix": matrix, "default": rule.costs is None}
     if (found := table.break_even()) is not None:
         record["break_even"] = {"action": actions[found[0]], "class": classes[1], "probability": found[1]}
     return record | {name: getattr(rule, name) for name in options}

@@ -93,6 +93,8 @@ def read_role(table: Table, role: str, name: str, unusable: Unusable) -> pl.Seri
     values = strict_numbers(cells)
     if role == "weight" and (values < 0).any():
         raise InputError(f"Weights cannot be negative, but {name!r} has {cells.cite(values < 0)}.")
+    if role == "weight":
+        unusable.add(f"{name} is 0", values == 0)
     return unusable.require_exposure(values) if role == "exposure" else unusable.require(values)
 
 

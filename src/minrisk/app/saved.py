@@ -1,15 +1,17 @@
 """A model file with what `fit` noted in it, and new rows read as that model needs them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 from sklearn.base import is_classifier
 
 from minrisk.app.files.cells import Cells
 from minrisk.app.files.tables import Table
 from minrisk.app.predictors import DATES, Reading, read_again, refuse_strays
+from minrisk.app.records import Record, model_record
 from minrisk.app.rows import Unusable
 from minrisk.assess.scoring import as_rule
 from minrisk.decisions.rule import DecisionRule
@@ -22,15 +24,15 @@ RECORD_KEY = "command_line"  # The rest of a file's `about` is its author's own.
 class Saved:
     """model: the estimator with the coefficients. rule: None for regression.
 
-    record: what `fit` printed; empty for a model saved from Python.
+    record: what `fit` knew and the model does not; empty for a model saved from Python.
     """
 
     model: Any
     rule: DecisionRule | None
-    record: dict[str, Any]
+    record: Record
 
     @classmethod
-    def of(cls, fitted: Any, record: dict[str, Any]) -> "Saved":
+    def of(cls, fitted: Any, record: Record) -> "Saved":
         rule = as_rule(fitted) if is_classifier(fitted) else None
         return cls(fitted if rule is None else rule.classifier_, rule, record)
 
@@ -60,7 +62,7 @@ class Saved:
                 f"{table.source} lacks the columns {listed(absent)}, which the model needs. "
                 f"It has {listed(table.frame.columns)}."
             )
-        readings, columns = self._readings(), []
+        readings, columns = {reading.name: reading for reading in self.readings}, []
         for name in names:
             cells = Cells(table, table.column(name, "which the model needs"))
             role = "cost" if name in priced else inputs[name].role
@@ -76,11 +78,14 @@ class Saved:
             elif role in ("offset", "cost"):
                 unusable.require(values)
             columns.append(unusable.require_finite(values))
-        return pl.DataFrame(columns)
+        # A model with only an intercept needs no column, but it does need the number of rows.
+        return pl.DataFrame(columns or {"row": np.arange(table.frame.height)})
 
-    def _readings(self) -> dict[str, Reading]:
-        known = [field.name for field in fields(Reading)]
-        return {
-            column["name"]: Reading(**{key: column[key] for key in known if key in column})
-            for column in self.record.get("columns", [])
-        }
+    @property
+    def readings(self) -> list[Reading]:
+        return [Reading(**reading) for reading in self.record.get("readings", [])]
+
+    def describe(self) -> Record:
+        """What `fit` and `show` report."""
+        noted = {key: value for key, value in self.record.items() if key != "readings"}
+        return model_record(self.model, self.rule, self.readings) | noted

@@ -41,6 +41,12 @@ def notice(message: str) -> None:
         _tell(f"Note: {message}")
 
 
+def not_yet_on_screen(messages: list[str]) -> list[str]:
+    """Results that go to a file keep their caveats, but a screen has just shown them as notices."""
+    one_screen = sys.stdout.isatty() and sys.stderr.isatty()
+    return [message for message in messages if not (one_screen and message in notices)]
+
+
 def status(message: str) -> None:
     _tell(message)
 

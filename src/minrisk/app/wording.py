@@ -46,8 +46,6 @@ def _column_detail(column: Record) -> str:
     details = [column.get("why"), _DAY_ORDERS.get(column.get("day_order", ""))]
     if "levels" in column:
         details.append(counted(column["levels"], "level"))
-    if "base" in column:
-        details.append(f"base {'(missing)' if column['base'] is None else column['base']}")
     if column.get("missing"):
         details.append(f"{column['missing']:,} missing")
     return ", ".join(filter(None, details))
@@ -63,6 +61,8 @@ def costs_section(costs: Record) -> str:
         lines.append(f"When the truth is {truth!r}, {_joined(parts[:_MOST_LINES])}.")
     if max(len(costs["classes"]), len(costs["actions"])) > _MOST_LINES:
         lines.append("There are more costs, which --json lists.")
+    if costs["default"]:
+        lines = ["Each mistake costs 1."]
     if costs["reject_cost"] is not None:
         lines.append(f"Rejecting a row, which leaves it undecided, costs {price(costs['reject_cost'])}.")
     if costs["min_probability"] is not None:

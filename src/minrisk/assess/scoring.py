@@ -106,13 +106,8 @@ def as_rule(classifier: Any) -> DecisionRule:
 def score_rows(fitted: Any, judge: Judge | None, train: Sample, test: Sample) -> RowScores:
     """Score `fitted` on the test rows, beside constants that are learnt from the training rows."""
     model = fitted.classifier_ if isinstance(fitted, DecisionRule) else fitted
-    offset = given(offset=test.offset)
-    loss = model.row_losses(test.X, test.y, **offset)
-    if judge is not None and (train.y == train.y[0]).all():
-        constant_loss = np.zeros(len(loss))  # Rows of one class: the constant is sure of it.
-    else:
-        constant = model.constant(train.X, train.y, **given(sample_weight=train.weights, offset=train.offset))
-        constant_loss = constant.row_losses(test.X, test.y, **offset)
+    loss = model.row_losses(test.X, test.y, **given(offset=test.offset))
+    constant_loss = _constant_losses(model, train, test)
     if judge is None:
         return RowScores(model.loss_name_, loss, constant_loss)
     rule, actions = as_rule(fitted), judge.table.actions
@@ -121,6 +116,19 @@ def score_rows(fitted: Any, judge: Judge | None, train: Sample, test: Sample) ->
     likeliest = positions_in(actions, rule.classes_)[proba.argmax(axis=1)]
     constant_choice = np.full(len(loss), judge.best_constant(train))
     return RowScores(model.loss_name_, loss, constant_loss, chosen, likeliest, constant_choice)
+
+
+def _constant_losses(model: Any, train: Sample, test: Sample) -> np.ndarray:
+    try:
+        constant = model.constant(train.X, train.y, **given(sample_weight=train.weights, offset=train.offset))
+    except InputError:
+        weighed = train.y if train.weights is None else train.y[train.weights > 0]
+        if train is test and (weighed == weighed[0]).all():
+            return np.zeros(
+                len(test.y)
+            )  # One class, or only zero counts: the constant is certain, and right.
+        raise
+    return constant.row_losses(test.X, test.y, **given(offset=test.offset))
 
 
 def summarise(scores: RowScores, judge: Judge | None, sample: Sample, n_folds: int | None) -> Assessment:

@@ -4,6 +4,7 @@ from sklearn.datasets import load_breast_cancer
 
 import minrisk
 from minrisk.app import records, terminal, wording
+from minrisk.assess.scoring import Assessment
 from minrisk.assess.validation import cross_validate
 from minrisk.decisions.evaluation import Evaluation
 from minrisk.decisions.rule import DecisionRule
@@ -38,11 +39,24 @@ def run() -> None:
             _outcome("Predicting the likelier class", likeliest),
             _outcome("Taking the decision of least expected cost", cheapest),
             f"On held-out rows, in {result.n_folds} folds\n{wording.scores_table(record, has_costs=True)}",
+            terminal.paragraph(_caution(result)),
             "Now with your own table:\n"
             "  minrisk fit TABLE.csv --target COLUMN --costs COSTS.csv --out model.minrisk\n"
             "  minrisk predict model.minrisk NEW.csv --out decisions.csv",
         ]
     )
+
+
+def _caution(result: Assessment) -> str:
+    assert result.cost is not None
+    gain, one_miss = result.cost.gain, COSTS["cancer"]["benign"] / result.n_rows
+    text = f"A single missed cancer adds {one_miss:.2f} to the mean cost."
+    if abs(gain.mean) <= 2 * gain.se:
+        text += (
+            f" So {result.n_rows} rows are too few to tell the model from always deciding "
+            f"{result.constant_action!r}, which is why minrisk prints standard errors and the best constant."
+        )
+    return text
 
 
 def _outcome(policy: str, evaluation: Evaluation) -> str:

@@ -1,6 +1,7 @@
 """`minrisk fit`."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from minrisk.app import records, terminal, wording
 from minrisk.app.files.names import matcher
 from minrisk.app.files.outputs import check_output
 from minrisk.app.files.tables import read_table
-from minrisk.app.options import AUTO, MODELS, TASKS, Dialect, FitOptions
+from minrisk.app.options import AUTO, MODELS, STANDARD_ERRORS, TASKS, Dialect, FitOptions
 from minrisk.app.saved import Saved
 from minrisk.app.training import Training, read_training
 from minrisk.assess.validation import cross_validate
@@ -28,28 +29,30 @@ def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_
         estimator = _choose_estimator(options, data)
         step(f"Fitting {counted(len(data.y), 'row')}")
         fitted = estimator.fit(data.X, data.y, sample_weight=data.weights, groups=data.groups)
-        saved = Saved.of(fitted, {})
-        record = records.model_record(saved.model, saved.rule, data.readings) | {
+        record = {
             "table": path.name,
             "rows": len(data.y),
             "set_aside": data.set_aside,
             "roles": data.roles,
+            "readings": [asdict(reading) for reading in data.readings],
             "positive": positive,
             "validation": _validate(estimator, data, step),
         }
-        saved.record.update(terminal.json_ready(record))
+        saved = Saved.of(fitted, terminal.json_ready(record))
         summary = saved.summary()
         if out is not None:  # Before printing, so that a closed pipe does not lose the work.
             saved.save(out)
     if as_json:
-        terminal.print_json(saved.record | {"summary": summary.to_dict()})
+        terminal.print_json(saved.describe() | {"summary": summary.to_dict()})
     else:
-        terminal.print_sections(wording.model_sections(saved.record, summary))
+        summary.notes = terminal.not_yet_on_screen(summary.notes)
+        terminal.print_sections(wording.model_sections(saved.describe(), summary))
     terminal.status("The model was not saved: pass --out FILE." if out is None else f"Saved {out}.")
 
 
 def _check_options(options: FitOptions) -> None:
     check_choice("--model", options.model, ["auto", *MODELS])
+    check_choice("--standard-errors", options.standard_errors, STANDARD_ERRORS)
     if options.task is not None:
         check_choice("--task", options.task, TASKS)
     if options.reject_cost is not None and not isfinite(options.reject_cost):
@@ -87,7 +90,12 @@ def _loss(options: FitOptions, data: Training) -> dict[str, Any]:
 def _choose_estimator(options: FitOptions, data: Training) -> Any:
     from minrisk.models.linear import count_terms
 
-    shared = {"columns": data.columns, "formula": options.formula, **_loss(options, data)}
+    shared: dict[str, Any] = {
+        "columns": data.columns,
+        "formula": options.formula,
+        "standard_errors": options.standard_errors,
+    }
+    shared |= _loss(options, data)
 
     def build(name: str) -> Any:
         kind = MODELS[name]
@@ -96,7 +104,7 @@ def _choose_estimator(options: FitOptions, data: Training) -> Any:
         )
 
     name = AUTO if options.model == "auto" else options.model
-    n_rows = len(data.y) if data.weights is None else int((data.weights > 0).sum())
+    n_rows = len(data.y)
     if name == "linear" and (n_terms := count_terms(build(name), data.X)) > n_rows:
         terminal.notice(
             f"The model has {n_terms:,} terms but only {counted(n_rows, 'row')}, so a ridge penalty is "

@@ -60,9 +60,9 @@ def _answers(saved: Saved, X: pl.DataFrame, offset: np.ndarray | None, explain: 
             labels = [str(label) for label in labels]
         answers = {"decision": pl.Series(labels).gather(chosen), "expected_cost": cost}
         answers |= {f"p_{label}": proba[:, k] for k, label in enumerate(rule.classes_.tolist())}
-    if explain and empty:
-        ranks = range(1, min(explain, len(saved.model.explained_columns_)) + 1)
-        answers |= {f"reason_{rank}": pl.Series(dtype=pl.String) for rank in ranks}
+    explain = explain and min(explain, len(saved.model.explained_columns_))
+    if empty:
+        answers |= {f"reason_{rank + 1}": pl.Series(dtype=pl.String) for rank in range(explain)}
     elif explain:
         pushes = saved.model.explain(X)
         if rule is not None:

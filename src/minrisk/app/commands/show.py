@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from minrisk.app import records, terminal, wording
+from minrisk.app import terminal, wording
 from minrisk.app.files.outputs import check_output, write_table
 from minrisk.app.saved import Saved
 
@@ -13,7 +13,7 @@ def run(path: Path, out: Path | None, as_json: bool) -> None:
     if out is not None:
         check_output(out, [path])
     saved = Saved.load(path)
-    record, summary = saved.record or records.model_record(saved.model, saved.rule), saved.summary()
+    record, summary = saved.describe(), saved.summary()
     if out is not None:
         write_table(pl.DataFrame(summary.to_columns(), strict=False).fill_nan(None), out)
     if as_json:

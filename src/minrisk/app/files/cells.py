@@ -94,12 +94,15 @@ class Cells:
 
     @cached_property
     def _mark(self) -> str | None:
-        """The column's own evidence comes first. A point in a comma-separated file needs none."""
-        points_only = self.table.separator in (",", None) and self.table.decimal is None
-        if points_only and not (self.table.has_quotes and self._text.str.contains(",", literal=True).any()):
+        """The column's own evidence comes first, then the file's. None if neither settles it."""
+        table = self.table
+        if table.separator == "," and not table.has_quotes and table.decimal is None:
             return "."
-        voted = numbers.voted_mark(self._text.head(1000)) or numbers.voted_mark(self._text)
-        return voted or self.table.decimal_mark
+        if voted := numbers.voted_mark(self._text.head(1000)) or numbers.voted_mark(self._text):
+            return voted
+        if table.separator == "," and table.decimal is None and table.decimal_mark == ",":
+            return None  # Here "1,2" in another column may as well be a list of answers.
+        return table.decimal_mark
 
     @cached_property
     def plain_numbers(self) -> pl.Series | None:
@@ -123,8 +126,9 @@ class Cells:
 
     def numbers(self) -> Parsed:
         if self.raw.dtype == pl.String and self._mark is None:
-            # Files with semicolons come from where a point may mark thousands.
-            unsure = numbers.doubtful(self._text, ",." if self.table.separator == ";" else ",")
+            # Semicolons and decimal commas come from where a point may mark thousands.
+            continental = self.table.separator == ";" or self.table.decimal_mark == ","
+            unsure = numbers.doubtful(self._text, ",." if continental else ",")
             if unsure.any():
                 raise InputError(
                     f"Column {self.name!r} of {self.table.source} has {self.cite(unsure)}, whose mark may be "

@@ -2,14 +2,19 @@
 
 import polars as pl
 
+from minrisk.app.files.numbers import parse_plain
+
 # Text that already starts with apostrophes gets one more, or reading could not tell the two apart.
 _FORMULA = r"^'*(?:\s*[=+@-]|[\t\r])"
-_HARMLESS = r"^'*\s*[+-](?:[\d\s.,%$€£]*(?:\d[eE][+-]?\d+)?|(?i:inf|infinity|nan))\s*$"
+_HARMLESS = r"^'*\s*[+-][\d\s.,%$€£]*(?:\d[eE][+-]?\d+)?\s*$"
 
 
 def needs_guard(text: pl.Series) -> pl.Series:
-    risky = text.str.contains(_FORMULA).fill_null(False)
-    return risky & ~text.str.contains(_HARMLESS).fill_null(False) if risky.any() else risky
+    # Casting clears a column of numbers several times faster than the patterns would.
+    risky = text.is_not_null() & parse_plain(text, ".").is_null()
+    if risky.any():
+        risky &= text.str.contains(_FORMULA)
+    return risky & ~text.str.contains(_HARMLESS) if risky.any() else risky
 
 
 def guard(text: pl.Series) -> tuple[pl.Series, int]:
