@@ -198,7 +198,6 @@ def test_a_model_saved_from_python_works_too(tmp_path, rng):
     assert "region[west]" in succeed("show", model).out
 
 
-@pytest.mark.xfail(strict=True, reason="constant() still looks up the columns that `Columns` ignored")
 def test_evaluate_needs_no_column_that_the_model_ignored(tmp_path):
     frame, model = loans(), tmp_path / "python.minrisk"
     columns = mr.Columns(ignore=["branch"], exposure=0)

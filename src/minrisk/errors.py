@@ -3,7 +3,8 @@
 import os
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
 
 
 class InputError(ValueError):
@@ -36,18 +37,21 @@ class ConvergenceWarning(MinriskWarning):
 
 def notify(message: str, category: type[MinriskWarning] = MinriskWarning) -> None:
     """Warn at the user's own line, however deep the call."""
+    import numpy as np
+
     package = os.path.dirname(__file__) + os.sep
+    inside = (package, np.errstate.__call__.__code__.co_filename)  # Our methods wear that decorator.
     frame, level = sys._getframe(), 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(inside):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 
 
-def listed(items: Iterable[object], most: int = 10) -> str:
+def listed(items: Iterable[Any], most: int = 10, name: Callable[[Any], str] = str) -> str:
     """Quote the first few items. Quoting escapes control characters in users' text."""
-    names = [repr(str(item)) for item in items]
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    items = list(items)
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(repr(name(item)) for item in items[:most]) + rest
 
 
 def counted(number: int, noun: str) -> str:

@@ -78,7 +78,7 @@ def natural_spline(x: np.ndarray, weights: np.ndarray | None, df: Any = 3, knots
 
 @dataclass(frozen=True)
 class Polynomials:
-    """By the recurrence p[k + 1] = ((x - shifts[k]) p[k] - carries[k] p[k - 1]) / scales[k], from p[0] = 1."""
+    """By p[k + 1] = ((x - shifts[k]) p[k] - carries[k] p[k - 1]) / scales[k], from p[0] = 1."""
 
     shifts: np.ndarray
     carries: np.ndarray

@@ -10,8 +10,7 @@ Array = np.ndarray
 
 def contributions(storage: Storage, coef: Array, means: Array, owners: Array, n_owners: int) -> Array:
     """Rows by owners: the sum of coef * (term - its mean) over each owner's terms."""
-    slopes = np.r_[0.0, coef[1:]]
-    credit = scipy.sparse.csr_array((slopes, (np.arange(len(coef)), owners)), shape=(len(coef), n_owners))
+    credit = scipy.sparse.csr_array((coef[1:], (np.arange(1, len(coef)), owners[1:])), (len(coef), n_owners))
     parts = np.zeros((storage.n_rows, n_owners))
     parts -= (means - storage.term_centres()) @ credit
     if storage.dense is not None:

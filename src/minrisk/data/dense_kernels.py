@@ -11,7 +11,7 @@ import numpy as np
 from numba import carray, types
 from numba.extending import intrinsic, overload
 
-from minrisk.runtime.compiler import OPTIONS, callee, kernel
+from minrisk.runtime.compiler import OPTIONS, callee, kernel, scratch
 
 Array = np.ndarray
 COLUMN_TYPES = tuple(map(np.dtype, (np.float64, np.float32, np.int64, np.int32, np.uint8)))
@@ -23,12 +23,14 @@ def column_addresses(columns: list[Array]) -> Array:
     return np.array(records, dtype=np.uintp)
 
 
-@intrinsic
-def _pointer(_context: Any, address: Any) -> Any:
+def _cast_address(_context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
 
     return types.voidptr(types.uintp), generate
+
+
+_pointer: Any = intrinsic(_cast_address)
 
 
 @callee
@@ -38,20 +40,20 @@ def _convert(source: Array, start: int, out: Array) -> None:
 
 
 @callee
-def _column(columns: Array, j: int, start: int, scratch: Array) -> Array:
-    """Part of a column as float64: in place if it is stored so, otherwise in `scratch`."""
-    address, stored_as, stop = columns[j, 0], columns[j, 1], start + len(scratch)
+def _column(columns: Array, j: int, start: int, buffer: Array) -> Array:
+    """Part of a column as float64: in place if it is stored so, otherwise in `buffer`."""
+    address, stored_as, stop = columns[j, 0], columns[j, 1], start + len(buffer)
     if stored_as == 0:
-        return carray(_pointer(address + np.uintp(8 * start)), len(scratch), np.float64)
+        return carray(_pointer(address + np.uintp(8 * start)), len(buffer), np.float64)
     if stored_as == 1:
-        _convert(carray(_pointer(address), stop, np.float32), start, scratch)
+        _convert(carray(_pointer(address), stop, np.float32), start, buffer)
     elif stored_as == 2:
-        _convert(carray(_pointer(address), stop, np.int64), start, scratch)
+        _convert(carray(_pointer(address), stop, np.int64), start, buffer)
     elif stored_as == 3:
-        _convert(carray(_pointer(address), stop, np.int32), start, scratch)
+        _convert(carray(_pointer(address), stop, np.int32), start, buffer)
     else:
-        _convert(carray(_pointer(address), stop, np.uint8), start, scratch)
-    return scratch
+        _convert(carray(_pointer(address), stop, np.uint8), start, buffer)
+    return buffer
 
 
 def _by_layout(for_matrix: Callable[..., None], for_columns: Callable[..., None]) -> Any:
@@ -88,9 +90,9 @@ def _matrix_scores(matrix: Array, start: int, centres: Array, coef: Array, out: 
 
 
 def _column_scores(columns: Array, start: int, centres: Array, coef: Array, out: Array) -> None:
-    scratch = np.empty(len(out))
+    buffer = scratch(len(out), 0.0)
     for j in range(len(coef)):
-        column, centre, slope = _column(columns, j, start, scratch), centres[j], coef[j]
+        column, centre, slope = _column(columns, j, start, buffer), centres[j], coef[j]
         for i in range(len(out)):
             out[i] += (column[i] - centre) * slope
 
@@ -114,28 +116,32 @@ def _matrix_products(matrix: Array, start: int, centres: Array, values: Array, o
 
 
 def _column_products(columns: Array, start: int, centres: Array, values: Array, out: Array) -> None:
-    scratch = np.empty(len(values))
+    buffer = scratch(len(values), 0.0)
     for j in range(len(out)):
-        column, centre, total = _column(columns, j, start, scratch), centres[j], 0.0
+        column, centre, total = _column(columns, j, start, buffer), centres[j], 0.0
         for i in range(len(values)):
             total += (column[i] - centre) * values[i]
         out[j] += total
 
 
 def _matrix_moments(matrix: Array, start: int, centres: Array, weights: Array, out: Array) -> None:
-    rows, first, second = matrix[start : start + len(weights)], out[0], out[1]
+    rows = matrix[start : start + len(weights)]
+    first, second = scratch(len(centres), 0.0), scratch(len(centres), 0.0)
     for i in range(len(weights)):
         weight = weights[i]
         for j in range(len(centres)):
             deviation = rows[i, j] - centres[j]
             first[j] += weight * deviation
             second[j] += weight * deviation * deviation
+    for j in range(len(centres)):
+        out[0, j] += first[j]
+        out[1, j] += second[j]
 
 
 def _column_moments(columns: Array, start: int, centres: Array, weights: Array, out: Array) -> None:
-    scratch = np.empty(len(weights))
+    buffer = scratch(len(weights), 0.0)
     for j in range(len(centres)):
-        column, centre, first, second = _column(columns, j, start, scratch), centres[j], 0.0, 0.0
+        column, centre, first, second = _column(columns, j, start, buffer), centres[j], 0.0, 0.0
         for i in range(len(weights)):
             deviation = column[i] - centre
             first += weights[i] * deviation
@@ -154,9 +160,9 @@ def _pack_matrix(matrix: Array, start: int, centres: Array, scales: Array, out: 
 
 
 def _pack_columns(columns: Array, start: int, centres: Array, scales: Array, out: Array) -> None:
-    scratch = np.empty(len(scales))
+    buffer = scratch(len(scales), 0.0)
     for j in range(len(centres)):
-        column, centre = _column(columns, j, start, scratch), centres[j]
+        column, centre = _column(columns, j, start, buffer), centres[j]
         for i in range(len(scales)):
             out[j, i] = (column[i] - centre) * scales[i]
     _convert(scales, 0, out[len(centres)])

@@ -14,6 +14,11 @@ Array = np.ndarray
 _ROWS_IN_CACHE = 2**15
 
 
+def upper_triangle(matrix: Array) -> Array:
+    """R of the QR factorisation."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 class RowLoss(Protocol):
     """What a pass needs of a loss. `formula`, if not None, has a `terms` method that compiles."""
 
@@ -88,16 +93,16 @@ class Design:
         weights = self.weighted(curvature)
 
         def factor(rows: slice) -> Array:
-            triangle = np.empty((0, self.n_terms))
+            triangle: Array = np.empty((0, self.n_terms))
             for part in chunks(rows, max(8 * self.n_terms, 2**16 // self.n_terms)):
                 matrix = self.storage.expand(part)
                 if weights is not None:
                     matrix *= np.sqrt(weights[part])
-                triangle = np.linalg.qr(np.hstack([triangle.T, matrix]).T, mode="r")
+                triangle = upper_triangle(np.hstack([triangle.T, matrix]).T)
             return triangle
 
         triangles = parallel_map(factor, split_evenly(self.n_rows, 1 if self.storage.is_small else 4))
-        return np.linalg.qr(np.vstack(triangles), mode="r") / np.sqrt(self.total_weight)
+        return upper_triangle(np.vstack(triangles)) / np.sqrt(self.total_weight)
 
     def sum_rows(self, function: Callable[[Array, Array, Any], Array], coef: Array | None) -> Any:
         """The sum over rows of `function(y, eta, weights)`. Without coefficients it must ignore eta."""

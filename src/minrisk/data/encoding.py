@@ -101,8 +101,8 @@ def _number_storage(
     if scipy.sparse.issparse(table.matrix):
         matrix = table.matrix.astype(np.float64)
         gaps = np.flatnonzero(np.isnan(matrix.data))
-        means = np.zeros(schema.n_columns)
-        means[schema.numbers] = schema.means
+        means = np.full(schema.n_columns, np.nan)
+        means[list(fills)] = [mean for _, mean in fills.values()]
         matrix.data[gaps] = means[matrix.indices[gaps]]
         places = (schema.numbers, starts[schema.numbers] - 1)
         shape = (schema.n_columns, storage.n_terms - 1)

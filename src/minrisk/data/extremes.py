@@ -25,11 +25,11 @@ def group_extremes(
             part = storage.sparse[groups == group].tocsc()
             low[group, 1:], high[group, 1:] = part.min(axis=0).toarray(), part.max(axis=0).toarray()
         low[:, storage.dense_terms], high[:, storage.dense_terms] = np.inf, -np.inf
-    for terms, codes in zip(storage.level_terms, () if storage.codes is None else storage.codes):
-        n_levels = terms.stop - terms.start
+    for levels, codes in zip(storage.level_terms, () if storage.codes is None else storage.codes):
+        n_levels = levels.stop - levels.start
         cells = np.bincount(groups * np.intp(n_levels) + codes, minlength=n_groups * n_levels)
         counts = cells.reshape(n_groups, n_levels)[present]
-        low[present, terms], high[present, terms] = counts == sizes[present, None], counts > 0
+        low[present, levels], high[present, levels] = counts == sizes[present, None], counts > 0
 
     def read(rows: slice, columns: Array | None) -> tuple[Array, Array]:
         values, row_groups = storage.dense_values(rows, columns), groups[rows]

@@ -56,7 +56,7 @@ def _refuse_power_of_a_name(text: str) -> None:
             outside_calls = re.sub(r"(\w\([^()]*)\([^()]*\)", r"\1f", outside_calls)
     if (match := _POWER_OF_A_NAME.search(outside_calls)) and match[1] != ".":
         raise InputError(
-            f"In a formula, ** and ^ cross terms and do not raise a column to a power. Write I(x**{match[2]})."
+            f"In a formula, ** and ^ cross terms and do not take powers. Write I(x**{match[2]})."
         )
 
 

@@ -12,7 +12,7 @@ from numba.extending import overload
 
 from minrisk.data import dense_kernels
 from minrisk.runtime import vector_math
-from minrisk.runtime.compiler import callee, kernel
+from minrisk.runtime.compiler import callee, kernel, scratch
 
 Array = np.ndarray
 
@@ -139,9 +139,8 @@ def loss_and_gradient(
     Empty weights are ones, and an empty offset is zero. Fills `curvature` unless it is empty.
     """
     dense_coef = coef if dense is None else _gather(coef, dense.terms)
-    dense_out, buffer, unwanted = np.empty(len(dense_coef)), np.empty(chunk), np.empty(chunk)
-    ones = np.empty(chunk)
-    dense_out[:], ones[:] = 0.0, 1.0
+    dense_out = scratch(0 if dense is None else len(dense.terms), 0.0)
+    buffer, unwanted, ones = scratch(chunk, 0.0), scratch(chunk, 0.0), scratch(chunk, 1.0)
     total = 0.0
     for low in range(0, len(y), chunk):
         part, first = slice(low, low + chunk), start + low
@@ -185,8 +184,7 @@ def _add_indexed_products(
 @kernel
 def dense_moments(dense: Dense, start: int, stop: int, chunk: int, weights: Array, out: Array) -> None:
     """Weighted sums of each centred column and of its square. Empty weights are ones."""
-    ones = np.empty(chunk)
-    ones[:] = 1.0
+    ones = scratch(chunk, 1.0)
     for low in range(start, stop, chunk):
         high = min(low + chunk, stop)
         part = weights[low:high] if len(weights) else ones[: high - low]

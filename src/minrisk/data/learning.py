@@ -42,7 +42,7 @@ def learn(table: Table, columns: Columns | None, formula: str | None, weights: n
         if isfinite(moments.variance.sum()):
             break
         if schema.formula is not None or schema.indicated or not _learn_gaps(schema, table, weights):
-            huge = [schema.term_names[j] for j in np.flatnonzero(~np.isfinite(moments.variance))]
+            huge = [g.name for g in schema.groups if not np.isfinite(moments.variance[g.terms]).all()]
             raise InputError(f"The values of {listed(huge)} are too large to square. Rescale them.")
     if schema.is_plain:
         schema.means = moments.mean[1:]

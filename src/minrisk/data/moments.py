@@ -42,11 +42,11 @@ def measure(storage: Storage, weights: np.ndarray | None) -> tuple[Storage, Mome
         mean, square = sums / sums[0, 0]
     variance = square - mean * mean
     if storage.sparse is not None:
-        far_from_zero = (mean * mean > 4 * variance)[1:]
+        far_from_zero = (mean * mean > 1e3 * variance)[1:]
         far_from_zero[storage.dense_terms - 1] = False
         for terms in storage.level_terms:
             far_from_zero[terms.start - 1 : terms.stop - 1] = False
-        if far_from_zero.any():  # Such a column is mostly filled anyway.
+        if far_from_zero.any():  # Such a column is all but full anyway.
             return measure(storage.with_dense(np.flatnonzero(far_from_zero) + 1), weights)
     mean[storage.dense_terms] += storage.centres
     storage.centres = mean[storage.dense_terms]

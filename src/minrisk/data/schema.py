@@ -58,6 +58,7 @@ class Schema:
     refuse_missing: bool = False
     refuse_unseen: bool = False
     formula: Formula | None = None
+    owner: str = "the model"
 
     def name(self, position: int) -> str:
         return f"x{position}" if self.names is None else self.names[position]
@@ -114,6 +115,10 @@ class Schema:
                 names += [name, f"{name}[missing]"][: terms.stop - terms.start]
         return names
 
+    def term_name(self, term: int) -> str:
+        """One of `term_names`, without naming all of a million columns."""
+        return self.name(term - 1) if self.is_plain and term else self.term_names[term]
+
     def base_terms(self, intercept: bool) -> np.ndarray:
         """The terms that an unpenalised fit leaves out. Without an intercept, one category keeps them all."""
         if self.formula is not None:
@@ -151,7 +156,7 @@ class Schema:
         if table.names is None or self.names is None:
             if table.n_columns != self.n_columns:
                 raise InputError(
-                    f"X has {table.n_columns} features, but the model is expecting {self.n_columns} "
+                    f"X has {table.n_columns} features, but {self.owner} is expecting {self.n_columns} "
                     "features as input."
                 )
             if table.names is None or set(table.names) != set(

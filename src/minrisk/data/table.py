@@ -112,7 +112,7 @@ def as_table(X: Any) -> Table:
         table = _array_table(X)
     elif scipy.sparse.issparse(X):
         table = _sparse_table(X, None)
-    elif isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
+    elif isinstance(frame := _as_frame(X), nw.DataFrame):
         table = _frame_table(frame)
     elif isinstance(frame, nw.LazyFrame):
         raise InputError("X is a lazy frame. Collect it first.")
@@ -121,6 +121,14 @@ def as_table(X: Any) -> Table:
     if table.n_rows == 0:
         raise InputError("X is empty: it has 0 rows.")
     return table
+
+
+def _as_frame(X: Any) -> Any:
+    """A Narwhals frame, or X itself if it is none."""
+    names = Counter(map(str, X.columns)) if nw.dependencies.is_pandas_dataframe(X) else {}
+    if repeated := [name for name, count in names.items() if count > 1]:
+        raise InputError(f"X has several columns named {listed(repeated)}.")
+    return nw.from_native(X, pass_through=True)
 
 
 def _refuse_shape_and_type(X: Any) -> None:
@@ -169,9 +177,6 @@ def _sparse_table(X: Any, names: Sequence[str] | None) -> Table:
 
 def _frame_table(frame: nw.DataFrame[Any]) -> Table:
     names = [str(name) for name in frame.columns]
-    if len(set(names)) < len(names):
-        repeated = [name for name, count in Counter(names).items() if count > 1]
-        raise InputError(f"X has several columns named {listed(repeated)}.")
     if frame.implementation.is_pandas() and names:
         native = frame.to_native()
         dtypes = set(native.dtypes)

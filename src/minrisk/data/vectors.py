@@ -89,5 +89,5 @@ _TRUE = frozenset([True])
 
 def refuse_rows(bad: np.ndarray, problem: str) -> None:
     if bad.any():
-        count = counted(np.count_nonzero(bad), "row")
+        count = counted(int(bad.sum()), "row")
         raise InputError(f"{problem} in {count}, the first at position {bad.argmax():,}.")

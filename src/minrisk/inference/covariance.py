@@ -1,5 +1,7 @@
 """The covariance of unpenalised coefficients, held as a root F with F F' the covariance."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -10,23 +12,44 @@ from minrisk.solvers.factors import factorise
 Array = np.ndarray
 
 
-def covariance_root(risk: Risk, coef: Array, sandwich: bool, clusters: Array | None) -> Array:
+class Covariance(NamedTuple):
+    root: Array
+    intercept_rests_on_prior: bool
+
+
+def covariance(risk: Risk, coef: Array, sandwich: bool, clusters: Array | None) -> Covariance:
     """The inverse of the expected information, or the sandwich on it, with no small-sample factor.
 
     `clusters` numbers each row's cluster from 0. Without them a row is a unit of its own.
     """
-    design = risk.design
     factor = factorise(risk, risk.information(coef), for_covariance=True)
     root = factor.inverse_root()
-    root /= np.sqrt(design.total_weight)
-    if not sandwich or not root.size:
-        return root
+    rests_on_prior = risk.ridge is not None and _intercept_rests_on_prior(risk, root)
+    root /= np.sqrt(risk.design.total_weight)
+    if sandwich and root.size:
+        root = _sandwich_root(risk, coef, root, factor.from_qr, clusters)
+    return Covariance(root, rests_on_prior)
+
+
+def _intercept_rests_on_prior(risk: Risk, root: Array) -> bool:
+    """As when a base level is separated: then the prior supplies a fair share of its precision."""
+    contrast = -risk.design.storage.term_centres()
+    contrast[0] = 1.0
+    for output_root in root.reshape(-1, len(contrast), root.shape[1]):
+        projected = contrast @ output_root
+        if 2 * risk.penalty(root @ projected) > 0.03 * (projected @ projected):
+            return True
+    return False
+
+
+def _sandwich_root(risk: Risk, coef: Array, root: Array, whiten: bool, clusters: Array | None) -> Array:
+    design = risk.design
     slopes = design.weighted(design.map_rows(lambda y, eta: risk.loss.terms(y, eta)[1], risk.shaped(coef)))
     assert slopes is not None
-    if clusters is None and slopes.ndim == 1 and not factor.from_qr:
+    if clusters is None and slopes.ndim == 1 and not whiten:
         squares = slopes**2 if design.weights is None else slopes**2 / design.weights
         meat = root.T @ (design.gram(squares) * design.total_weight) @ root
-    elif factor.from_qr:  # Whitening the scores before they are squared keeps their digits.
+    elif whiten:  # Whitening the scores before they are squared keeps their digits.
         meat = _summed_squares(risk, slopes, clusters, root)
     else:
         meat = root.T @ _summed_squares(risk, slopes, clusters, None) @ root

@@ -6,7 +6,7 @@ from math import inf, nan
 import numpy as np
 
 from minrisk.errors import InputError
-from minrisk.inference.covariance import covariance_root
+from minrisk.inference.covariance import covariance
 from minrisk.objective.deviance import Deviance
 from minrisk.objective.families import Binomial
 from minrisk.objective.multinomial import Multinomial
@@ -33,6 +33,7 @@ class Evidence:
     pearson_ratio: float = nan
     aic: float = nan
     n_clusters: int | None = None
+    intercept_rests_on_prior: bool = False
 
 
 def null_deviance(risk: Risk, intercept: bool) -> float:
@@ -80,7 +81,8 @@ def gather(
         inflation *= evidence.n_clusters / evidence.df * (n_rows - 1) / n_rows
     is_sandwich = kind not in ("model", "quasi")
     if hessian_fits(risk) and inflation >= 0 and (df_resid > 0 or not is_sandwich):
-        evidence.root = covariance_root(risk, coef, is_sandwich, clusters if kind == "cluster" else None)
+        units = clusters if kind == "cluster" else None
+        evidence.root, evidence.intercept_rests_on_prior = covariance(risk, coef, is_sandwich, units)
         evidence.root *= np.sqrt(inflation)
     return evidence
 

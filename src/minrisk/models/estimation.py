@@ -13,7 +13,7 @@ from minrisk.objective.loss import Loss
 from minrisk.objective.risk import Risk, make_risk
 from minrisk.solvers.aliasing import aliased_terms
 from minrisk.solvers.newton import newton
-from minrisk.solvers.separation import escaping_terms, separating_terms, weak_prior
+from minrisk.solvers.separation import separating_terms, unsupported_terms, weak_prior
 from minrisk.solvers.solution import Solution
 
 Array = np.ndarray
@@ -85,15 +85,26 @@ def estimate_unpenalised(
             separated = status == Status.SEPARATED
             prior = weak_prior(design, separated) if separated.any() else None
             risk = make_risk(design, loss, prior, held if held.any() else None)
-            solution = newton(risk, False, start, *stopping)
-            if solution.escape is None:
+            solution, unsupported = _fit_and_inspect(risk, status == Status.ESTIMATED, start, stopping)
+            if not unsupported.any():
                 return Estimate(risk, solution, status, aliased is not None)
-            escaping = escaping_terms(design, solution.escape) & (status == Status.ESTIMATED)
-            if not escaping.any():
-                return Estimate(risk, solution, status, aliased is not None)
-            status[escaping], start = Status.SEPARATED, None
+            status[unsupported], start = Status.SEPARATED, None
 
     return _with_theta(solve, design, loss, None)
+
+
+def _fit_and_inspect(risk: Risk, free: Array, start: Array | None, stopping: Stopping) -> tuple[Solution, Array]:
+    """The fit, and the terms that turn out to have no finite estimate."""
+    unsupported = np.zeros(len(free), dtype=bool)
+
+    def has_no_minimum(solution: Solution) -> bool:
+        unsupported[:] = unsupported_terms(risk, solution, free)
+        return bool(unsupported.any())
+
+    solution = newton(risk, False, start, *stopping, has_no_minimum)
+    if not unsupported.any():
+        has_no_minimum(solution)
+    return solution, unsupported
 
 
 def estimates_theta(loss: Loss) -> bool:

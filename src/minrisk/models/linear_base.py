@@ -95,7 +95,8 @@ class LinearModel(BaseEstimator):
         if np.count_nonzero(fit.status):
             slopes = slopes[..., fit.status[1:] != Status.OMITTED]
         if classes is None:
-            self.coef_, self.intercept_ = slopes, float(coef[0])
+            self.coef_ = slopes
+            self.intercept_: Any = float(coef[0])
         elif coef.ndim == 1:
             self.coef_, self.intercept_, self.classes_ = slopes[None], coef[:1], classes
         else:
@@ -104,7 +105,7 @@ class LinearModel(BaseEstimator):
                 over_all_classes(coef[:, 0]),
                 classes,
             )
-        vars(self)["fitted_"] = fit
+        self.__dict__["fitted_"] = fit
         self.path_, self.alpha_, self.converged_ = path, fit.alpha, fit.converged
         self.n_iter_, self.n_features_in_ = max(len(fit.history) - 1, 1), fit.schema.n_columns
         return self
@@ -197,9 +198,11 @@ class LinearModel(BaseEstimator):
         return self._scores_coef() @ (self.fitted_.means - self.fitted_.centres)
 
     def constant(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """The model with this one's loss, exposure and offset, and only an intercept, fitted to these rows."""
-        columns = replace(self.columns or Columns(), base={})
-        options = {
+        """The model with this one's loss, exposure and offset, and only an intercept, fitted anew."""
+        schema = self.schema_
+        exposure, own_offset = (j if j is None else schema.name(j) for j in (schema.exposure, schema.offset))
+        X, columns = schema.align(X), Columns(exposure=exposure, offset=own_offset)
+        options: dict[str, Any] = {
             "formula": "1",
             "penalty": None,
             "alpha": "cv",

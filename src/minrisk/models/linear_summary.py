@@ -38,6 +38,8 @@ def summarise(fit: LinearFit, classes: np.ndarray | None, positive: Any, level: 
         se = np.sqrt(np.einsum("...r,...r->...", root, root))
         se[..., 0] = np.linalg.norm(root[..., 0, :] - fit.centres @ root, axis=-1)
         se[..., fit.status != Status.ESTIMATED] = nan
+        if evidence.intercept_rests_on_prior:
+            se[..., 0] = nan
         tests = _column_tests(fit, root, evidence.df)
     coef, se = coef[..., shown] + 0.0, se[..., shown]
     margin = critical_value(level, evidence.df) * se
@@ -143,6 +145,6 @@ def _about_dispersion(fit: LinearFit, evidence: Evidence) -> list[str]:
     if not (assumed and ratio > 1.2 and special.chdtrc(df, ratio * df) < 0.01):
         return []
     return [
-        f"Overdispersion: the variance is {ratio:.2f} times what this family assumes, so these standard errors "
-        "may be too small. Use standard_errors='quasi' or 'hc1', or for counts the negative binomial."
+        f"Overdispersion: the variance is {ratio:.2f} times what this family assumes, so standard errors "
+        "may be too small. Ask for 'quasi' or 'hc1' standard errors, or for counts use the negative binomial."
     ]

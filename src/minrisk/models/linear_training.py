@@ -44,6 +44,7 @@ class Training:
         self.stopping = Stopping(options.tol, options.max_iter)
         learnt = learn(rows.table, options.columns, options.formula, rows.weights)
         self.schema, storage, moments, offset, self.gaps = learnt
+        self.schema.owner = type(options).__name__
         self.intercept = options.fit_intercept and (
             self.schema.formula is None or self.schema.formula.intercept
         )
@@ -117,7 +118,7 @@ class Training:
         if np.count_nonzero(status):
             for kind, (message, category) in _NOTICE_OF_STATUS.items():
                 if len(terms := np.flatnonzero(status == kind)):
-                    names = listed((self.schema.term_names[j] for j in terms), 30)
+                    names = listed(terms, 30, self.schema.term_name)
                     notices.append((message.format(names), category))
         if not aliases_checked:
             message = (
@@ -129,8 +130,8 @@ class Training:
             limited = len(solution.history) - 1 == self.stopping.max_iter
             remedy = "Raise max_iter." if limited else "Try the family's default link, or a penalty."
             steps = counted(len(solution.history) - 1, "step")
-            message = f"The fit did not converge in {steps}: the mean loss may still fall by {solution.gap:.2g}. {remedy}"
-            notices.append((message, ConvergenceWarning))
+            message = f"The fit did not converge in {steps}: the loss may still fall by {solution.gap:.2g}."
+            notices.append((f"{message} {remedy}", ConvergenceWarning))
         return notices
 
 
@@ -143,7 +144,8 @@ _NOTICE_OF_STATUS = {
     Status.SEPARATED: (
         "Separation by {}: some rows are predicted perfectly, so the maximum likelihood estimate does not "
         f"exist. These terms alone get a weak normal prior (sd {PRIOR_SD:g} per level, or per two sd of a "
-        "number), and no standard errors. Merge rare levels, use a common level as the base, or add a penalty.",
+        "number), and no standard errors. Merge rare levels, use a common level as the base, or add a "
+        "penalty.",
         SeparationWarning,
     ),
 }

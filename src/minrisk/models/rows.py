@@ -38,8 +38,7 @@ class Rows(NamedTuple):
         if (
             self.kept is None
             or isinstance(cv, Integral)
-            or (hasattr(cv, "get_n_splits")
-            and not hasattr(cv, "test_fold"))
+            or (hasattr(cv, "get_n_splits") and not hasattr(cv, "test_fold"))
         ):
             return make_folds(cv, self.y, stratify=stratify, groups=self.groups, random_state=random_state)
         # These folds name the user's own row numbers.

@@ -120,9 +120,10 @@ class MultinomialRisk(Risk):
             blocks[:, terms, :, terms] += self.ridge[:, None, None] * self.class_penalty()
         return blocks.reshape(self.size, self.size)
 
-    def separable_curvature(self, probabilities: Array) -> tuple[Array, Array]:
+    def separable_curvature(self, probabilities: Array | None) -> tuple[Array, Array]:
         """A class matrix and a number per row, whose product stands in for each row's curvature."""
         weighted = self.design.weighted(probabilities)
+        assert probabilities is not None
         assert weighted is not None
         overlap = weighted @ probabilities.T
         np.fill_diagonal(overlap, 0.0)

@@ -9,7 +9,8 @@ import numpy as np
 from numba import njit
 
 # Full fastmath would compile NaN checks away; these two flags are enough to vectorise sums.
-OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+OPTIONS: Any = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 # Numba's cache misses an edit to a callee in another file, so cache names carry a checksum of them all.
 _SOURCES = [
@@ -29,9 +30,20 @@ def kernel(function: Callable[..., Any]) -> Any:
         return njit(function, nogil=True, **OPTIONS)
 
 
-def callee(function: Callable[..., Any]) -> Any:
+def callee(function: Callable[..., Any], **options: Any) -> Any:
     """A function that only kernels call, and that is cached as part of them."""
-    return njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+    return njit(function, **(OPTIONS | _NO_WRAPPERS | options))
+
+
+@callee
+def scratch(size: int, value: float) -> np.ndarray:
+    """A filled buffer with room around it.
+
+    A vectorised loop turns scalar, and rounds differently, if it writes close to an array that it reads.
+    """
+    padded = np.empty(size + 128)
+    padded[:] = value
+    return padded[64 : 64 + size]
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from minrisk.runtime.compiler import callee
 
 _LN2_HIGH = float(np.float32(math.log(2)))  # Few bits, so that its product with an exponent is exact.
 _LN2_LOW = -1.904654299957768e-09
@@ -17,14 +18,7 @@ _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 def inlined(function: Callable[..., Any]) -> Any:
     # No reassociation here: it would undo the rounding tricks.
-    return njit(
-        function,
-        fastmath={"contract"},
-        error_model="numpy",
-        forceinline=True,
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-    )
+    return callee(function, fastmath={"contract"}, forceinline=True)
 
 
 @inlined

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack, qr_delete, solve_triangular
 
-from minrisk.data.design import Design
+from minrisk.data.design import Design, upper_triangle
 from minrisk.data.moments import EPSILON
 from minrisk.objective.deviance import regression_loss
 from minrisk.objective.risk import Risk
@@ -24,17 +24,26 @@ def aliased_terms(design: Design, held: Array, exact_gram_is_needed: bool = Fals
     least_squares = Risk(design, regression_loss("squared", None), None, None)
     if not hessian_fits(least_squares):
         return None
-    free, diagonal_terms = np.flatnonzero(~held), least_squares.diagonal_terms
-    for rows in (None if exact_gram_is_needed else design.sample, design):
-        if rows is not None:
-            factor = cholesky(rows.plain_gram.copy(), free, diagonal_terms)
-            if factor and factor.conditioning(rows.plain_gram.diagonal(), False) > 1e-7:
-                return free[:0]
-    factor = _skipping_cholesky(design.plain_gram, free)
-    suspects = np.setdiff1d(free, factor.free)
-    if not qr_is_affordable(design) or _are_exact_combinations(design, factor, suspects):
-        return suspects
-    return _aliased_by_qr(design, free)
+
+    def has_full_rank(rows: Design, terms: Array) -> bool:
+        """Samples are asked first: what they span, the whole does. One that falls short is given up."""
+        if not exact_gram_is_needed and rows.sample and has_full_rank(rows.sample, terms):
+            return True
+        factor = cholesky(rows.plain_gram.copy(), terms, least_squares.diagonal_terms)
+        if factor and factor.conditioning(rows.plain_gram.diagonal(), False) > 1e-7:
+            rows.sample = None
+            return True
+        return False
+
+    free = np.flatnonzero(~held)
+    if has_full_rank(design, free):
+        return free[:0]
+    factor, aliased = skipping_cholesky(design.plain_gram, free)
+    if qr_is_affordable(design) and not _are_exact_combinations(design, factor, aliased):
+        aliased = _aliased_by_qr(design, free)
+    if not has_full_rank(design, np.setdiff1d(free, aliased)):
+        design.sample = None
+    return aliased
 
 
 def _rounding(design: Design) -> Array:
@@ -42,8 +51,8 @@ def _rounding(design: Design) -> Array:
     return 1e-12 * np.sqrt(design.mean_squares) + 4 * EPSILON * np.abs(design.moments.mean)
 
 
-def _skipping_cholesky(gram: Array, free: Array) -> Factor:
-    """The factor of the terms, in order, that each add something to those kept before them."""
+def skipping_cholesky(gram: Array, free: Array) -> tuple[Factor, Array]:
+    """The factor of the terms, in order, that each add something to those kept before; and the others."""
     lower, kept = np.zeros((len(free), len(free)), order="F"), np.empty(0, dtype=np.intp)
     for start in range(0, len(free), _PANEL):
         panel, rank = free[start : start + _PANEL], len(kept)
@@ -60,7 +69,14 @@ def _skipping_cholesky(gram: Array, free: Array) -> Factor:
         kept = np.concatenate([kept, panel[adds]])
         lower[rank : len(kept), :rank] = explained[:, adds].T
         lower[rank : len(kept), rank : len(kept)] = np.tril(rest[np.ix_(adds, adds)])
-    return Factor(np.asfortranarray(lower[: len(kept), : len(kept)]), kept, len(gram))
+    return Factor(np.asfortranarray(lower[: len(kept), : len(kept)]), kept, len(gram)), np.setdiff1d(free, kept)
+
+
+def null_direction(gram: Array, factor: Factor, spanned: Array) -> Array:
+    """A random mix of the spanned terms, each of about unit length, less its fit by the factor's terms."""
+    mix, lengths = np.zeros(len(gram)), np.sqrt(gram.diagonal()[spanned])
+    mix[spanned] = np.random.default_rng(0).uniform(1, 2, len(spanned)) / np.where(lengths > 0, lengths, 1.0)
+    return mix - factor.solve(gram @ mix)
 
 
 def _are_exact_combinations(design: Design, factor: Factor, suspects: Array) -> bool:
@@ -68,14 +84,12 @@ def _are_exact_combinations(design: Design, factor: Factor, suspects: Array) -> 
     gram = design.plain_gram
     if factor.conditioning(gram.diagonal(), True) < 1e-8:
         return False
-    mix = np.zeros(design.n_terms)
-    mix[suspects] = np.random.default_rng(0).uniform(1, 2, len(suspects)) / np.sqrt(gram.diagonal()[suspects])
-    mix -= factor.solve(gram @ mix)
+    mix = null_direction(gram, factor, suspects)
     return np.sqrt(design.mean_of(design.products(mix) ** 2)) <= np.linalg.norm(mix * _rounding(design))
 
 
 def _aliased_by_qr(design: Design, free: Array) -> Array:
-    triangle = np.linalg.qr(design.triangular_factor(None)[:, free], mode="r")
+    triangle = upper_triangle(design.triangular_factor(None)[:, free])
     rounding, kept, j = _rounding(design), free, 0
     while j < min(len(kept), len(triangle)):
         mix = lapack.dtrtrs(triangle[:j, :j], triangle[:j, j])[0] if j else np.empty(0)

@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 from scipy.linalg import lapack
 
-from minrisk.data.design import Design
+from minrisk.data.design import Design, upper_triangle
 from minrisk.objective.risk import Risk
 
 Array = np.ndarray
@@ -130,7 +130,7 @@ def factorise(risk: Risk, curvature: Array | None, for_covariance: bool = False)
         triangle = design.triangular_factor(curvature)
         if risk.ridge is not None:
             triangle = np.vstack([triangle, np.diag(np.sqrt(risk.ridge))])
-        triangle = np.linalg.qr(triangle if risk.free is None else triangle[:, risk.free], mode="r")
+        triangle = upper_triangle(triangle if risk.free is None else triangle[:, risk.free])
         if len(triangle) == triangle.shape[1] and np.all(np.abs(triangle.diagonal()) > 1e-150):
             return Factor(triangle.T, risk.free, risk.size, from_qr=True)
     return factor or shifted_cholesky(risk.hessian(curvature), risk.free)

@@ -1,5 +1,6 @@
 """Newton's method with a safeguarded step, for any smooth risk."""
 
+from collections.abc import Callable
 from math import inf, isfinite
 
 import numpy as np
@@ -18,42 +19,43 @@ def newton(
     start: np.ndarray | None = None,
     tol: float | None = None,
     max_iter: int | None = None,
+    has_no_minimum: Callable[[Solution], bool] | None = None,
 ) -> Solution:
     """Stops when the gap that the next step predicts is within `tol` of the objective, relatively.
 
+    Near a minimum Newton's gap collapses. If it only dwindles, `has_no_minimum` is asked whether to give up.
     Call with NumPy's floating-point warnings off: a trial step may overflow.
     """
-    stepper = choose_stepper(risk, is_penalised)
+    stepper, n_rows = choose_stepper(risk, is_penalised), risk.design.n_rows
     tol = stepper.settled if tol is None else tol
     point, first_value = _first_point(risk, stepper, is_penalised, start)
     history, best_gap, last_gap, idle = [point.value], inf, inf, 0
-    watch_below = -inf if is_penalised or risk.loss.is_quadratic else 1e-12 * min(abs(first_value), 1.0)
+    size = abs(first_value)
+    floor = 0.0 if risk.loss.is_quadratic else 1e-20 * size  # For an objective that tends to zero.
+
+    def solution(converged: bool) -> Solution:
+        return Solution(point.coef, point.value, gap, converged, history, point.curvature)
+
     while True:
-        target = tol * abs(point.value)
+        target = tol * abs(point.value) + floor
         step, gap = stepper.propose(point, target)
-        converged = gap <= target
-        # Near a minimum Newton's gap collapses. One that only dwindles may be running off to infinity.
-        if watch_below > 0 and gap > 1e-3 * last_gap and (gap <= watch_below or (converged and tol <= 1e-12)):
-            if _flattens(risk, point, step):
-                return Solution(point.coef, point.value, gap, False, history, escape=-step)
-            watch_below *= 1e-3
-        if converged:
+        if gap <= target:
             # The last step is free, and safe if it is well within a standard error.
-            if gap * risk.design.n_rows <= abs(point.value) and (
-                stepper.is_exact or gap <= 1e-12 * point.value
-            ):
-                return Solution(point.coef - step, point.value - gap, gap, True, history)
-            return Solution(point.coef, point.value, gap, True, history)
+            if gap * n_rows <= abs(point.value) and (stepper.is_exact or gap <= 1e-12 * point.value):
+                return Solution(point.coef - step, point.value - gap, gap, True, history, point.curvature)
+            return solution(True)
+        if has_no_minimum is not None and 0.2 * last_gap < gap < 1e-10 * size / n_rows:
+            if has_no_minimum(solution(False)):
+                return solution(False)
+            has_no_minimum = None
         idle, best_gap, last_gap = 0 if gap < 0.8 * best_gap else idle + 1, min(gap, best_gap), gap
-        if idle >= (2 if stepper.is_exact else 5) and _is_rounding(risk, point, gap, first_value):
-            return Solution(point.coef, point.value, gap, True, history)
+        if idle >= (2 if stepper.is_exact else 8) and _is_rounding(risk, point, gap, size):
+            return solution(True)
         if len(history) > (MOST_STEPS if max_iter is None else max_iter):
-            return Solution(point.coef, point.value, gap, False, history)
-        following = _search_line(risk, point, step)
+            return solution(False)
+        following = _search_line(risk, point, step, 1e-6 * abs(point.value) + 1e-13 * size)
         if following is None:
-            return Solution(
-                point.coef, point.value, gap, _is_rounding(risk, point, gap, first_value), history
-            )
+            return solution(_is_rounding(risk, point, gap, size))
         point = following
         history.append(point.value)
 
@@ -92,7 +94,7 @@ def _imitate_intercept(risk: Risk) -> np.ndarray:
     return Exact(risk).propose(Point(constant, 0.0, pull, None), 0.0)[0]
 
 
-def _search_line(risk: Risk, point: Point, step: np.ndarray) -> Point | None:
+def _search_line(risk: Risk, point: Point, step: np.ndarray, noise: float) -> Point | None:
     """Shorten the step until the objective falls. None if it never does."""
     trial = risk.evaluate(point.coef - step)
     fall, length = float(step.dot(point.gradient)), 1.0
@@ -101,7 +103,7 @@ def _search_line(risk: Risk, point: Point, step: np.ndarray) -> Point | None:
         if rise <= -1e-4 * length * fall:
             return trial
         # Once rounding hides the objective's fall, its slope still tells whether the step overshot.
-        if rise <= 1e-6 * abs(point.value) and -float(step.dot(trial.gradient)) <= 0.8 * fall:
+        if rise <= noise and -float(step.dot(trial.gradient)) <= 0.8 * fall:
             return trial
         vertex = 0.5 * length * fall / (rise + length * fall) if rise + length * fall > 0 else 0.0
         length *= min(max(vertex, 0.1), 0.5)
@@ -110,12 +112,6 @@ def _search_line(risk: Risk, point: Point, step: np.ndarray) -> Point | None:
             break
         trial = risk.evaluate(coef)
     return None
-
-
-def _flattens(risk: Risk, point: Point, step: np.ndarray) -> bool:
-    """Whether curvature fades along a step that gains almost nothing. At a minimum it would hold."""
-    before = step @ risk.hessian_product(point.curvature, step)
-    return bool(step @ risk.hessian_product(risk.evaluate(point.coef - step).curvature, step) < 0.97 * before)
 
 
 def _is_rounding(risk: Risk, point: Point, gap: float, first_value: float) -> bool:

@@ -31,7 +31,7 @@ class Uncorrelated:
 
 
 class Kronecker:
-    """A class matrix times one Gram matrix, plus the penalty: a change of basis makes the classes separate."""
+    """A class matrix times one Gram matrix, plus the penalty. A change of basis separates the classes."""
 
     def __init__(
         self, risk: MultinomialRisk, classes: Array, build: Callable[[float], Preconditioner]
@@ -47,7 +47,6 @@ class Kronecker:
 def uncorrelated(risk: Risk, curvature: Array | None) -> Preconditioner:
     if not isinstance(risk, MultinomialRisk):
         return Uncorrelated(*risk.design.gram_diagonal(curvature), risk.ridge, risk.held)
-    assert curvature is not None
     classes, per_row = risk.separable_curvature(curvature)
     first_row, diagonal = risk.design.gram_diagonal(per_row)
     return Kronecker(
@@ -55,7 +54,7 @@ def uncorrelated(risk: Risk, curvature: Array | None) -> Preconditioner:
     )
 
 
-def kronecker(risk: MultinomialRisk, probabilities: Array) -> Preconditioner:
+def kronecker(risk: MultinomialRisk, probabilities: Array | None) -> Preconditioner:
     classes, per_row = risk.separable_curvature(probabilities)
     gram = risk.design.gram(per_row)
 

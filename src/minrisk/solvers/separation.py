@@ -2,9 +2,14 @@
 
 import numpy as np
 
-from minrisk.data.design import Design
+from minrisk.data.design import Design, make_design
 from minrisk.data.extremes import group_extremes
+from minrisk.data.moments import measure
 from minrisk.objective.loss import Loss
+from minrisk.objective.risk import Risk, make_risk
+from minrisk.solvers.aliasing import aliased_terms, null_direction, skipping_cholesky
+from minrisk.solvers.factors import hessian_fits
+from minrisk.solvers.solution import Solution
 
 Array = np.ndarray
 
@@ -13,7 +18,7 @@ PRIOR_SD = 5.0
 
 
 def separating_terms(design: Design, loss: Loss, intercept: bool) -> Array:
-    """Which terms separate the targets on their own. Newton's method finds combinations that do."""
+    """Which terms separate the targets on their own. That takes no fit, so a rare level costs little."""
     if (open_sides := loss.open_sides(design.y)) is None:
         return np.zeros(design.n_terms, dtype=bool)
     groups, sides_by_output = open_sides
@@ -31,11 +36,59 @@ def separating_terms(design: Design, loss: Loss, intercept: bool) -> Array:
     return separates(low, high) & (design.moments.variance > 0)
 
 
-def escaping_terms(design: Design, escape: Array) -> Array:
-    """The terms that take part in a direction along which the loss falls without end."""
-    reach = np.abs(escape.reshape(-1, design.n_terms)).max(axis=0) * np.sqrt(design.mean_squares)
-    reach[0] = 0.0
-    return reach > 1e-3 * reach.max()
+def unsupported_terms(risk: Risk, solution: Solution, free: Array) -> Array:
+    """Which of the `free` terms are left undetermined by the rows that are not predicted perfectly.
+
+    If the loss has no minimum, Newton's method drives the separated rows' residuals to zero. The
+    directions that move no other row are those in which the loss falls without end.
+    """
+    design, loss, none = risk.design, risk.loss, np.zeros(len(free), dtype=bool)
+    size = abs(solution.history[0])
+    least = min(max(1e-8 * min(size, 1.0), 1e3 * design.n_rows * solution.gap), 1e-4 * size)
+    if solution.curvature is None or not solution.curvature.min() < least:
+        return none
+    for rows in (design.sample, design):  # What a sample determines, the whole does.
+        if rows is not None:
+            if (open_sides := loss.open_sides(rows.y)) is None:
+                return none
+            groups, sides = open_sides
+            eta = rows.products(risk.shaped(solution.coef), rows.offset)
+            if loss.n_outputs == 1:
+                live = (np.abs(loss.terms(rows.y, eta)[1]) >= least) | (sides[0][groups] == 0)
+            else:
+                live = (loss.mean(eta) >= least) | (sides[:, groups] > 0)
+            if not (found := _undetermined(risk.on(rows), live, free)).any():
+                break
+    return found
+
+
+def _undetermined(risk: Risk, live: Array, free: Array) -> Array:
+    """`live` marks rows, or classes by rows."""
+    rows = np.flatnonzero(live if live.ndim == 1 else live.sum(axis=0) > 1)
+    slopes = free & (np.arange(len(free)) > 0)
+    if len(rows) == 0:
+        return slopes
+    # Centred anew, since a perfectly predicted outlier may have dragged the means far off.
+    storage, moments = measure(risk.design.storage.take(rows), None)
+    if not free[0]:
+        storage.centres = np.zeros(len(storage.centres))
+    design = make_design(storage, moments, risk.design.y[rows], None, None)
+    found = slopes & ((moments.variance if free[0] else design.mean_squares) == 0)
+    remaining = make_risk(design, risk.loss, held=~free | found)
+    if not hessian_fits(remaining):
+        return slopes if len(rows) < np.count_nonzero(free & ~found) else found
+    assert remaining.free is not None
+    if live.ndim == 1:
+        matrix, spanned = design.plain_gram, aliased_terms(design, ~free | found, True)
+    else:
+        matrix = remaining.hessian(live[:, rows].astype(np.float64))
+        spanned = skipping_cholesky(matrix, remaining.free)[1]
+    if spanned is not None and len(spanned):
+        factor, _ = skipping_cholesky(matrix, np.setdiff1d(remaining.free, spanned))
+        moves = np.abs(null_direction(matrix, factor, spanned)) * np.sqrt(matrix.diagonal()) > 1e-6
+        moves[spanned] = True
+        found |= slopes & moves.reshape(-1, len(free)).any(axis=0)
+    return found
 
 
 def weak_prior(design: Design, terms: Array) -> Array:

@@ -9,7 +9,7 @@ class Solution(NamedTuple):
     """`converged` means that `gap`, the estimated distance of `value` from the minimum, was checked.
 
     history: the objective at the start and after each step.
-    escape: if the objective has no minimum, a direction in which it falls without end.
+    curvature: each row's, at the last point that was evaluated.
     """
 
     coef: np.ndarray
@@ -17,4 +17,4 @@ class Solution(NamedTuple):
     gap: float
     converged: bool
     history: list[float]
-    escape: np.ndarray | None = None
+    curvature: np.ndarray | None

@@ -20,7 +20,7 @@ FilePath = str | os.PathLike[str]
 
 
 def save(model: Any, path: FilePath, about: dict[str, Any] | None = None) -> None:
-    """Write a fitted model, and `about`, any plain data to keep with it. A failure leaves an old file whole."""
+    """Write a fitted model, and `about`, plain data to keep with it. A failure leaves an old file whole."""
     if type(model) not in ESTIMATORS.values():
         raise InputError(
             f"save takes a fitted {' or '.join(ESTIMATORS)}, then a path; got {type(model).__name__}."
@@ -71,8 +71,8 @@ def _read(archive: zipfile.ZipFile, name: str) -> tuple[Any, dict[str, Any]]:
         raise ValueError("it is of another format")
     if document["format_version"] > FORMAT_VERSION:
         raise ModelFileError(
-            f"{name} has format version {document['format_version']}, from a newer minrisk. This release reads "
-            f"up to version {FORMAT_VERSION}: upgrade minrisk to open it."
+            f"{name} has format version {document['format_version']}, from a newer minrisk. This release "
+            f"reads up to version {FORMAT_VERSION}: upgrade minrisk to open it."
         )
     arrays: dict[str, np.ndarray] = {}
 
