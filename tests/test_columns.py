@@ -93,7 +93,9 @@ def test_a_gap_that_training_lacked_gets_the_weighted_mean(rng):
 def test_dates_count_in_days_and_decimals_are_numbers(library):
     days, money = [0, 1, 5, 9], [Decimal(text) for text in ("1.5", "2.0", "0.5", "7.0")]
     moments = [datetime.datetime(2020, 1, 1 + day, tzinfo=datetime.UTC) for day in days]
-    model = mr.LinearRegressor().fit(library({"when": moments, "paid": money}), 3 * np.array(days) + np.array(money, float))
+    model = mr.LinearRegressor().fit(
+        library({"when": moments, "paid": money}), 3 * np.array(days) + np.array(money, float)
+    )
     assert_allclose(model.coef_, [3, 1])
 
 
@@ -108,7 +110,9 @@ def test_the_penalty_sees_numbers_standardised_and_levels_as_they_are(rng):
     scaled = pd.get_dummies(frame[["age", "region"]].assign(age=frame.age / scale)).to_numpy(float)
     centred = scaled - scaled.mean(axis=0)
     expected = np.linalg.solve(centred.T @ centred / 100 + 0.3 * np.eye(5), centred.T @ y / 100)
-    assert_allclose(mr.LinearRegressor(alpha=0.3).fit(frame[["age", "region"]], y).coef_ * [scale, 1, 1, 1, 1], expected)
+    assert_allclose(
+        mr.LinearRegressor(alpha=0.3).fit(frame[["age", "region"]], y).coef_ * [scale, 1, 1, 1, 1], expected
+    )
 
 
 @pytest.mark.filterwarnings("ignore::minrisk.errors.DataWarning")
@@ -122,5 +126,7 @@ def test_explanations_add_up_to_the_score_from_the_training_mean(rng, kind, form
     frame.loc[::3, "region"] = "new"
     score = model.decision_function(frame) if hasattr(model, "classes_") else model.predict(frame)
     parts = model.explain(frame)
-    assert_allclose(parts.sum(axis=-1) + model.baseline_, np.log(score) if kind == "poisson" else score, atol=1e-9)
+    assert_allclose(
+        parts.sum(axis=-1) + model.baseline_, np.log(score) if kind == "poisson" else score, atol=1e-9
+    )
     assert_allclose(parts[::3, ..., model.explained_columns_.index("region")], 0, atol=1e-9)

@@ -43,7 +43,13 @@ def is_separated(kind, X, y):
 
 @pytest.mark.parametrize(
     ("kind", "link"),
-    [("logistic", None), ("logistic", "probit"), ("logistic", "cloglog"), ("poisson", None), ("multinomial", None)],
+    [
+        ("logistic", None),
+        ("logistic", "probit"),
+        ("logistic", "cloglog"),
+        ("poisson", None),
+        ("multinomial", None),
+    ],
 )
 def test_separation_is_reported_exactly_when_it_exists(rng, kind, link):
     verdicts = []
@@ -74,7 +80,9 @@ def test_a_rare_level_is_named_alone_and_barely_moves_the_rest(rng, kind, as_num
     assert model.n_iter_ < 15
     others = model_for(kind).fit(frame.drop(index=rare), np.delete(y, rare)).summary().to_frame()
     common = ["age", "visits", "smoker"]
-    assert_allclose(model.summary().to_frame().loc[common, ["coef", "se"]], others.loc[common, ["coef", "se"]], atol=3e-3)
+    assert_allclose(
+        model.summary().to_frame().loc[common, ["coef", "se"]], others.loc[common, ["coef", "se"]], atol=3e-3
+    )
 
 
 def test_a_separated_base_level_affects_only_its_column(rng):

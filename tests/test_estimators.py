@@ -42,7 +42,9 @@ def test_cross_validated_loss_equals_refitting_by_hand(rng):
     frame, X = mixed_frame(rng, 120)
     y, alphas, folds = target(rng, "squared", X), [0.1, 10.0, 1e-3], KFold(4)
     model = mr.LinearRegressor(alpha=alphas, cv=folds).fit(frame, y)
-    by_hand = [np.mean((cross_val_predict(mr.LinearRegressor(alpha=a), frame, y, cv=folds) - y) ** 2) for a in alphas]
+    by_hand = [
+        np.mean((cross_val_predict(mr.LinearRegressor(alpha=a), frame, y, cv=folds) - y) ** 2) for a in alphas
+    ]
     assert_allclose(model.path_.cv_loss, by_hand)
     assert model.alpha_ == alphas[np.argmin(by_hand)]
 
@@ -104,7 +106,11 @@ X4, Y4 = pd.DataFrame({"a": [1.0, 2, 3, 5], "g": list("uvuv")}), [1.0, 0, 2, 3]
         ({"columns": mr.Columns(ignore=["b"])}, {}, "column 'b'"),
         ({"columns": mr.Columns(base={"g": "w"})}, {}, "base level 'w'"),
         ({"columns": mr.Columns(exposure="a")}, {}, "needs a log link"),
-        ({"columns": mr.Columns(exposure="a"), "loss": "poisson"}, {"X": X4.assign(a=Y4)}, "must be positive"),
+        (
+            {"columns": mr.Columns(exposure="a"), "loss": "poisson"},
+            {"X": X4.assign(a=Y4)},
+            "must be positive",
+        ),
         ({"columns": mr.Columns(missing="error")}, {"X": X4.assign(a=[1, None, 3, 4])}, "'a' is missing"),
     ],
 )

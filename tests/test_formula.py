@@ -2,7 +2,6 @@
 
 import formulaic
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from synthetic import mixed_frame, target

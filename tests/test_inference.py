@@ -30,20 +30,27 @@ FAMILIES = sm.families
 def test_less_usual_links_match_statsmodels(rng, loss, link, family):
     X = rng.uniform(size=(300, 3))
     y = rng.gamma(9, (3 + X @ [1, 2, -1]) / 9) / (20 if loss == "binomial" else 1)
-    ours, theirs = mr.LinearRegressor(loss, link=link).fit(X, y).summary(), sm.GLM(y, sm.add_constant(X), family).fit(tol=1e-13)
+    ours, theirs = (
+        mr.LinearRegressor(loss, link=link).fit(X, y).summary(),
+        sm.GLM(y, sm.add_constant(X), family).fit(tol=1e-13),
+    )
     assert_allclose(ours.coef, theirs.params, rtol=1e-5)
     assert_allclose(ours.se, theirs.bse, rtol=1e-5)
     assert_allclose([ours.deviance, ours.null_deviance], [theirs.deviance, theirs.null_deviance], rtol=1e-7)
 
 
 @pytest.mark.parametrize("n_rows", [400, 90_000])
-@pytest.mark.parametrize(("kind", "peer"), [("squared", sm.OLS), ("logistic", sm.Logit), ("poisson", sm.Poisson)])
+@pytest.mark.parametrize(
+    ("kind", "peer"), [("squared", sm.OLS), ("logistic", sm.Logit), ("poisson", sm.Poisson)]
+)
 def test_clustered_errors_match_statsmodels(rng, kind, peer, n_rows):
     frame, X = mixed_frame(rng, n_rows)
     y, groups = target(rng, kind, X), rng.integers(0, 40, n_rows) ** 2
     ours = model_for(kind).fit(frame, y, groups=groups.astype(str)).summary()
     options = {} if kind == "squared" else {"disp": False, "tol": 1e-12}
-    theirs = peer(y, sm.add_constant(X)).fit(cov_type="cluster", cov_kwds={"groups": groups}, use_t=True, **options)
+    theirs = peer(y, sm.add_constant(X)).fit(
+        cov_type="cluster", cov_kwds={"groups": groups}, use_t=True, **options
+    )
     assert_allclose(ours.se, theirs.bse, rtol=1e-6)
     assert_allclose(ours.p, theirs.pvalues, rtol=1e-4, atol=1e-300)
 
@@ -62,9 +69,13 @@ def test_overdispersion_is_pointed_out_and_quasi_errors_allow_for_it(rng):
     X = correlated(rng, 500, 3)
     y = rng.poisson(5 * target(rng, "gamma", X))
     assert "Overdispersion" in str(mr.LinearRegressor("poisson").fit(X, y).summary())
-    assert "Overdispersion" not in str(mr.LinearRegressor("poisson").fit(X, target(rng, "poisson", X)).summary())
+    assert "Overdispersion" not in str(
+        mr.LinearRegressor("poisson").fit(X, target(rng, "poisson", X)).summary()
+    )
     quasi = mr.LinearRegressor("poisson", standard_errors="quasi").fit(X, y).summary()
-    assert_allclose(quasi.se, sm.GLM(y, sm.add_constant(X), FAMILIES.Poisson()).fit(scale="X2").bse, rtol=1e-5)
+    assert_allclose(
+        quasi.se, sm.GLM(y, sm.add_constant(X), FAMILIES.Poisson()).fit(scale="X2").bse, rtol=1e-5
+    )
 
 
 def test_a_whole_column_is_tested_as_by_comparing_two_fits(rng):
@@ -81,7 +92,9 @@ def test_intervals_match_statsmodels(rng):
     y = target(rng, "squared", X)
     model, theirs = mr.LinearRegressor().fit(frame, y), sm.OLS(y, sm.add_constant(X)).fit()
     assert_allclose(model.predict_interval(frame, level=0.9), theirs.get_prediction().conf_int(alpha=0.1))
-    assert_allclose(model.predict_interval(frame, kind="observation"), theirs.get_prediction().conf_int(obs=True))
+    assert_allclose(
+        model.predict_interval(frame, kind="observation"), theirs.get_prediction().conf_int(obs=True)
+    )
     assert_allclose(np.c_[model.summary().low, model.summary().high], theirs.conf_int())
     counts, offset = target(rng, "poisson", X), rng.normal(0, 0.1, 200)
     theirs = sm.GLM(counts, sm.add_constant(X), FAMILIES.Poisson(), offset=offset).fit(tol=1e-12)
@@ -126,7 +139,9 @@ def test_names_stay_text_in_a_terminal_and_a_notebook(rng):
     summary = mr.LinearRegressor().fit(frame, rng.normal(size=50)).summary()
     assert "\x1b" not in str(summary)
     assert "<script>" not in summary._repr_html_()
-    assert json.loads(json.dumps(summary.to_dict(), allow_nan=False))["coefficients"][0]["term"] == "intercept"
+    assert (
+        json.loads(json.dumps(summary.to_dict(), allow_nan=False))["coefficients"][0]["term"] == "intercept"
+    )
 
 
 def test_counts_without_overdispersion_get_the_poisson_fit(rng):

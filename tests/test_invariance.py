@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
+import threadpoolctl
 from numpy.testing import assert_allclose, assert_array_equal
 from synthetic import KINDS, correlated, mixed_frame, model_for, target
 
@@ -87,7 +88,10 @@ def test_storage_changes_nothing_and_is_not_changed(rng, form):
 @pytest.mark.parametrize("kind", KINDS)
 def test_categories_equal_their_indicators(rng, kind, errors):
     frame, X = mixed_frame(rng, 700)
-    y, rows = target(rng, kind, X), {"sample_weight": rng.exponential(size=700), "groups": np.arange(700) % 90}
+    y, rows = (
+        target(rng, kind, X),
+        {"sample_weight": rng.exponential(size=700), "groups": np.arange(700) % 90},
+    )
     plain = model_for(kind, standard_errors=errors).fit(X, y, **rows)
     for table in (frame, pl.from_pandas(frame), pa.Table.from_pandas(frame)):
         model = model_for(kind, standard_errors=errors).fit(table, y, **rows)
@@ -120,7 +124,10 @@ def test_units_offsets_and_order_change_nothing(rng, kind, alpha):
     X = np.round(correlated(rng, 400, 4) * 64) / 64
     y, rows, columns = target(rng, kind, X), rng.permutation(400), [2, 0, 3, 1]
     moved = (X * [1e-9, 1, 1e12, 1] + [0, 1.7e9, 0, -5])[:, columns]
-    plain, model = model_for(kind, alpha=alpha).fit(X, y), model_for(kind, alpha=alpha).fit(moved[rows], y[rows])
+    plain, model = (
+        model_for(kind, alpha=alpha).fit(X, y),
+        model_for(kind, alpha=alpha).fit(moved[rows], y[rows]),
+    )
     assert_allclose(outputs(model, moved), outputs(plain, X), atol=1e-7)
 
 
@@ -142,10 +149,13 @@ def large_fit(n_jobs=None):
     return np.r_[model.coef_[0], model.summary().se]
 
 
-def test_threads_change_no_digit():
+def test_threads_change_no_digit_and_blas_is_left_as_it_was():
+    before = threadpoolctl.ThreadpoolController().select(user_api="blas")
+    counts = [library.num_threads for library in before.lib_controllers]
     with ThreadPoolExecutor(3) as callers:
         for result in callers.map(large_fit, [None, 2, -1]):
             assert_array_equal(result, large_fit(1))
+    assert [library.num_threads for library in before.lib_controllers] == counts
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork here")

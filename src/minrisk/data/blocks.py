@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from minrisk.data import kernels
-from minrisk.data.dense_kernels import COLUMN_TYPES, column_addresses, pack
+from minrisk.data import gram_kernels, kernels
+from minrisk.data.dense_kernels import COLUMN_TYPES, column_addresses, copy_columns, copy_rows
 from minrisk.data.storage import Storage
 from minrisk.runtime.compiler import frozen
-from minrisk.runtime.threads import chunks, parallel_map, parallel_sum, split_evenly
+from minrisk.runtime.threads import chunks, own_threads, parallel_map, parallel_sum, split_evenly
 
 _ABSENT = frozen(np.empty(0))
 _ENTRIES_PER_BLOCK = 2**18
@@ -25,13 +25,26 @@ def _unsigned(indices: np.ndarray) -> np.ndarray:
     return frozen(indices).view(f"u{indices.itemsize}")
 
 
+def _whole_rows(matrix: np.ndarray) -> np.ndarray:
+    """A contiguous view of a matrix whose rows lie apart, as a sample's do. Kernels never read the gaps."""
+    spacing, rest = divmod(matrix.strides[0], matrix.itemsize)
+    if (
+        rest == 0
+        and spacing > matrix.shape[1]
+        and matrix.strides[1] == matrix.itemsize
+        and matrix.flags.aligned
+    ):
+        return np.lib.stride_tricks.as_strided(matrix, (len(matrix), spacing), writeable=False)
+    return frozen(matrix)
+
+
 class Blocks:
     """Results are sums over rows. Weights of None are ones, and an offset of None is zero."""
 
     def __init__(self, storage: Storage) -> None:
         self.storage, self.n_rows, self.n_terms = storage, storage.n_rows, storage.n_terms
         self.dense = self.coded = self.sparse = None
-        self.by_row = isinstance(storage.dense, np.ndarray) and not storage.dense.flags.f_contiguous
+        self.by_row = storage.by_row
         width = len(storage.dense_terms)
         self.entries = self.n_rows * (width + len(storage.level_terms) + 4)
         if storage.dense is not None:
@@ -49,15 +62,15 @@ class Blocks:
         self.parts = (self.dense, self.coded, self.sparse)
         # A chunk is read twice, and the second time should find it in the cache.
         self.chunk = (
-            max(4096 // width // 8 * 8, 8) if self.by_row else min(max(2**16 // (width + 1), 256), 1024)
+            max(4096 // width // 8 * 8, 8)
+            if self.by_row
+            else min(max(2**15 // (width + 1) // 8 * 8, 128), 1024)
         )
-        self.blas_chunk = min(max(2**16 // (width + 1), 512), 4096)
-        self.packed_terms = np.append(storage.dense_terms, 0)
 
     def _settle(self, dense: np.ndarray | list[np.ndarray]) -> np.ndarray:
         if isinstance(dense, np.ndarray):
             if self.by_row:
-                return frozen(dense if dense.dtype in COLUMN_TYPES[:2] else dense.astype(np.float64))
+                return _whole_rows(dense if dense.dtype in COLUMN_TYPES[:2] else dense.astype(np.float64))
             dense = list(dense.T)
         dense = [column.view(np.uint8) if column.dtype == bool else column for column in dense]
         self._columns = [frozen(c if c.dtype in COLUMN_TYPES else c.astype(np.float64)) for c in dense]
@@ -69,23 +82,22 @@ class Blocks:
         wanted = -(-self.entries // (2 * _ENTRIES_PER_BLOCK)) * 2
         return split_evenly(self.n_rows, min(wanted, affordable, _MOST_BLOCKS))
 
-    def _packed(self, rows: slice, scales: np.ndarray, buffer: np.ndarray) -> np.ndarray:
-        """The rows' centred dense columns and intercept, times `scales`, as rows by `packed_terms`."""
-        shape = (len(scales), len(self.packed_terms))
-        if self.dense is None:
-            return scales[:, None]
+    def _centred(self, rows: slice, buffer: np.ndarray) -> np.ndarray:
+        """The rows' dense columns as float64, rows by columns."""
+        shape = (rows.stop - rows.start, len(self.storage.dense_terms))
         out = buffer[: shape[0] * shape[1]].reshape(shape if self.by_row else shape[::-1])
-        pack(self.dense.values, rows.start, self.dense.centres, scales, out)
+        if self.dense is not None and self.by_row:
+            copy_rows(self.dense.values, rows.start, self.dense.centres, out)
+        elif self.dense is not None:
+            copy_columns(self.dense.values, rows.start, self.dense.centres, np.ones(shape[0]), out)
         return out if self.by_row else out.T
-
-    def _buffer(self) -> np.ndarray:
-        return np.empty(self.blas_chunk * len(self.packed_terms))
 
     def scores(self, coef: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
         """X @ coef + offset. A matrix of coefficients, outputs by terms, gives outputs by rows."""
         eta = np.empty((*coef.shape[:-1], self.n_rows))
         if coef.ndim == 2:
-            self.sweep(coef, offset, lambda rows, scores: eta.__setitem__((slice(None), rows), scores))
+            with own_threads():
+                self.sweep(coef, offset, lambda rows, scores: eta.__setitem__((slice(None), rows), scores))
             return eta
         coef = np.array(coef)
         parallel_map(
@@ -129,30 +141,31 @@ class Blocks:
         Returns the sum of the numbers and X' @ slopes. Scores are outputs by rows, as `coef` is by terms.
         """
         by_term = np.ascontiguousarray(np.atleast_2d(coef).T)
-        packed_coef = np.ascontiguousarray(by_term[self.packed_terms].T)
-        indexed = self.coded is not None or self.sparse is not None
+        dense_terms, indexed = self.storage.dense_terms, self.coded is not None or self.sparse is not None
+        dense_coef = np.ascontiguousarray(by_term[dense_terms].T)
+        chunk = min(max(2**17 // (len(dense_terms) + 4 * len(dense_coef)), 256), 8192)
 
         def block(rows: slice) -> np.ndarray:
-            out, packed_out = np.zeros((self.n_terms + 1, by_term.shape[1])), np.zeros(packed_coef.shape)
-            buffer, ones = self._buffer(), np.ones(self.blas_chunk)
-            for part in chunks(rows, self.blas_chunk):
-                packed = self._packed(part, ones[: part.stop - part.start], buffer)
-                eta = packed_coef @ packed.T
+            out, dense_out = np.zeros((self.n_terms + 1, len(dense_coef))), np.zeros(dense_coef.shape)
+            buffer = np.empty(chunk * len(dense_terms))
+            for part in chunks(rows, chunk):
+                centred = self._centred(part, buffer)
+                eta = dense_coef @ centred.T
+                eta += by_term[0][:, None] if offset is None else by_term[0][:, None] + offset[part]
                 if indexed:
                     extra = np.zeros(eta.shape[::-1])
                     kernels.add_indexed_scores(self.coded, self.sparse, part.start, by_term, extra)
                     eta += extra.T
-                if offset is not None:
-                    eta += offset[part]
                 if (response := respond(part, eta if coef.ndim == 2 else eta[0])) is None:
                     continue
-                out[-1, 0] += response[0]
                 slopes = np.atleast_2d(response[1])
-                packed_out += slopes @ packed
+                out[-1, 0] += response[0]
+                out[0] += slopes.sum(axis=1)
+                dense_out += slopes @ centred
                 if indexed:
                     per_row = np.ascontiguousarray(slopes.T)
                     kernels.add_indexed_products(self.coded, self.sparse, part.start, per_row, out)
-            out[self.packed_terms] += packed_out.T
+            out[dense_terms] += dense_out.T
             return out
 
         total = parallel_sum(block, self.split(coef.size))
@@ -176,32 +189,28 @@ class Blocks:
 
     def gram(self, weights: np.ndarray | None) -> np.ndarray:
         """X' diag(weights) X, for weights that are not negative."""
-        strip = parallel_sum(
-            lambda rows: self._dense_strip(rows, weights), self.split(self.n_terms * len(self.packed_terms))
-        )
-        gram = np.zeros((self.n_terms, self.n_terms))
-        if self.coded is not None or self.sparse is not None:
-            self._add_indexed_gram(frozen(np.ones(self.n_rows) if weights is None else weights), gram)
-        gram[:, self.packed_terms] = strip
-        gram[self.packed_terms] = strip.T
-        for terms in self.storage.level_terms:
-            np.fill_diagonal(gram[terms, terms], strip[terms, -1])
-        return gram
+        packed_terms, all_weights = np.append(self.storage.dense_terms, 0), _part(weights, slice(None))
+        width, indexed = len(packed_terms), self.coded is not None or self.sparse is not None
+        padded = -(-width // 4) * 4
+        size = padded**2 + indexed * self.n_terms * width
 
-    def _dense_strip(self, rows: slice, weights: np.ndarray | None) -> np.ndarray:
-        """Every term's products with the dense columns and the intercept."""
-        width, buffer = len(self.packed_terms), self._buffer()
-        square = np.zeros((width, width))
-        strip = np.zeros((self.n_terms, width))
-        for part in chunks(rows, self.blas_chunk):
-            roots = np.ones(part.stop - part.start) if weights is None else np.sqrt(weights[part])
-            packed = self._packed(part, roots, buffer)
-            square += packed.T @ packed
-            if self.coded is not None or self.sparse is not None:
-                weighted = np.multiply(packed, roots[:, None], order="C")
-                kernels.add_indexed_products(self.coded, self.sparse, part.start, weighted, strip)
-        strip[self.packed_terms] = square
-        return strip
+        def parts(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return sums[: padded**2].reshape(padded, padded), sums[padded**2 :].reshape(-1, width)
+
+        def block(rows: slice) -> np.ndarray:
+            sums = np.zeros(size)
+            gram_kernels.dense_strip(*self.parts, rows.start, rows.stop, all_weights, *parts(sums))
+            return sums
+
+        square, strip = parts(parallel_sum(block, self.split(size)))
+        gram = np.zeros((self.n_terms, self.n_terms))
+        if indexed:
+            self._add_indexed_gram(frozen(np.ones(self.n_rows)) if weights is None else all_weights, gram)
+            gram[:, packed_terms], gram[packed_terms] = strip, strip.T
+            for terms in self.storage.level_terms:
+                np.fill_diagonal(gram[terms, terms], strip[terms, -1])
+        gram_kernels.place_symmetric(square, packed_terms, gram)
+        return gram
 
     def _add_indexed_gram(self, weights: np.ndarray, gram: np.ndarray) -> None:
         """Threads share out the entries here, not the rows, so that none needs a matrix of its own."""
@@ -211,13 +220,13 @@ class Blocks:
             assert self.coded is not None
             first, second = (level_terms[c] for c in pair)
             table = np.zeros(gram[first, second].shape)
-            kernels.cross_tabulate(self.coded.codes[pair[0]], self.coded.codes[pair[1]], weights, table)
+            gram_kernels.cross_tabulate(self.coded.codes[pair[0]], self.coded.codes[pair[1]], weights, table)
             gram[first, second], gram[second, first] = table, table.T
 
         parallel_map(tabulate, list(combinations(range(len(level_terms)), 2)))
         if self.sparse is not None:
             parallel_map(
-                lambda part: kernels.sparse_gram(
+                lambda part: gram_kernels.sparse_gram(
                     self.sparse, self.coded, weights, part.start, part.stop, gram
                 ),
                 split_evenly(self.n_terms - 1, 4),

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 from numba import carray, types
-from numba.extending import intrinsic, overload
+from numba.extending import overload
 
-from minrisk.runtime.compiler import OPTIONS, callee, kernel, scratch
+from minrisk.runtime.compiler import OPTIONS, callee, inlined, kernel, scratch
+from minrisk.runtime.memory import pointer, prefetch
 
 Array = np.ndarray
 COLUMN_TYPES = tuple(map(np.dtype, (np.float64, np.float32, np.int64, np.int32, np.uint8)))
@@ -23,16 +24,6 @@ def column_addresses(columns: list[Array]) -> Array:
     return np.array(records, dtype=np.uintp)
 
 
-def _cast_address(_context: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
-
-    return types.voidptr(types.uintp), generate
-
-
-_pointer: Any = intrinsic(_cast_address)
-
-
 @callee
 def _convert(source: Array, start: int, out: Array) -> None:
     for i in range(len(out)):
@@ -40,19 +31,24 @@ def _convert(source: Array, start: int, out: Array) -> None:
 
 
 @callee
-def _column(columns: Array, j: int, start: int, buffer: Array) -> Array:
-    """Part of a column as float64: in place if it is stored so, otherwise in `buffer`."""
+def _column(columns: Array, j: int, start: int, buffer: Array, share: int) -> Array:
+    """Part of a column as float64: in place if it is stored so, otherwise in `buffer`.
+
+    Asks memory for the first or second `share` of the next part.
+    """
     address, stored_as, stop = columns[j, 0], columns[j, 1], start + len(buffer)
     if stored_as == 0:
-        return carray(_pointer(address + np.uintp(8 * start)), len(buffer), np.float64)
+        for line in range(8 * stop + share * 4 * len(buffer), 8 * stop + (share + 1) * 4 * len(buffer), 64):
+            prefetch(address + np.uintp(line))
+        return carray(pointer(address + np.uintp(8 * start)), len(buffer), np.float64)
     if stored_as == 1:
-        _convert(carray(_pointer(address), stop, np.float32), start, buffer)
+        _convert(carray(pointer(address), stop, np.float32), start, buffer)
     elif stored_as == 2:
-        _convert(carray(_pointer(address), stop, np.int64), start, buffer)
+        _convert(carray(pointer(address), stop, np.int64), start, buffer)
     elif stored_as == 3:
-        _convert(carray(_pointer(address), stop, np.int32), start, buffer)
+        _convert(carray(pointer(address), stop, np.int32), start, buffer)
     else:
-        _convert(carray(_pointer(address), stop, np.uint8), start, buffer)
+        _convert(carray(pointer(address), stop, np.uint8), start, buffer)
     return buffer
 
 
@@ -70,10 +66,20 @@ def _by_layout(for_matrix: Callable[..., None], for_columns: Callable[..., None]
     return operation
 
 
+@inlined
+def _fetch_ahead(matrix: Array, first_row: int, n_rows: int, width: int) -> None:
+    """Keeps memory busy while a chunk is worked on. Scores and products each ask for half of the next."""
+    for i in range(first_row, first_row + n_rows):
+        address = matrix.ctypes.data + np.uintp(i * matrix.strides[0])
+        for line in range(0, width * matrix.itemsize, 64):
+            prefetch(address + np.uintp(line))
+
+
 def _matrix_scores(matrix: Array, start: int, centres: Array, coef: Array, out: Array) -> None:
     rows = matrix[start : start + len(out)]
     in_fours = len(out) // 4 * 4
     for i in range(0, in_fours, 4):  # Four rows share each load of a centre and a coefficient.
+        _fetch_ahead(rows, i + len(out), 2, len(coef))
         a = b = c = d = 0.0
         for j in range(len(coef)):
             a += (rows[i, j] - centres[j]) * coef[j]
@@ -92,7 +98,7 @@ def _matrix_scores(matrix: Array, start: int, centres: Array, coef: Array, out: 
 def _column_scores(columns: Array, start: int, centres: Array, coef: Array, out: Array) -> None:
     buffer = scratch(len(out), 0.0)
     for j in range(len(coef)):
-        column, centre, slope = _column(columns, j, start, buffer), centres[j], coef[j]
+        column, centre, slope = _column(columns, j, start, buffer, 0), centres[j], coef[j]
         for i in range(len(out)):
             out[i] += (column[i] - centre) * slope
 
@@ -101,6 +107,7 @@ def _matrix_products(matrix: Array, start: int, centres: Array, values: Array, o
     rows = matrix[start : start + len(values)]
     in_fours = len(values) // 4 * 4
     for i in range(0, in_fours, 4):
+        _fetch_ahead(rows, i + 2 + len(values), 2, len(out))
         a, b, c, d = values[i], values[i + 1], values[i + 2], values[i + 3]
         for j in range(len(out)):
             centre = centres[j]
@@ -118,7 +125,7 @@ def _matrix_products(matrix: Array, start: int, centres: Array, values: Array, o
 def _column_products(columns: Array, start: int, centres: Array, values: Array, out: Array) -> None:
     buffer = scratch(len(values), 0.0)
     for j in range(len(out)):
-        column, centre, total = _column(columns, j, start, buffer), centres[j], 0.0
+        column, centre, total = _column(columns, j, start, buffer, 1), centres[j], 0.0
         for i in range(len(values)):
             total += (column[i] - centre) * values[i]
         out[j] += total
@@ -128,6 +135,7 @@ def _matrix_moments(matrix: Array, start: int, centres: Array, weights: Array, o
     rows = matrix[start : start + len(weights)]
     first, second = scratch(len(centres), 0.0), scratch(len(centres), 0.0)
     for i in range(len(weights)):
+        _fetch_ahead(rows, i + 8, 1, len(centres))
         weight = weights[i]
         for j in range(len(centres)):
             deviation = rows[i, j] - centres[j]
@@ -141,7 +149,7 @@ def _matrix_moments(matrix: Array, start: int, centres: Array, weights: Array, o
 def _column_moments(columns: Array, start: int, centres: Array, weights: Array, out: Array) -> None:
     buffer = scratch(len(weights), 0.0)
     for j in range(len(centres)):
-        column, centre, first, second = _column(columns, j, start, buffer), centres[j], 0.0, 0.0
+        column, centre, first, second = _column(columns, j, start, buffer, 0), centres[j], 0.0, 0.0
         for i in range(len(weights)):
             deviation = column[i] - centre
             first += weights[i] * deviation
@@ -150,34 +158,41 @@ def _column_moments(columns: Array, start: int, centres: Array, weights: Array, 
         out[1, j] += second
 
 
-def _pack_matrix(matrix: Array, start: int, centres: Array, scales: Array, out: Array) -> None:
-    rows = matrix[start : start + len(scales)]
-    for i in range(len(scales)):
-        scale = scales[i]
+def _matrix_by_row(matrix: Array, start: int, centres: Array, out: Array) -> None:
+    rows = matrix[start : start + len(out)]
+    for i in range(len(out)):
+        _fetch_ahead(rows, i + 8, 1, len(centres))
         for j in range(len(centres)):
-            out[i, j] = (rows[i, j] - centres[j]) * scale
-        out[i, len(centres)] = scale
+            out[i, j] = rows[i, j] - centres[j]
 
 
-def _pack_columns(columns: Array, start: int, centres: Array, scales: Array, out: Array) -> None:
+def _matrix_by_column(matrix: Array, start: int, centres: Array, scales: Array, out: Array) -> None:
+    rows = matrix[start : start + len(scales)]
+    in_eights = len(scales) // 8 * 8
+    for first in range(0, in_eights, 8):  # Eight rows fill one cache line of each column.
+        _fetch_ahead(rows, first + 16, 8, len(centres))
+        for j in range(len(centres)):
+            for step in range(8):
+                i = np.uintp(first + step)
+                out[j, i] = (rows[i, j] - centres[j]) * scales[i]
+    for last in range(in_eights, len(scales)):
+        for j in range(len(centres)):
+            out[j, last] = (rows[last, j] - centres[j]) * scales[last]
+
+
+def _columns_by_column(columns: Array, start: int, centres: Array, scales: Array, out: Array) -> None:
     buffer = scratch(len(scales), 0.0)
     for j in range(len(centres)):
-        column, centre = _column(columns, j, start, buffer), centres[j]
+        column, centre = _column(columns, j, start, buffer, 0), centres[j]
         for i in range(len(scales)):
             out[j, i] = (column[i] - centre) * scales[i]
-    _convert(scales, 0, out[len(centres)])
 
 
 add_scores = _by_layout(_matrix_scores, _column_scores)
 add_products = _by_layout(_matrix_products, _column_products)
 add_moments = _by_layout(_matrix_moments, _column_moments)
-_pack = _by_layout(_pack_matrix, _pack_columns)
+pack_by_column = _by_layout(_matrix_by_column, _columns_by_column)
 
-
-@kernel
-def pack(dense: Array, start: int, centres: Array, scales: Array, out: Array) -> None:
-    """Fill `out` with the centred columns and then the intercept's, each row times its scale.
-
-    `out` is rows by columns for a matrix, and columns by rows for separate arrays.
-    """
-    _pack(dense, start, centres, scales, out)
+# Centred copies of a chunk for BLAS, each in the order that its source is stored in.
+copy_rows = kernel(_matrix_by_row)
+copy_columns = kernel(_columns_by_column)

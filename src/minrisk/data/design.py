@@ -11,7 +11,7 @@ from minrisk.data.storage import Storage
 from minrisk.runtime.threads import chunks, parallel_map, parallel_sum, split_evenly
 
 Array = np.ndarray
-_ROWS_IN_CACHE = 2**15
+_CACHED_ENTRIES = 2**15
 
 
 def upper_triangle(matrix: Array) -> Array:
@@ -112,7 +112,7 @@ class Design:
             weights = 1.0 if self.weights is None else self.weights[rows]
             return np.sum(function(self.y[rows], eta[..., rows], weights), axis=-1)
 
-        return parallel_sum(block, chunks(slice(0, self.n_rows), _ROWS_IN_CACHE))
+        return parallel_sum(block, chunks(slice(0, self.n_rows), _CACHED_ENTRIES))
 
     def map_rows(self, function: Callable[[Array, Array], Array], coef: Array) -> Array:
         """Per-row state `function(y, eta)`, in the shape of eta."""
@@ -121,7 +121,7 @@ class Design:
         def block(rows: slice) -> None:
             eta[..., rows] = function(self.y[rows], eta[..., rows])
 
-        parallel_map(block, chunks(slice(0, self.n_rows), _ROWS_IN_CACHE))
+        parallel_map(block, chunks(slice(0, self.n_rows), _CACHED_ENTRIES))
         return eta
 
     def without_columns(self) -> "Design":
@@ -136,13 +136,14 @@ class Design:
     @cached_property
     def sample(self) -> "Design | None":
         """A share of the rows whose curvature is like the whole's, if there is one and it saves work."""
-        size = max(self.n_rows // 16, 60 * self.n_terms, 2000)
-        rarest = min((self.moments.mean[terms].min() for terms in self.storage.level_terms), default=1.0)
-        if 4 * size > self.n_rows or rarest * size < 20:
+        size = max(self.n_rows // 17, 45 * self.n_terms, 2000)
+        if 5 * size > self.n_rows:
             return None
-        stride = self.n_rows // size
-        rows = np.arange(0, size * stride, stride) + np.random.default_rng(0).integers(stride, size=size)
-        y, weights, offset = (v if v is None else v[rows] for v in (self.y, self.weights, self.offset))
+        if any(self.moments.mean[terms].min() * size < 20 for terms in self.storage.level_terms):
+            return None
+        # Evenly spaced rows need no copy, and a prime spacing is the least likely to follow a period.
+        rows = slice(None, None, max(stride for stride in (5, 11, 13, 17) if stride * size <= self.n_rows))
+        y, weights, offset = (v if v is None else v[rows].copy() for v in (self.y, self.weights, self.offset))
         assert y is not None
         sample = make_design(self.storage.take(rows), self.moments, y, weights, offset)
         varies = self.moments.variance > 0
@@ -159,8 +160,7 @@ class ExpandedDesign(Design):
     ) -> None:
         super().__init__(storage, moments, y, weights, offset)
         self.matrix = storage.expand()
-        self.shared = self.matrix * (1 / self.n_rows if weights is None else weights / self.total_weight)
-        self.shares = self.shared[0]
+        self.shares = (self.matrix[0] if weights is None else weights) / self.total_weight
         size = self.matrix.size
         self.costs = Costs(15e3 + 6 * self.n_rows + 0.3 * size, 4e3 + size * (0.5 + self.n_terms / 30))
 
@@ -169,22 +169,26 @@ class ExpandedDesign(Design):
 
     def evaluate(self, loss: RowLoss, coef: Array) -> tuple[float, Array, Array | None]:
         values, slopes, curvature = loss.terms(self.y, self.products(coef, self.offset))
-        gradient = slopes.dot(self.shared.T)
+        gradient = (slopes * self.shares).dot(self.matrix.T)
         return float(self.shares.dot(values)), gradient, None if loss.is_quadratic else curvature
 
     def hessian_product(self, loss: RowLoss, curvature: Array | None, direction: Array) -> Array:
         move = direction.dot(self.matrix)
-        return (move if curvature is None else loss.bend(curvature, move)).dot(self.shared.T)
+        return ((move if curvature is None else loss.bend(curvature, move)) * self.shares).dot(self.matrix.T)
 
     def gram(self, curvature: Array | None = None) -> Array:
-        if self.n_terms < 40:  # For few columns a general product beats the symmetric one.
-            return (self.shared if curvature is None else self.shared * curvature).dot(self.matrix.T)
-        scaled = self.matrix * np.sqrt(self.shares if curvature is None else self.shares * curvature)
-        return scaled @ scaled.T
+        weights = self.shares if curvature is None else self.shares * curvature
+        if self.matrix.size <= _CACHED_ENTRIES:
+            return (self.matrix * weights).dot(self.matrix.T)
+        gram, roots = np.zeros((self.n_terms, self.n_terms)), np.sqrt(weights)
+        for rows in chunks(slice(0, self.n_rows), max(_CACHED_ENTRIES // self.n_terms, 4 * self.n_terms)):
+            scaled = self.matrix[:, rows] * roots[rows]
+            gram += scaled @ scaled.T
+        return gram
 
     def gram_diagonal(self, curvature: Array | None) -> tuple[Array, Array]:
-        weighted = self.shared if curvature is None else self.shared * curvature
-        return weighted.sum(axis=1), np.einsum("ji,ji->j", weighted, self.matrix)
+        weights = self.shares if curvature is None else self.shares * curvature
+        return self.matrix.dot(weights), np.einsum("ji,ji,i->j", self.matrix, self.matrix, weights)
 
 
 class _Bend(NamedTuple):
@@ -211,7 +215,7 @@ class BlockedDesign(Design):
         self.costs = Costs(
             1e5 + self.n_rows * (3 + 0.3 * dense + 1.2 * indexed),
             1e5
-            + self.n_rows * (dense * (1 + dense / 40) + indexed * (indexed + 0.5 * dense))
+            + self.n_rows * (dense * (0.6 + dense / 80) + indexed * (indexed + 0.5 * dense))
             + self.n_terms**2,
         )
 

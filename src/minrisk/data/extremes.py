@@ -18,7 +18,7 @@ def group_extremes(
     Dense columns are first read on a few rows, and read whole only if `still_matters` of those extremes.
     """
     low, high = np.full((n_groups, storage.n_terms), np.inf), np.full((n_groups, storage.n_terms), -np.inf)
-    sizes = np.bincount(groups, minlength=n_groups)
+    sizes = np.array([np.count_nonzero(groups == group) for group in range(n_groups)])
     present = np.flatnonzero(sizes)
     if storage.sparse is not None:
         for group in present:

@@ -12,7 +12,7 @@ from numba.extending import overload
 
 from minrisk.data import dense_kernels
 from minrisk.runtime import vector_math
-from minrisk.runtime.compiler import callee, kernel, scratch
+from minrisk.runtime.compiler import callee, inlined, kernel, scratch
 
 Array = np.ndarray
 
@@ -46,7 +46,7 @@ def _compile_formula(formula: Any, y: Any, eta: Any) -> Any:
     written = formula.instance_class.terms
     rebound = FunctionType(written.__code__, written.__globals__ | {"np": vector_math})
     rebound.__qualname__ = written.__qualname__
-    compiled = vector_math.inlined(rebound)
+    compiled = inlined(rebound)
     return lambda formula, y, eta: compiled(formula, y, eta)
 
 
@@ -241,26 +241,3 @@ def add_indexed_products(
                 column, value = columns[k], values[k]
                 for m in range(out.shape[1]):
                     sums[column, m] += value * per_row[i, m]
-
-
-@kernel
-def cross_tabulate(first: Array, second: Array, weights: Array, out: Array) -> None:
-    for i in range(len(weights)):
-        out[first[i], second[i]] += weights[i]
-
-
-@kernel
-def sparse_gram(sparse: Sparse, coded: Coded | None, weights: Array, low: int, high: int, out: Array) -> None:
-    """The products of sparse columns `low` to `high` with every sparse and categorical column."""
-    starts, columns, values = sparse
-    for i in range(len(weights)):
-        for k in range(starts[i], starts[i + 1]):
-            if low <= columns[k] < high:
-                term, factor = np.intp(columns[k]) + 1, weights[i] * values[k]
-                for other in range(starts[i], starts[i + 1]):
-                    out[term, np.uintp(columns[other]) + np.uintp(1)] += factor * values[other]
-                if coded is not None:
-                    for c in range(len(coded.codes)):
-                        level = coded.first_terms[c] + np.intp(coded.codes[c, i])
-                        out[term, level] += factor
-                        out[level, term] += factor

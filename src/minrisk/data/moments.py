@@ -35,7 +35,7 @@ def measure(storage: Storage, weights: np.ndarray | None) -> tuple[Storage, Mome
         storage.centres = storage.dense_values(slice(anchor, anchor + 1))[0].astype(np.float64)
     if storage.is_small:
         matrix = storage.expand()
-        shares = np.full(storage.n_rows, 1 / storage.n_rows) if weights is None else weights / weights.sum()
+        shares = matrix[0] / storage.n_rows if weights is None else weights / weights.sum()
         mean, square = matrix.dot(shares), np.square(matrix, out=matrix).dot(shares)
     else:
         sums = centred_sums(storage, weights)

@@ -48,6 +48,10 @@ class Storage:
     def is_small(self) -> bool:
         return self.n_rows * self.n_terms <= SMALL
 
+    @property
+    def by_row(self) -> bool:
+        return isinstance(self.dense, np.ndarray) and self.dense.strides[0] > self.dense.strides[1]
+
     def dense_values(self, rows: Rows, columns: np.ndarray | None = None) -> np.ndarray:
         """Uncentred dense values, rows by columns."""
         if isinstance(self.dense, np.ndarray):
@@ -65,18 +69,21 @@ class Storage:
             self,
             n_rows=len(range(self.n_rows)[rows]) if isinstance(rows, slice) else len(rows),
             dense=dense,
-            codes=None if self.codes is None else self.codes[:, rows],
+            codes=None if self.codes is None else np.ascontiguousarray(self.codes[:, rows]),
             sparse=None if self.sparse is None else self.sparse[rows],
         )
 
     def expand(self, rows: slice = slice(None)) -> np.ndarray:
         """A run of rows as a plain centred matrix, terms by rows."""
         start, stop, _ = rows.indices(self.n_rows)
-        matrix = np.zeros((self.n_terms, stop - start))
+        is_plain = len(self.dense_terms) == self.n_terms - 1 > 0 and self.sparse is None
+        # Long rows are copied fastest in their own order.
+        order: Any = "F" if self.n_terms > 16 and self.by_row else "C"
+        matrix = (np.empty if is_plain else np.zeros)((self.n_terms, stop - start), order=order)
         matrix[0] = 1.0
         if self.sparse is not None:
             matrix[1:] = self.sparse[rows].T.toarray()
-        if len(self.dense_terms) == self.n_terms - 1 > 0:
+        if is_plain:
             np.subtract(self.dense_values(rows).T, self.centres[:, None], out=matrix[1:])
         elif self.dense is not None:
             matrix[self.dense_terms] = self.dense_values(rows).T - self.centres[:, None]

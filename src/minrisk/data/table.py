@@ -169,9 +169,6 @@ def _sparse_table(X: Any, names: Sequence[str] | None) -> Table:
     if X.shape[0] * (X.shape[1] + 1) <= SMALL:
         return Table(X.shape[0], names, X.astype(np.float64).toarray())
     matrix = scipy.sparse.csr_array(X if X.dtype in (np.float32, np.float64) else X.astype(np.float64))
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
     return Table(matrix.shape[0], names, matrix)
 
 

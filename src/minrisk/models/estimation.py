@@ -93,7 +93,9 @@ def estimate_unpenalised(
     return _with_theta(solve, design, loss, None)
 
 
-def _fit_and_inspect(risk: Risk, free: Array, start: Array | None, stopping: Stopping) -> tuple[Solution, Array]:
+def _fit_and_inspect(
+    risk: Risk, free: Array, start: Array | None, stopping: Stopping
+) -> tuple[Solution, Array]:
     """The fit, and the terms that turn out to have no finite estimate."""
     unsupported = np.zeros(len(free), dtype=bool)
 

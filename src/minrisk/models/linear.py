@@ -21,8 +21,20 @@ from minrisk.objective.loss import Loss
 from minrisk.objective.multinomial import Multinomial
 
 _TWO_CLASSES = Binomial(proportions=False)
+_EVEN_ODDS = {link: float(LINKS[link].forward(0.5)) for link in _TWO_CLASSES.links}
 _BOTH_SIGNS = np.array([-1.0, 1.0])
 _UNSEEN_CLASS_LOSS = -np.log(1e-15)
+
+
+def _logistic_pairs(eta: np.ndarray) -> np.ndarray:
+    """Both classes' probabilities, each accurate in its own tail."""
+    if len(eta) < 200:  # One call, but its exp is not vectorised.
+        return expit(eta[:, None] * _BOTH_SIGNS)
+    odds = np.exp(np.minimum(eta, 700.0, out=eta), out=eta)
+    pairs = np.empty((2, len(eta)))
+    np.reciprocal(np.add(odds, 1.0, out=pairs[0]), out=pairs[0])
+    np.multiply(odds, pairs[0], out=pairs[1])
+    return np.minimum(pairs, 1.0, out=pairs).T
 
 
 @dataclass(eq=False, repr=False)
@@ -104,7 +116,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         if eta.ndim == 2:
             proba = fit.loss.mean(eta).T
         elif fit.loss.link == "logit":
-            proba = expit(eta[:, None] * _BOTH_SIGNS)
+            proba = _logistic_pairs(eta)
         else:
             positive = np.clip(fit.loss.mean(eta), 0.0, 1.0)
             proba = np.column_stack([1 - positive, positive])
@@ -120,7 +132,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         eta = self.decision_function(X, offset)
         if eta.ndim == 2:
             return self.classes_[eta.argmax(axis=1)]
-        return self.classes_[(eta > LINKS[self.fitted_.loss.link].forward(0.5)).view(np.uint8)]
+        return self.classes_.take(eta > _EVEN_ODDS[self.fitted_.loss.link])
 
     @np.errstate(all="ignore")
     def row_losses(self, X: Any, y: Any, offset: Any = None) -> np.ndarray:

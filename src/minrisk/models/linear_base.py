@@ -69,7 +69,7 @@ class LinearModel(BaseEstimator):
         """`groups` stay together in folds, and cluster the standard errors."""
         self._check_options(groups)
         rows = read_rows(X, y, sample_weight, offset, groups, self._classifies)
-        if rows.table.matrix is not None and rows.table.n_rows * rows.table.n_columns <= _TINY:
+        if rows.table.n_rows * rows.table.n_columns <= _TINY:
             return self._fit(rows)
         with own_threads(self.n_jobs):
             return self._fit(rows)

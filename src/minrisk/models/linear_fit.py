@@ -62,7 +62,8 @@ class LinearFit:
         """Slopes and intercept to apply to a plain matrix as it is, unless that would lose digits."""
         if not self.schema.is_plain or self.needs_offset:
             return None
-        if np.abs(self.coef * self.centres).sum() > 1e3 * (np.abs(self.coef[..., 0]).sum() + 1e-3):
+        typical = np.abs(self.coef[..., 0]).sum() + np.sqrt(abs(self.deviance) / self.n_rows)
+        if np.abs(self.coef * self.centres).sum() > 1e4 * typical:
             return None
         coef = self.in_user_units()
         return np.ascontiguousarray(coef[..., 1:]), coef[..., :1]
@@ -72,9 +73,9 @@ class LinearFit:
         """The linear predictor, by rows or by outputs and rows."""
         if type(X) is np.ndarray and offset is None and self._direct is not None:
             slopes, intercept = self._direct
-            if X.dtype is _FLOAT64 and X.shape[1:] == slopes.shape[-1:] and len(X):
+            if X.dtype == _FLOAT64 and X.shape[1:] == slopes.shape[-1:] and len(X):
                 eta = slopes.dot(X.T)
-                if isfinite(np.vdot(eta, eta)):
+                if isfinite(eta[0] if eta.shape == (1,) else eta.sum()):
                     return eta + intercept
         table = self.schema.align(X)
         offset = self.given_offset(offset, table.n_rows)
@@ -83,7 +84,7 @@ class LinearFit:
             storage.centres = self.centres[storage.dense_terms]
             coef = self._for_storage(storage)
             eta = scores(storage, coef, add_offsets(offset, own_offset))
-            if isfinite(np.vdot(eta, eta)):
+            if isfinite(eta.sum()):
                 break
         if report:
             report_gaps(self.schema, gaps)

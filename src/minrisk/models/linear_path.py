@@ -56,5 +56,7 @@ def cross_validate(training: Training, path: Path, cv: Any, random_state: Any) -
             losses.append(_mean_losses(fit_along(part, path.values), rows.take(test)))
             weights.append(len(test) if rows.weights is None else rows.weights[test].sum())
     if not losses:
-        raise InputError("The penalty cannot be cross-validated: in every fold, all training targets are equal.")
+        raise InputError(
+            "The penalty cannot be cross-validated: in every fold, all training targets are equal."
+        )
     path.record_folds(np.array(losses), np.array(weights, dtype=np.float64))

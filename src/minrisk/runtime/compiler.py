@@ -35,15 +35,26 @@ def callee(function: Callable[..., Any], **options: Any) -> Any:
     return njit(function, **(OPTIONS | _NO_WRAPPERS | options))
 
 
+def inlined(function: Callable[..., Any]) -> Any:
+    """A callee that becomes part of its caller's loop. It is not reassociated, so rounding tricks hold."""
+    return callee(function, fastmath={"contract"}, forceinline=True)
+
+
+def summand(function: Callable[..., Any]) -> Any:
+    """A callee that becomes part of its caller's sum, which may be reordered."""
+    return callee(function, forceinline=True)
+
+
 @callee
 def scratch(size: int, value: float) -> np.ndarray:
-    """A filled buffer with room around it.
+    """A filled buffer that starts on a cache line and has room around it.
 
     A vectorised loop turns scalar, and rounds differently, if it writes close to an array that it reads.
     """
     padded = np.empty(size + 128)
     padded[:] = value
-    return padded[64 : 64 + size]
+    first = 64 - np.intp(padded.ctypes.data % np.uintp(64)) // 8
+    return padded[first : first + size]
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

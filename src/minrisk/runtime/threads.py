@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import pairwise
@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_NAME = "minrisk"
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 
 
@@ -25,7 +26,7 @@ def _core_count() -> int:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_core_count(), thread_name_prefix="minrisk")
+    return ThreadPoolExecutor(_core_count(), _NAME)
 
 
 @cache
@@ -37,23 +38,33 @@ def _blas() -> Any:
 
 
 class _SerialBlas:
-    """Holds BLAS to one thread while any caller is inside: its idle threads spin and starve ours."""
+    """Holds BLAS to one thread while any caller is inside: its idle threads spin and starve ours.
+
+    Only the thread that set a limit can lift it, and the first caller in need not be the last one out.
+    So if the program has threads of its own, a keeper thread does both.
+    """
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.callers = 0
+        self.lock, self.keeper, self.limits = threading.Lock(), ThreadPoolExecutor(1, _NAME), ExitStack()
+        self.callers, self.is_alone = 0, True
+
+    def _run(self, action: Callable[[], object]) -> None:
+        action() if self.is_alone else self.keeper.submit(action).result()
 
     def __enter__(self) -> None:
         with self.lock:
             if self.callers == 0:
-                self.limit = _blas().limit(limits=1)
+                self.is_alone = (
+                    sum(not thread.name.startswith(_NAME) for thread in threading.enumerate()) == 1
+                )
+                self._run(lambda: self.limits.enter_context(_blas().limit(limits=1)))
             self.callers += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
             self.callers -= 1
             if self.callers == 0:
-                self.limit.restore_original_limits()
+                self._run(self.limits.close)
 
 
 _serial_blas = _SerialBlas()
@@ -70,9 +81,9 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextmanager
-def own_threads(n_jobs: int | None) -> Iterator[None]:
+def own_threads(n_jobs: int | None = None) -> Iterator[None]:
     """Run the block on `n_jobs` of our threads. None is all cores; -1 too, and -2 all but one."""
-    token = _n_jobs.set(n_jobs)
+    token = _n_jobs.set(n_jobs or _n_jobs.get())
     try:
         with _serial_blas:
             yield
@@ -100,13 +111,12 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
             for _ in waiting:  # After an error or Ctrl-C, leave nothing for the other threads.
                 pass
 
-    with _serial_blas:
-        n_helpers = min(_thread_count(), len(items)) - 1
-        helpers = [_pool().submit(copy_context().run, work) for _ in range(n_helpers)]
-        work()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+    n_helpers = min(_thread_count(), len(items)) - 1
+    helpers = [_pool().submit(copy_context().run, work) for _ in range(n_helpers)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
     return results
 
 

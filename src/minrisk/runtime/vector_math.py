@@ -1,12 +1,10 @@
 """Stand-ins for NumPy's functions inside kernels. Numba's own exp and log stop loops from vectorising."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from minrisk.runtime.compiler import callee
+from minrisk.runtime.compiler import inlined
 
 _LN2_HIGH = float(np.float32(math.log(2)))  # Few bits, so that its product with an exponent is exact.
 _LN2_LOW = -1.904654299957768e-09
@@ -14,11 +12,6 @@ _ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in the low bits
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 _ATANH_SERIES = tuple(2 / k for k in range(21, 0, -2))
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
-
-
-def inlined(function: Callable[..., Any]) -> Any:
-    # No reassociation here: it would undo the rounding tricks.
-    return callee(function, fastmath={"contract"}, forceinline=True)
 
 
 @inlined

@@ -24,26 +24,30 @@ def aliased_terms(design: Design, held: Array, exact_gram_is_needed: bool = Fals
     least_squares = Risk(design, regression_loss("squared", None), None, None)
     if not hessian_fits(least_squares):
         return None
-
-    def has_full_rank(rows: Design, terms: Array) -> bool:
-        """Samples are asked first: what they span, the whole does. One that falls short is given up."""
-        if not exact_gram_is_needed and rows.sample and has_full_rank(rows.sample, terms):
-            return True
-        factor = cholesky(rows.plain_gram.copy(), terms, least_squares.diagonal_terms)
-        if factor and factor.conditioning(rows.plain_gram.diagonal(), False) > 1e-7:
-            rows.sample = None
-            return True
-        return False
-
+    if exact_gram_is_needed:
+        design.sample = None
     free = np.flatnonzero(~held)
-    if has_full_rank(design, free):
+    if _has_full_rank(design, free, least_squares.diagonal_terms):
         return free[:0]
     factor, aliased = skipping_cholesky(design.plain_gram, free)
     if qr_is_affordable(design) and not _are_exact_combinations(design, factor, aliased):
         aliased = _aliased_by_qr(design, free)
-    if not has_full_rank(design, np.setdiff1d(free, aliased)):
+    if design.sample and not _has_full_rank(
+        design, np.setdiff1d(free, aliased), least_squares.diagonal_terms
+    ):
         design.sample = None
     return aliased
+
+
+def _has_full_rank(design: Design, terms: Array, diagonal_terms: slice | None) -> bool:
+    """Samples are asked first: what they span, the whole does. One that falls short is given up."""
+    if design.sample and _has_full_rank(design.sample, terms, diagonal_terms):
+        return True
+    factor = cholesky(design.plain_gram.copy(), terms, diagonal_terms)
+    if factor is None or factor.conditioning(design.plain_gram.diagonal(), False) <= 1e-7:
+        return False
+    design.sample = None
+    return True
 
 
 def _rounding(design: Design) -> Array:
@@ -69,7 +73,9 @@ def skipping_cholesky(gram: Array, free: Array) -> tuple[Factor, Array]:
         kept = np.concatenate([kept, panel[adds]])
         lower[rank : len(kept), :rank] = explained[:, adds].T
         lower[rank : len(kept), rank : len(kept)] = np.tril(rest[np.ix_(adds, adds)])
-    return Factor(np.asfortranarray(lower[: len(kept), : len(kept)]), kept, len(gram)), np.setdiff1d(free, kept)
+    return Factor(np.asfortranarray(lower[: len(kept), : len(kept)]), kept, len(gram)), np.setdiff1d(
+        free, kept
+    )
 
 
 def null_direction(gram: Array, factor: Factor, spanned: Array) -> Array:

@@ -76,7 +76,7 @@ def cholesky(matrix: Array, free: Array | None, diagonal_terms: slice | None = N
     """None if the matrix is not positive definite. Overwrites it."""
     size = len(matrix)
     if diagonal_terms is None:
-        square = matrix if free is None else matrix[np.ix_(free, free)]
+        square = matrix if free is None else matrix[free[:, None], free]
         lower, failed = lapack.dpotrf(square.T, 1, 0, 1) if len(square) else (square, 0)
         return None if failed else Factor(lower, free, size)
     terms = np.arange(size) if free is None else free

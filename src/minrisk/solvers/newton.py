@@ -40,8 +40,7 @@ def newton(
         target = tol * abs(point.value) + floor
         step, gap = stepper.propose(point, target)
         if gap <= target:
-            # The last step is free, and safe if it is well within a standard error.
-            if gap * n_rows <= abs(point.value) and (stepper.is_exact or gap <= 1e-12 * point.value):
+            if stepper.is_safe_untried(gap / (abs(point.value) or inf)):
                 return Solution(point.coef - step, point.value - gap, gap, True, history, point.curvature)
             return solution(True)
         if has_no_minimum is not None and 0.2 * last_gap < gap < 1e-10 * size / n_rows:

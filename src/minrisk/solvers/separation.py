@@ -44,10 +44,14 @@ def unsupported_terms(risk: Risk, solution: Solution, free: Array) -> Array:
     """
     design, loss, none = risk.design, risk.loss, np.zeros(len(free), dtype=bool)
     size = abs(solution.history[0])
-    least = min(max(1e-8 * min(size, 1.0), 1e3 * design.n_rows * solution.gap), 1e-4 * size)
+    least = min(max(1e-8 * min(size, 1.0), 1e3 * design.n_rows * solution.gap), 1e-6 * size)
     if solution.curvature is None or not solution.curvature.min() < least:
         return none
-    for rows in (design.sample, design):  # What a sample determines, the whole does.
+    for rows in (
+        design.sample and design.sample.sample,
+        design.sample,
+        design,
+    ):  # What a sample determines, the whole does.
         if rows is not None:
             if (open_sides := loss.open_sides(rows.y)) is None:
                 return none

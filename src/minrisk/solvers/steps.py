@@ -28,7 +28,7 @@ class Stepper:
     is_exact: whether the last proposal came from the Hessian at that very point.
     """
 
-    settled = 1e-18
+    settled = 1e-17
     is_exact = False
 
     def __init__(self, risk: Risk) -> None:
@@ -36,6 +36,10 @@ class Stepper:
 
     def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
         raise NotImplementedError
+
+    def is_safe_untried(self, relative_gap: float) -> bool:
+        """Whether the last proposal can be taken without a pass to check it: it is within a standard error."""
+        return relative_gap <= (1 / self.risk.design.n_rows if self.is_exact else 1e-12)
 
 
 class Exact(Stepper):
@@ -90,6 +94,11 @@ class Corrected(Stepper):
             self.gaps = [0.5 * float(step @ point.gradient)]
         # Slow progress shows that the curvature is overstated somewhere, and so the gap understated.
         return step, self.gaps[-1] * (1 if self.is_exact else 1.5 / (1 - min(self._rate(), 0.95)))
+
+    def is_safe_untried(self, relative_gap: float) -> bool:
+        # A table that has a sample has no rare column, where a small gap could hide a long step.
+        is_predictable = self._rate() < 0.03 and self.risk.design.sample is not None
+        return (is_predictable and relative_gap <= 1e-3) or super().is_safe_untried(relative_gap)
 
     def _solve(self, gradient: Array) -> Array:
         assert self.base is not None
