@@ -38,7 +38,7 @@ class Stepper:
         raise NotImplementedError
 
     def is_safe_untried(self, relative_gap: float) -> bool:
-        """Whether the last proposal can be taken without a pass to check it: it is within a standard error."""
+        """Whether the last proposal needs no pass to check it, being within a standard error."""
         return relative_gap <= (1 / self.risk.design.n_rows if self.is_exact else 1e-12)
 
 
