@@ -63,3 +63,12 @@ def gradient(kind, model, X, y, weights=None, offset=0.0):
         residuals = {"squared": np.positive, "logistic": expit, "poisson": np.exp}[kind](eta) - y[:, None]
     shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
     return shares @ residuals, (X.T @ (residuals * shares[:, None])).T
+
+
+class LogCosh(mr.Loss):
+    def value(self, y, eta):
+        return np.logaddexp(eta - y, y - eta)
+
+    def derivatives(self, y, eta):
+        slope = np.tanh(eta - y)
+        return slope, 1 - slope**2

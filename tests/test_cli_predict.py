@@ -220,3 +220,17 @@ def test_a_model_fitted_to_an_array_reads_columns_x0_and_x1(tmp_path, rng):
     mr.save(mr.LinearRegressor().fit(X, X @ [1, 10]), tmp_path / "array.minrisk")
     result = predicted(tmp_path / "array.minrisk", written("x1,x0\n2,3\n", tmp_path / "new.csv"))
     assert result["prediction"][0] == pytest.approx(23)
+
+
+def test_a_row_where_the_formula_is_undefined_gets_a_note(tmp_path):
+    model = fitted(
+        pl.DataFrame({"x": [1.0, 2, 4, 9], "y": [0.1, 2, 4, 7]}),
+        tmp_path,
+        "--target",
+        "y",
+        "--formula",
+        "log(x)",
+    )
+    result = predicted(model, written("x\n3\n0\n", tmp_path / "new.csv"))
+    assert result["prediction"].is_null().to_list() == [False, True]
+    assert result["notes"][1] == "no answer: log(x) is undefined"

@@ -99,6 +99,30 @@ def test_dates_count_in_days_and_decimals_are_numbers(library):
     assert_allclose(model.coef_, [3, 1])
 
 
+@pytest.mark.parametrize("dtype", [object, "date32[pyarrow]"])
+def test_pandas_dates_without_a_time_count_in_days(dtype):
+    dates = pd.Series([datetime.date(2020, 1, day) for day in (1, 2, 9)], dtype=dtype)
+    assert_allclose(mr.LinearRegressor().fit(dates.to_frame(), [2, 4, 18]).coef_, [2])
+
+
+def test_bins_sort_by_their_ends():
+    frame = pd.DataFrame({"band": pd.cut([-9, -8, 0, 1, 20, 30], [-99, -5, 2, 99])})
+    assert mr.LinearRegressor().fit(frame, range(6)).terms_ == ["band[(-5, 2]]", "band[(2, 99]]"]
+
+
+@pytest.mark.usefixtures("both_routes")
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, scipy.sparse.csr_array, pl.DataFrame])
+def test_indicators_of_gaps_keep_their_names_in_any_column(rng, form):
+    X = correlated(rng, 100, 3)
+    gaps = rng.random((100, 3)) < [0.1, 0.1, 0]
+    X[gaps] = np.nan
+    y = np.where(gaps, np.nanmean(X, axis=0), X) @ [1, 2, 3] + gaps @ [10, 20, 0]
+    with pytest.warns(mr.DataWarning):
+        model = mr.LinearRegressor().fit(form(X), y)
+    assert [term.endswith("[missing]") for term in model.terms_] == [False, True, False, True, False]
+    assert_allclose(model.coef_, [1, 10, 2, 20, 3])
+
+
 def test_lists_may_mix_numbers_and_text():
     model = mr.LinearRegressor().fit([[1, "a"], [2, "a"], [1, "b"], [4, "b"]], [1, 2, 11, 14])
     assert dict(zip(model.terms_, model.coef_)) == pytest.approx({"x0": 1, "x1[b]": 10})

@@ -106,7 +106,7 @@ def test_columns_that_separate_only_together_are_named(rng, kind, n_rows):
     assert without_wald(model) == ["x1", "x3"]
 
 
-@pytest.mark.parametrize("outlier", [1e3, 1e6, 1e9])
+@pytest.mark.parametrize("outlier", [1e3, 1e6, 1e9, 1e10, 1e11])
 def test_an_outlier_on_the_right_side_is_no_separation(rng, outlier):
     X = correlated(rng, 300, 3)
     y = rng.binomial(1, 1 / (1 + np.exp(-X[:, 0])))
@@ -167,3 +167,50 @@ def test_a_column_of_ones_can_stand_in_for_the_intercept(rng):
         manual = mr.LinearRegressor("gamma", link=link, fit_intercept=False).fit(np.c_[np.ones(100), X], y)
         assert_allclose(manual.summary().coef, usual.coef, rtol=1e-6)
         assert_allclose(manual.summary().se, usual.se, rtol=1e-6)
+
+
+def test_ill_conditioned_columns_are_no_separation_of_several_classes(rng):
+    years = pd.DataFrame({"year": rng.uniform(2000, 2020, 3000)})
+    u = (years.year - 2010) / 5
+    y = rng.gumbel(np.c_[0 * u, 3 * u, -3 * u**3]).argmax(axis=1)
+    raw, tidy = (mr.LinearClassifier(formula=f"poly(year, 3, raw={r})").fit(years, y) for r in (True, False))
+    assert_allclose(raw.predict_proba(years), tidy.predict_proba(years), atol=1e-5)
+    assert_allclose(raw.summary().p[:, -1], tidy.summary().p[:, -1], rtol=1e-3)
+
+
+def test_a_loose_tolerance_does_not_hide_separation(rng):
+    X = correlated(rng, 300, 4)
+    y = target(rng, "logistic", X)
+    X[:, 1], y[:3] = X[:, 0] + (np.arange(300) < 3), 1
+    assert "'x0', 'x1'" in fit_and_catch(mr.LinearClassifier(tol=1e-6), X, y, mr.SeparationWarning)
+
+
+@pytest.mark.parametrize(("loss", "link"), [(mr.Tweedie(1.5), None), ("squared", "log")])
+def test_the_weak_prior_ignores_the_units_of_the_target(loss, link):
+    X, y, slopes = np.repeat([[0], [1]], 20, axis=0), np.r_[[0, 1, 2, 3] * 5, [0] * 20], []
+    for unit in (1e-4, 1, 1e4):
+        model = mr.LinearRegressor(loss, link=link)
+        assert fit_and_catch(model, X, unit * y, mr.SeparationWarning)
+        slopes.append(model.coef_[0])
+    assert_allclose(slopes, slopes[0])
+
+
+def test_an_optimum_on_the_edge_of_the_range_is_reached_and_named():
+    X = np.repeat([[0], [1]], 10, axis=0)
+    with pytest.warns(mr.MinriskWarning, match="end of its range"):
+        risks = mr.LinearClassifier(link="log").fit(X, [0, 1] * 5 + [1] * 10)
+    assert_allclose(risks.summary().ratio, [0.5, 2], rtol=1e-7)
+    assert np.isnan(risks.summary().se).all()
+    with pytest.warns(mr.MinriskWarning, match="end of its range"):
+        rates = mr.LinearRegressor("poisson", link="identity").fit(X, [2, 4] * 5 + [0] * 10)
+    assert_allclose(rates.summary().coef, [3, -3], rtol=1e-7)
+    with pytest.warns(mr.DataWarning, match="1 row the identity link"):
+        rates.predict([[0], [2]])
+    assert rates.row_losses([[2]], [1]) == np.inf
+
+
+def test_log_binomial_fits_converge(rng):
+    for _ in range(20):
+        X = rng.uniform(size=(200, 3))
+        y = rng.random(200) < np.exp(X @ [0.6, 0.5, 0.4] - 1.55)
+        assert not fit_and_catch(mr.LinearClassifier(link="log"), X, y, mr.ConvergenceWarning)

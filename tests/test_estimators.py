@@ -9,11 +9,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from synthetic import correlated, mixed_frame, target
+from synthetic import LogCosh, correlated, target
 
 import minrisk as mr
 
@@ -23,7 +23,9 @@ import minrisk as mr
     [
         mr.LinearRegressor(),
         mr.LinearRegressor(penalty="ridge"),
+        mr.LinearRegressor(penalty="lasso"),
         mr.LinearClassifier(),
+        mr.LinearClassifier(penalty="elastic_net", alpha=[0.01, 0.1]),
         mr.LinearClassifier(alpha=0.01),
     ]
 )
@@ -36,26 +38,6 @@ def test_searches_and_pipelines(rng):
     pipeline = make_pipeline(StandardScaler(), mr.LinearClassifier())
     search = GridSearchCV(pipeline, {"linearclassifier__alpha": [1e-3, 1e3]}, scoring="neg_log_loss")
     assert search.fit(X, target(rng, "logistic", X)).best_params_ == {"linearclassifier__alpha": 1e-3}
-
-
-def test_cross_validated_loss_equals_refitting_by_hand(rng):
-    frame, X = mixed_frame(rng, 120)
-    y, alphas, folds = target(rng, "squared", X), [0.1, 10.0, 1e-3], KFold(4)
-    model = mr.LinearRegressor(alpha=alphas, cv=folds).fit(frame, y)
-    by_hand = [
-        np.mean((cross_val_predict(mr.LinearRegressor(alpha=a), frame, y, cv=folds) - y) ** 2) for a in alphas
-    ]
-    assert_allclose(model.path_.cv_loss, by_hand)
-    assert model.alpha_ == alphas[np.argmin(by_hand)]
-
-
-class LogCosh(mr.Loss):
-    def value(self, y, eta):
-        return np.logaddexp(eta - y, y - eta)
-
-    def derivatives(self, y, eta):
-        slope = np.tanh(eta - y)
-        return slope, 1 - slope**2
 
 
 @pytest.mark.usefixtures("both_routes")

@@ -26,6 +26,7 @@ _NAMES_BY_MODULE = {
     "objective.families": ["NegativeBinomial", "Tweedie"],
     "objective.loss": ["Loss"],
     "selection.path": ["Path"],
+    "solvers.settings": ["Coordinate"],
     "store.model_file": ["load", "save"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}

@@ -17,6 +17,7 @@ class ModelKind(NamedTuple):
 MODELS = {
     "linear": ModelKind("LinearRegressor", "LinearClassifier", {}),
     "ridge": ModelKind("LinearRegressor", "LinearClassifier", {"penalty": "ridge"}),
+    "lasso": ModelKind("LinearRegressor", "LinearClassifier", {"penalty": "lasso"}),
 }
 AUTO = "linear"
 STANDARD_ERRORS = ("auto", "model", "quasi", "hc0", "hc1")

@@ -79,7 +79,10 @@ class Saved:
                 unusable.require(values)
             columns.append(unusable.require_finite(values))
         # A model with only an intercept needs no column, but it does need the number of rows.
-        return pl.DataFrame(columns or {"row": np.arange(table.frame.height)})
+        X = pl.DataFrame(columns or {"row": np.arange(table.frame.height)})
+        for term, rows in self.model.schema_.undefined(X).items() if X.height else ():
+            unusable.add(f"{term} is undefined", pl.Series(rows) & unusable.usable())
+        return X
 
     @property
     def readings(self) -> list[Reading]:

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from minrisk.assess.scoring import Assessment, Judge, RowScores, Sample, as_rule, score_rows, summarise
+from minrisk.data.columns import Columns
 from minrisk.data.vectors import as_vector, encode_labels
 from minrisk.decisions.rows import class_positions, given
 from minrisk.decisions.rule import DecisionRule
@@ -101,7 +102,8 @@ def _score_folds(
 def _fit_fold(model: Any, train: Sample) -> Any:
     model = clone(model)
     skip_inference = {name: None for name in model.get_params() if name.endswith("standard_errors")}
-    model.set_params(**skip_inference)
+    lenient = {name: v.for_folds() for name, v in model.get_params().items() if isinstance(v, Columns)}
+    model.set_params(**skip_inference, **lenient)
     if isinstance(model, DecisionRule) and model.costs is not None:
         weighed = train.y if train.weights is None else train.y[train.weights > 0]
         present = encode_labels(weighed, "y")[0].tolist()

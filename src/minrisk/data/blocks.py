@@ -9,7 +9,7 @@ import numpy as np
 from minrisk.data import gram_kernels, kernels
 from minrisk.data.dense_kernels import COLUMN_TYPES, column_addresses, copy_columns, copy_rows
 from minrisk.data.storage import Storage
-from minrisk.runtime.compiler import frozen
+from minrisk.runtime.compiler import frozen, unsigned
 from minrisk.runtime.threads import chunks, own_threads, parallel_map, parallel_sum, split_evenly
 
 _ABSENT = frozen(np.empty(0))
@@ -19,10 +19,6 @@ _MOST_BLOCKS = 32
 
 def _part(vector: np.ndarray | None, rows: slice) -> np.ndarray:
     return _ABSENT if vector is None else frozen(vector[rows])
-
-
-def _unsigned(indices: np.ndarray) -> np.ndarray:
-    return frozen(indices).view(f"u{indices.itemsize}")
 
 
 def _whole_rows(matrix: np.ndarray) -> np.ndarray:
@@ -56,7 +52,7 @@ class Blocks:
             self.coded = kernels.Coded(frozen(storage.codes), first_terms)
         if (matrix := storage.sparse) is not None:
             self.sparse = kernels.Sparse(
-                _unsigned(matrix.indptr), _unsigned(matrix.indices), frozen(matrix.data)
+                unsigned(matrix.indptr), unsigned(matrix.indices), frozen(matrix.data)
             )
             self.entries += matrix.nnz
         self.parts = (self.dense, self.coded, self.sparse)

@@ -1,7 +1,7 @@
 """The user's instructions for reading a table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from minrisk.errors import InputError, check_choice
@@ -35,3 +35,7 @@ class Columns:
         check_choice("unseen", self.unseen, ("average", "error"))
         if not isinstance(self.base, Mapping) and self.base != "largest":
             raise InputError(f"base must be a mapping from column to level, or 'largest'; got {self.base!r}.")
+
+    def for_folds(self) -> "Columns":
+        """Part of a table may lack any level, the base too. Predictions do not depend on the base."""
+        return replace(self, base="largest" if self.base else {}, unseen="average")

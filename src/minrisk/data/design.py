@@ -85,6 +85,10 @@ class Design:
             return self.weights if curvature is None else curvature
         return self.weights * curvature
 
+    def mean_products(self, values: Array) -> Array:
+        """The mean of values * x."""
+        raise NotImplementedError
+
     def mean_of(self, values: Array) -> float:
         return (values.sum() if self.weights is None else self.weights.dot(values)) / self.total_weight
 
@@ -176,6 +180,9 @@ class ExpandedDesign(Design):
         move = direction.dot(self.matrix)
         return ((move if curvature is None else loss.bend(curvature, move)) * self.shares).dot(self.matrix.T)
 
+    def mean_products(self, values: Array) -> Array:
+        return self.matrix.dot(values * self.shares)
+
     def gram(self, curvature: Array | None = None) -> Array:
         weights = self.shares if curvature is None else self.shares * curvature
         if self.matrix.size <= _CACHED_ENTRIES:
@@ -258,6 +265,14 @@ class BlockedDesign(Design):
         else:
             _, total = self.blocks.sweep(direction, None, respond)
         return total / self.total_weight
+
+    def mean_products(self, values: Array) -> Array:
+        intercept = np.zeros(self.n_terms)
+        intercept[0] = 1.0
+        return (
+            self.blocks.fused_sweep(_Bend(), intercept, values, self.weights, None, np.empty(0))[1]
+            / self.total_weight
+        )
 
     def gram(self, curvature: Array | None = None) -> Array:
         gram = self.blocks.gram(self.weighted(curvature))

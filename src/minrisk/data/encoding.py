@@ -94,8 +94,8 @@ def _filled(values: np.ndarray, fill: tuple[np.ndarray, float] | None) -> np.nda
 def _number_storage(
     schema: Schema, table: Table, fills: dict[int, tuple[np.ndarray, float]], indicators: list[np.ndarray]
 ) -> Storage:
-    starts = schema.first_terms()
-    terms = np.concatenate([starts[schema.numbers], starts[schema.indicated] + 1])
+    starts, indicator_of = schema.first_terms(), dict(zip(schema.indicated, indicators))
+    terms = np.union1d(starts[schema.numbers], starts[schema.indicated] + 1)
     storage = Storage.intercept_only(table.n_rows)
     storage.n_terms = int(starts[-1])
     if scipy.sparse.issparse(table.matrix):
@@ -107,19 +107,20 @@ def _number_storage(
         places = (schema.numbers, starts[schema.numbers] - 1)
         shape = (schema.n_columns, storage.n_terms - 1)
         storage.sparse = matrix @ scipy.sparse.csr_array((np.ones(len(schema.numbers)), places), shape=shape)
-        storage.dense, terms = indicators or None, terms[len(schema.numbers) :]
+        storage.dense, terms = indicators or None, starts[schema.indicated] + 1
     elif table.matrix is not None and not table.matrix.flags.f_contiguous and len(terms):
         # One gather along the rows: separate columns of a C-ordered matrix would each read all of it.
-        positions = np.concatenate([schema.numbers, schema.indicated]).astype(np.intp)
+        positions = np.sort(np.concatenate([schema.numbers, schema.indicated])).astype(np.intp)
         storage.dense = dense = table.matrix.take(positions, axis=1).astype(np.float64, copy=False)
         for j, (rows, mean) in fills.items():
-            dense[rows, np.searchsorted(schema.numbers, j)] = mean
-        for k, indicator in enumerate(indicators, len(schema.numbers)):
-            dense[:, k] = indicator
+            dense[rows, np.searchsorted(positions, j)] = mean
+        for j, indicator in indicator_of.items():
+            dense[:, np.searchsorted(positions, j) + 1] = indicator
     elif len(terms):
-        storage.dense = [
-            _filled(table.numbers(j), fills.get(j)) for j in schema.numbers.tolist()
-        ] + indicators
+        storage.dense = columns = []
+        for j in schema.numbers.tolist():
+            columns.append(_filled(table.numbers(j), fills.get(j)))
+            columns += [indicator_of[j]] if j in indicator_of else []
     storage.dense_terms, storage.centres = terms, np.zeros(len(terms))
     return storage
 

@@ -1,7 +1,7 @@
 """Compiled passes over a block of rows, for dense, categorical and sparse columns side by side.
 
-An absent kind of column is None, and its code is not compiled. Indices are unsigned, which spares
-Numba's check for negative ones. Arrays named `out` are added to.
+An absent kind of column is None, and its code is not compiled.
+Arrays named `out` are added to.
 """
 
 from types import FunctionType

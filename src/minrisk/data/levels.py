@@ -19,6 +19,7 @@ def label(value: Any) -> str:
 
 
 def _sort_key(value: Any) -> tuple[int, Any]:
+    value = getattr(value, "left", value)  # The bins of pandas' cut sort by their lower ends.
     return (0, value) if isinstance(value, Real) else (1, str(value))
 
 

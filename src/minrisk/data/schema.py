@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minrisk.data.expressions import evaluate
 from minrisk.data.formula import Formula
 from minrisk.data.levels import Category
 from minrisk.data.table import Table, as_table
@@ -170,6 +171,19 @@ class Schema:
             count = counted(len(absent), "column")
             raise InputError(f"X lacks {count} that the model needs: {listed(absent)}.")
         return table.arranged(names)
+
+    def undefined(self, X: Any) -> dict[str, np.ndarray]:
+        """For each formula term, a mask of the rows where it is no finite number, as log(0) is not."""
+        if self.formula is None:
+            return {}
+        table = self.align(X)
+        columns = {j: table.numbers(j).astype(np.float64) for j in self.numbers.tolist()}
+        numbers = {j: np.where(np.isnan(v), mean, v) for (j, v), mean in zip(columns.items(), self.means)}
+        return {
+            f.name: ~np.isfinite(evaluate(f.expression, numbers))
+            for f in self.formula.factors
+            if f.base is None
+        }
 
     def gaps(self, X: Any) -> list[Gap]:
         """What prediction would have to fill in for these rows."""

@@ -25,7 +25,7 @@ class Averaged(NamedTuple):
 class Storage:
     """Term 0 is the intercept. The arrays may be the user's, and are never written to.
 
-    dense: a matrix or a list of columns, at `dense_terms`. Every use subtracts `centres` first.
+    dense: a matrix or a list of columns, at `dense_terms`, which rise. Every use subtracts `centres` first.
     codes: one row per categorical column, whose levels are the terms in `level_terms`.
     sparse: CSR with a column for every term after the intercept, empty where another part has the term.
     """
@@ -52,12 +52,14 @@ class Storage:
     def by_row(self) -> bool:
         return isinstance(self.dense, np.ndarray) and self.dense.strides[0] > self.dense.strides[1]
 
-    def dense_values(self, rows: Rows, columns: np.ndarray | None = None) -> np.ndarray:
+    def dense_values(self, rows: Rows, columns: Rows | None = None) -> np.ndarray:
         """Uncentred dense values, rows by columns."""
         if isinstance(self.dense, np.ndarray):
             return self.dense[rows] if columns is None else self.dense[rows][:, columns]
         assert self.dense is not None
-        chosen = self.dense if columns is None else [self.dense[j] for j in columns]
+        chosen = (
+            self.dense if columns is None else [self.dense[j] for j in np.arange(len(self.dense))[columns]]
+        )
         return np.array([column[rows] for column in chosen], dtype=np.float64).T
 
     def take(self, rows: Rows) -> "Storage":

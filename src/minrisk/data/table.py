@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from minrisk.data.vectors import is_missing
 from minrisk.errors import InputError, listed
 
 _SECONDS_PER_DAY = 86_400
+_NUMBER_TYPES = (Real, Decimal, np.bool_, date, timedelta)
 
 
 class Labels(NamedTuple):
@@ -64,7 +66,7 @@ class Table:
                 return False
         elif column.dtype.kind in "biuf":
             return False
-        return not all(isinstance(value, Real | Decimal | np.bool_) for value in self.labels(position).values)
+        return not all(isinstance(value, _NUMBER_TYPES) for value in self.labels(position).values)
 
     def numbers(self, position: int) -> np.ndarray:
         """A numeric array with NaN for missing values. Dates and durations count in days."""
@@ -75,7 +77,9 @@ class Table:
                 ticks = values - np.datetime64(0, "s") if values.dtype.kind == "M" else values
                 return ticks / np.timedelta64(_SECONDS_PER_DAY, "s")
             if values.dtype.kind == "O":
-                values = np.where(is_missing(values), np.nan, values)
+                values = np.array(
+                    [np.nan if gap else _in_days(v) for v, gap in zip(values, is_missing(values))], object
+                )
             if values.dtype.kind == "c":
                 raise TypeError("Complex data not supported")
             return values if values.dtype.kind in "biuf" else values.astype(np.float64)
@@ -185,6 +189,15 @@ def _frame_table(frame: nw.DataFrame[Any]) -> Table:
         ):
             return Table(len(frame), names, native.to_numpy())
     return Table(len(frame), names, columns=list(frame.iter_columns()))
+
+
+def _in_days(value: Any) -> Any:
+    """Dates and durations that come as Python objects. Anything else stays as it is."""
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=value.tzinfo or UTC).timestamp() / _SECONDS_PER_DAY
+    if isinstance(value, date):
+        return (value - date(1970, 1, 1)).days
+    return value / timedelta(days=1) if isinstance(value, timedelta) else value
 
 
 def _boxed(series: nw.Series[Any]) -> bool:

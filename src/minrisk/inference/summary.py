@@ -40,6 +40,7 @@ class Summary:
     dispersion: float
     aic: float
     notes: list[str]
+    hides_zeros: bool = False
 
     @property
     def ratio(self) -> np.ndarray | None:
@@ -108,6 +109,10 @@ class Summary:
         columns = self.to_columns()
         if self.ratio_name is not None:  # One interval is enough, and people read the ratio's.
             del columns["low"], columns["high"]
+        if self.hides_zeros:
+            columns = {
+                name: [v for v, b in zip(values, columns["coef"]) if b] for name, values in columns.items()
+            }
         n_labels, n_rows = 1 + (self.classes is not None), len(columns["term"])
         cells = []
         for k, (name, values) in enumerate(columns.items()):

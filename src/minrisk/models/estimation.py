@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from minrisk.data.design import Design
-from minrisk.objective.deviance import Deviance, deviance
+from minrisk.objective.deviance import Deviance, deviance, estimates_theta
 from minrisk.objective.families import NegativeBinomial
 from minrisk.objective.loss import Loss
 from minrisk.objective.risk import Risk, make_risk
 from minrisk.solvers.aliasing import aliased_terms
+from minrisk.solvers.boundary import approach_boundary, has_boundary
 from minrisk.solvers.newton import newton
+from minrisk.solvers.paths import descend_once
 from minrisk.solvers.separation import separating_terms, unsupported_terms, weak_prior
+from minrisk.solvers.settings import Settings
 from minrisk.solvers.solution import Solution
 
 Array = np.ndarray
@@ -34,14 +37,11 @@ class Estimate(NamedTuple):
     solution: Solution
     status: Array
     aliases_checked: bool = True
+    first_class: Array | None = None
+    on_boundary: bool = False
 
 
-class Stopping(NamedTuple):
-    tol: float | None
-    max_iter: int | None
-
-
-def _screen(design: Design, intercept: bool) -> Array:
+def screen(design: Design, intercept: bool) -> Array:
     """Without an intercept a constant column can play its part, unless it is zero."""
     status = np.zeros(design.n_terms, dtype=np.int8)
     if not intercept:
@@ -52,23 +52,24 @@ def _screen(design: Design, intercept: bool) -> Array:
     return status
 
 
-def estimate_ridge(
-    design: Design, loss: Loss, intercept: bool, ridge: Array, stopping: Stopping, start: Array | None = None
-) -> Estimate:
-    status = _screen(design, intercept)
+def estimate_ridge(design: Design, loss: Loss, intercept: bool, ridge: Array, settings: Settings) -> Estimate:
+    status = screen(design, intercept)
     held = status > 0 if np.count_nonzero(status) else None
 
     def solve(loss: Loss, start: Array | None) -> Estimate:
         risk = make_risk(design, loss, ridge, held)
-        return Estimate(risk, newton(risk, True, start, *stopping), status)
+        if loss.has_limited_range and has_boundary(risk):
+            solution, on_boundary = approach_boundary(risk, settings.tol, settings.max_iter)
+            return Estimate(risk, solution, status, on_boundary=on_boundary)
+        return Estimate(risk, newton(risk, True, start, settings.tol, settings.max_iter), status)
 
-    return _with_theta(solve, design, loss, start)
+    return with_theta(solve, design, loss, None)
 
 
 def estimate_unpenalised(
-    design: Design, loss: Loss, intercept: bool, base_terms: Array, stopping: Stopping, wants_covariance: bool
+    design: Design, loss: Loss, intercept: bool, base_terms: Array, settings: Settings, wants_covariance: bool
 ) -> Estimate:
-    status = _screen(design, intercept)
+    status = screen(design, intercept)
     status[base_terms] = Status.OMITTED
     aliased = aliased_terms(design, status > 0, wants_covariance and loss.is_quadratic)
     if aliased is not None:
@@ -83,18 +84,23 @@ def estimate_unpenalised(
     def solve(loss: Loss, start: Array | None) -> Estimate:
         while True:
             separated = status == Status.SEPARATED
-            prior = weak_prior(design, separated) if separated.any() else None
+            prior = weak_prior(design, loss, separated) if separated.any() else None
             risk = make_risk(design, loss, prior, held if held.any() else None)
-            solution, unsupported = _fit_and_inspect(risk, status == Status.ESTIMATED, start, stopping)
+            if loss.has_limited_range and has_boundary(risk):
+                solution, on_boundary = approach_boundary(risk, settings.tol, settings.max_iter)
+                if on_boundary:
+                    return Estimate(risk, solution, status, aliased is not None, on_boundary=True)
+                start = solution.coef
+            solution, unsupported = _fit_and_inspect(risk, status == Status.ESTIMATED, start, settings)
             if not unsupported.any():
                 return Estimate(risk, solution, status, aliased is not None)
             status[unsupported], start = Status.SEPARATED, None
 
-    return _with_theta(solve, design, loss, None)
+    return with_theta(solve, design, loss, None)
 
 
 def _fit_and_inspect(
-    risk: Risk, free: Array, start: Array | None, stopping: Stopping
+    risk: Risk, free: Array, start: Array | None, settings: Settings
 ) -> tuple[Solution, Array]:
     """The fit, and the terms that turn out to have no finite estimate."""
     unsupported = np.zeros(len(free), dtype=bool)
@@ -103,20 +109,21 @@ def _fit_and_inspect(
         unsupported[:] = unsupported_terms(risk, solution, free)
         return bool(unsupported.any())
 
-    solution = newton(risk, False, start, *stopping, has_no_minimum)
+    if settings.coordinate is None:
+        solution = newton(risk, False, start, settings.tol, settings.max_iter, has_no_minimum)
+    else:
+        solution = descend_once(risk, start, settings)
     if not unsupported.any():
         has_no_minimum(solution)
     return solution, unsupported
 
 
-def estimates_theta(loss: Loss) -> bool:
-    return (
-        isinstance(loss, Deviance) and isinstance(loss.family, NegativeBinomial) and loss.family.theta is None
-    )
-
-
-def _with_theta(
-    solve: Callable[[Loss, Array | None], Estimate], design: Design, loss: Loss, start: Array | None
+def with_theta(
+    solve: Callable[[Loss, Array | None], Estimate],
+    design: Design,
+    loss: Loss,
+    start: Array | None,
+    guess: Any = None,
 ) -> Estimate:
     """Theta and the coefficients are orthogonal, so taking turns converges in a few rounds."""
     if not estimates_theta(loss):
@@ -124,7 +131,7 @@ def _with_theta(
     from minrisk.solvers.theta import best_theta
 
     assert isinstance(loss, Deviance)
-    theta = 1.0
+    theta = 1.0 if guess is None else guess.family.theta
     for _ in range(100):
         estimate = solve(deviance(NegativeBinomial(theta), loss.link), start)
         start, previous = estimate.solution.coef, theta

@@ -12,18 +12,14 @@ from minrisk.data.table import as_table
 from minrisk.data.vectors import as_numbers, as_vector, encode_labels
 from minrisk.errors import InputError, check_choice
 from minrisk.models.linear_base import LinearModel
-from minrisk.models.linear_fit import over_all_classes
 from minrisk.models.rows import Rows
-from minrisk.objective.deviance import deviance, regression_loss
-from minrisk.objective.families import Binomial, NegativeBinomial
+from minrisk.objective.deviance import TWO_CLASSES, class_loss, regression_loss
+from minrisk.objective.families import NegativeBinomial
 from minrisk.objective.links import LINKS
 from minrisk.objective.loss import Loss
-from minrisk.objective.multinomial import Multinomial
 
-_TWO_CLASSES = Binomial(proportions=False)
-_EVEN_ODDS = {link: float(LINKS[link].forward(0.5)) for link in _TWO_CLASSES.links}
+_EVEN_ODDS = {link: float(LINKS[link].forward(0.5)) for link in TWO_CLASSES.links}
 _BOTH_SIGNS = np.array([-1.0, 1.0])
-_UNSEEN_CLASS_LOSS = -np.log(1e-15)
 
 
 def _logistic_pairs(eta: np.ndarray) -> np.ndarray:
@@ -41,12 +37,16 @@ def _logistic_pairs(eta: np.ndarray) -> np.ndarray:
 class LinearRegressor(RegressorMixin, LinearModel):
     """Least squares and generalised linear models, with standard errors.
 
-    Minimises the weighted mean of half the deviance, plus `alpha / 2 * |w|^2` if there is a penalty.
+    Minimises the weighted mean of half the deviance, plus any penalty:
+    `alpha * (r * |w|_1 + (1 - r) / 2 * |w|^2)`, where r is 0 for ridge, 1 for the lasso, or `l1_ratio`.
 
     loss: "squared", "binomial", "poisson", "gamma", "inverse_gaussian", "negative_binomial",
         a `Tweedie`, a `NegativeBinomial`, or your own `Loss`.
     link: "identity", "logit", "probit", "cloglog", "log", "inverse" or "inverse_squared".
-    penalty, alpha: None or "ridge"; its strength, values to cross-validate, or "cv" for a grid of them.
+    penalty: None, "ridge", "lasso" or "elastic_net".
+    alpha: its strength, values to cross-validate by `cv` and `cv_rule`, or "cv" for a grid of them.
+    penalty_weights: a factor for each column, as a list or by name. 0 leaves a column free.
+    solver: "auto", "newton", "coordinate", or `Coordinate(order="random")`.
     formula: a right-hand side such as "age + sex * dose + bs(weight, df=5)".
     columns: a `Columns`, for categories, base levels, exposure and gaps.
     standardize: whether the penalty sees numbers divided by their standard deviation.
@@ -65,7 +65,7 @@ class LinearRegressor(RegressorMixin, LinearModel):
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """The mean of the target."""
-        return self.fitted_.loss.mean(self.fitted_.scores(X, offset))
+        return self.fitted_.means_of(self.fitted_.scores(X, offset))
 
     @np.errstate(all="ignore")
     def row_losses(self, X: Any, y: Any, offset: Any = None) -> np.ndarray:
@@ -96,18 +96,16 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def _loss_for(self, rows: Rows) -> Loss:
         check_choice("loss", self.loss, ("log_loss",))
-        check_choice("link", self.link, (None, *_TWO_CLASSES.links))
+        check_choice("link", self.link, (None, *TWO_CLASSES.links))
         assert rows.classes is not None
-        if len(rows.classes) == 2:
-            return deviance(_TWO_CLASSES, self.link)
-        if self.link not in (None, "logit"):
+        if len(rows.classes) > 2 and self.link not in (None, "logit"):
             raise InputError(f"The {self.link} link is for two classes; y has {len(rows.classes):,}.")
-        return Multinomial(len(rows.classes))
+        return class_loss(len(rows.classes), self.link)
 
     def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
         """The linear predictor of the positive class, or with more classes one score for each."""
-        eta = self.fitted_.scores(X, offset)
-        return eta if eta.ndim == 1 else over_all_classes(eta).T
+        fit = self.fitted_
+        return fit.scores(X, offset) if fit.coef.ndim == 1 else fit.over_classes.scores(X, offset).T
 
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
         """Rows by `classes_`."""
@@ -118,7 +116,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         elif fit.loss.link == "logit":
             proba = _logistic_pairs(eta)
         else:
-            positive = np.clip(fit.loss.mean(eta), 0.0, 1.0)
+            positive = np.clip(fit.means_of(eta), 0.0, 1.0)
             proba = np.column_stack([1 - positive, positive])
         # Separated rows have scores so far out that certainty would come from rounding alone.
         return np.clip(proba, 1e-300, 1 - 2**-53) if fit.has_prior else proba
@@ -141,7 +139,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         labels, codes = encode_labels(as_vector(y, "y", eta.shape[-1]), "y")
         number_of = {label: k for k, label in enumerate(self.classes_.tolist())}
         target = np.array([number_of.get(label, -1) for label in labels.tolist()])[codes]
-        return np.where(target < 0, _UNSEEN_CLASS_LOSS, self.fitted_.row_losses(np.maximum(target, 0), eta))
+        return self.fitted_.row_losses(target, eta)
 
 
 @np.errstate(all="ignore")

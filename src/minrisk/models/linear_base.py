@@ -15,18 +15,32 @@ from minrisk.errors import InputError, check_choice, notify
 from minrisk.inference.evidence import KINDS
 from minrisk.inference.summary import Summary
 from minrisk.models.estimation import Status
-from minrisk.models.linear_fit import LinearFit, over_all_classes
+from minrisk.models.linear_fit import LinearFit, measure_name
 from minrisk.models.linear_intervals import intervals
-from minrisk.models.linear_path import automatic_grid, cross_validate, trace_path
+from minrisk.models.linear_path import estimate_model, trace_path
 from minrisk.models.linear_summary import summarise
 from minrisk.models.linear_training import Training
+from minrisk.models.penalties import lasso_share
 from minrisk.models.rows import Rows, read_rows
 from minrisk.objective.loss import Loss
 from minrisk.runtime.threads import own_threads
 from minrisk.selection.path import Path
+from minrisk.solvers.settings import Coordinate
 
 # Below this many entries BLAS starts no threads, and taking charge of them would cost more than the fit.
 _TINY = 4096
+
+
+def _is_automatic(alpha: Any) -> bool:
+    return isinstance(alpha, str) and alpha == "cv"
+
+
+def _as_alphas(alpha: Any) -> float | np.ndarray:
+    alphas = np.asarray(alpha)
+    is_numeric = alphas.dtype.kind in "iuf" and alphas.ndim <= 1 and alphas.size > 0
+    if not (is_numeric and np.all(np.isfinite(alphas) & (alphas >= 0))):
+        raise InputError(f"alpha must be 'cv', a number of 0 or more, or a list of them; got {alpha!r}.")
+    return float(alphas) if alphas.ndim == 0 else alphas.astype(np.float64)
 
 
 class _Unfitted:
@@ -45,11 +59,13 @@ class LinearModel(BaseEstimator):
     link: str | None = None
     penalty: str | None = None
     alpha: Any = "cv"
+    l1_ratio: float = 0.5
+    penalty_weights: Any = None
     formula: str | None = None
     columns: Columns | None = None
     standardize: bool = True
     fit_intercept: bool = True
-    solver: str = "auto"
+    solver: Any = "auto"
     tol: float | None = None
     max_iter: int | None = None
     standard_errors: str | None = "auto"
@@ -75,44 +91,58 @@ class LinearModel(BaseEstimator):
             return self._fit(rows)
 
     def _fit(self, rows: Rows) -> Self:
-        training, alpha, path = Training(self, self._loss_for(rows), rows), self._alphas(), None
-        if not isinstance(alpha, float):
-            path = trace_path(training, automatic_grid(training) if alpha is None else alpha)
-            cross_validate(training, path, self.cv, self.random_state)
-            alpha = float(path.values[path.choose(self.cv_rule)])
-        fit, notices = training.fit(alpha, self.standard_errors)
+        training, alpha = Training(self, self._loss_for(rows), rows), self._alphas()
+        estimate, alpha, path, fold_notices = estimate_model(training, alpha)
+        fit, notices = training.finish(estimate, alpha, was_chosen=path is not None)
         self.adopt(fit, rows.classes, path)
         if training.gaps:
             report_gaps(fit.schema, training.gaps)
-        for notice in notices:
+        for notice in notices + fold_notices:
             notify(*notice)
         return self
 
+    @np.errstate(all="ignore")
+    def path(self, X: Any, y: Any, values: Any = None, sample_weight: Any = None, offset: Any = None) -> Path:
+        """Fit each of these penalties, by default `alpha`'s or an automatic grid, without choosing one."""
+        self._check_options(groups=True)
+        rows = read_rows(X, y, sample_weight, offset, None, self._classifies)
+        values = self.alpha if values is None else values
+        with own_threads(self.n_jobs):
+            training = Training(self, self._loss_for(rows), rows)
+            path, notices = trace_path(
+                training, None if _is_automatic(values) else np.atleast_1d(_as_alphas(values))
+            )
+        report_gaps(training.schema, training.gaps)
+        for notice in notices:
+            notify(*notice)
+        return path
+
     def adopt(self, fit: LinearFit, classes: np.ndarray | None, path: Path | None) -> Self:
         """Become the fitted model that these describe."""
-        coef = fit.in_user_units()
+        coef = fit.in_user_units(fit.public_coef())
         slopes = coef[..., 1:]
         if np.count_nonzero(fit.status):
             slopes = slopes[..., fit.status[1:] != Status.OMITTED]
+        self.intercept_: Any
         if classes is None:
-            self.coef_ = slopes
-            self.intercept_: Any = float(coef[0])
+            self.coef_, self.intercept_ = slopes, float(coef[0])
         elif coef.ndim == 1:
             self.coef_, self.intercept_, self.classes_ = slopes[None], coef[:1], classes
         else:
-            self.coef_, self.intercept_, self.classes_ = (
-                over_all_classes(slopes),
-                over_all_classes(coef[:, 0]),
-                classes,
-            )
+            self.coef_, self.intercept_, self.classes_ = slopes, coef[:, 0], classes
         self.__dict__["fitted_"] = fit
         self.path_, self.alpha_, self.converged_ = path, fit.alpha, fit.converged
         self.n_iter_, self.n_features_in_ = max(len(fit.history) - 1, 1), fit.schema.n_columns
         return self
 
     def _check_options(self, groups: Any) -> None:
-        check_choice("penalty", self.penalty, (None, "ridge"))
-        check_choice("solver", self.solver, ("auto", "newton"))
+        check_choice("penalty", self.penalty, (None, "ridge", "lasso", "elastic_net"))
+        if not isinstance(self.solver, Coordinate):
+            check_choice("solver", self.solver, ("auto", "newton", "coordinate"))
+        if self.solver == "newton" and lasso_share(self.penalty, self.l1_ratio) > 0:
+            raise InputError(
+                f"Newton's method cannot fit the {self.penalty}. Use solver='auto' or 'coordinate'."
+            )
         check_choice("standard_errors", self.standard_errors, KINDS)
         check_choice("cv_rule", self.cv_rule, ("min", "1se"))
         if self.tol is not None and not (isinstance(self.tol, float | Real) and 0 <= self.tol < 1):
@@ -128,15 +158,9 @@ class LinearModel(BaseEstimator):
         """One value, several to choose among, or None for the automatic grid."""
         if isinstance(self.alpha, float) and 0 <= self.alpha < np.inf:
             return float(self.alpha)
-        if isinstance(self.alpha, str) and self.alpha == "cv":
+        if _is_automatic(self.alpha):
             return 0.0 if self.penalty is None else None
-        alphas = np.asarray(self.alpha)
-        is_numeric = alphas.dtype.kind in "iuf" and alphas.ndim <= 1 and alphas.size > 0
-        if not (is_numeric and np.all(np.isfinite(alphas) & (alphas >= 0))):
-            raise InputError(
-                f"alpha must be 'cv', a number of 0 or more, or a list of them; got {self.alpha!r}."
-            )
-        return float(alphas) if alphas.ndim == 0 else alphas.astype(np.float64)
+        return _as_alphas(self.alpha)
 
     @property
     def schema_(self) -> Schema:
@@ -162,7 +186,7 @@ class LinearModel(BaseEstimator):
     @property
     def loss_name_(self) -> str:
         """What `row_losses` measures."""
-        return "negative log-likelihood" if self.fitted_.theta_was_estimated else self.fitted_.loss.name
+        return measure_name(self.fitted_.loss, self.fitted_.theta_was_estimated)
 
     def summary(self, positive: Any = None, *, level: float = 0.95) -> Summary:
         """The coefficient table. Of two classes, `positive` is the one whose odds it describes."""
@@ -177,16 +201,12 @@ class LinearModel(BaseEstimator):
         """
         return intervals(self.fitted_, X, offset, level, kind)
 
-    def _scores_coef(self) -> np.ndarray:
-        coef = self.fitted_.coef
-        return coef if coef.ndim == 1 else over_all_classes(coef)
-
     def explain(self, X: Any) -> np.ndarray:
         """What each of `explained_columns_` adds to each row's score, from `baseline_`, on the link scale.
 
         Three or more classes add a middle axis.
         """
-        return self.fitted_.explain(X, self._scores_coef())
+        return self.fitted_.explain(X, self.fitted_.public_coef())
 
     @property
     def explained_columns_(self) -> list[str]:
@@ -195,7 +215,7 @@ class LinearModel(BaseEstimator):
     @property
     def baseline_(self) -> Any:
         """The score of the mean training row, without any offset."""
-        return self._scores_coef() @ (self.fitted_.means - self.fitted_.centres)
+        return self.fitted_.public_coef() @ (self.fitted_.means - self.fitted_.centres)
 
     def constant(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """The model with this one's loss, exposure and offset, and only an intercept, fitted anew."""
@@ -206,6 +226,7 @@ class LinearModel(BaseEstimator):
             "formula": "1",
             "penalty": None,
             "alpha": "cv",
+            "solver": "auto",
             "fit_intercept": True,
             "standard_errors": None,
         }

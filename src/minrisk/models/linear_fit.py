@@ -1,6 +1,6 @@
 """A fitted linear model: all that prediction and a summary need, and no training rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isfinite
 from typing import Any
@@ -13,13 +13,15 @@ from minrisk.data.encoding import encode, report_gaps
 from minrisk.data.schema import Schema
 from minrisk.data.storage import Storage
 from minrisk.data.vectors import as_numbers
-from minrisk.errors import InputError
+from minrisk.errors import DataWarning, InputError, counted, notify
 from minrisk.inference.evidence import Evidence
 from minrisk.models.estimation import Status
 from minrisk.objective.deviance import Deviance
 from minrisk.objective.loss import Loss
+from minrisk.objective.multinomial import over_all_classes
 
 Array = np.ndarray
+_UNSEEN_CLASS_LOSS = -np.log(1e-15)
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -30,6 +32,7 @@ class LinearFit:
     coef: for terms less their `centres`, which keeps a timestamp's digits. With three or more classes,
         a row for each but the first, against which they are log-odds.
     means: of the terms, in training.
+    first_class: its own coefficients, where a penalty settles them; otherwise the classes' sum to zero.
     """
 
     schema: Schema
@@ -47,11 +50,26 @@ class LinearFit:
     notices: list[str]
     evidence: Evidence | None = None
     theta_was_estimated: bool = False
+    lasso_share: float = 0.0
+    first_class: Array | None = None
 
-    def in_user_units(self) -> Array:
-        coef = self.coef.copy()
-        coef[..., 0] -= self.coef.dot(self.centres)
+    def in_user_units(self, coef: Array | None = None) -> Array:
+        coef = (self.coef if coef is None else coef).copy()
+        coef[..., 0] -= coef.dot(self.centres)
         return coef
+
+    def public_coef(self) -> Array:
+        """With three or more classes, a row for each."""
+        if self.coef.ndim == 1:
+            return self.coef
+        if self.first_class is None:
+            return over_all_classes(self.coef)
+        return np.vstack([self.first_class, self.coef + self.first_class])
+
+    @cached_property
+    def over_classes(self) -> "LinearFit":
+        """The same model, scoring every class."""
+        return replace(self, coef=self.public_coef())
 
     @cached_property
     def has_prior(self) -> bool:
@@ -134,20 +152,41 @@ class LinearFit:
             parts[0][:, -1] = offset
         return parts[0] if coef.ndim == 1 else np.stack(parts, axis=1)
 
+    def means_of(self, eta: Array) -> Array:
+        loss = self.loss
+        if not isinstance(loss, Deviance) or loss.formula is not None:
+            return loss.mean(eta)
+        with np.errstate(all="ignore"):
+            if n_outside := len(eta) - int(np.count_nonzero(loss.is_in_range(eta))):
+                notify(
+                    f"In {counted(n_outside, 'row')} the {loss.link} link gives a mean that the "
+                    f"{loss.family.name} family cannot have. The {loss.family.links[0]} link never does.",
+                    DataWarning,
+                )
+            return loss.mean(eta)
+
     def row_losses(self, y: Array, eta: Array) -> Array:
-        """Squared error, log loss or deviance; the negative log-likelihood if theta was estimated."""
-        values = self.loss.value(y, eta)
-        if self.theta_was_estimated:
-            assert isinstance(self.loss, Deviance)
-            return values - self.loss.family.saturated(y, 1.0, 1.0)
-        return values * self.loss.held_out_factor
+        return held_out_measure(self.loss, self.theta_was_estimated, y, eta)
+
+
+def held_out_measure(loss: Loss, theta_was_estimated: bool, y: Array, eta: Array) -> Array:
+    """Squared error, log loss or deviance; the negative log-likelihood if theta was estimated.
+
+    A negative y stands for a class that training lacked. A mean outside the family's range costs infinity.
+    """
+    is_unseen = (y < 0) & (loss.name == "log loss")
+    values = loss.value(np.where(is_unseen, 0, y), eta)
+    if theta_was_estimated:
+        assert isinstance(loss, Deviance)
+        values = values - loss.family.saturated(y, 1.0, 1.0)
+    else:
+        values = values * loss.held_out_factor
+    return np.where(is_unseen, _UNSEEN_CLASS_LOSS, np.where(np.isnan(values), np.inf, values))
+
+
+def measure_name(loss: Loss, theta_was_estimated: bool) -> str:
+    return "negative log-likelihood" if theta_was_estimated else loss.name
 
 
 def add_offsets(first: Array | None, second: Array | None) -> Array | None:
     return first if second is None else second if first is None else first + second
-
-
-def over_all_classes(contrasts: Array) -> Array:
-    """From log-odds against the first class, along the first axis, to scores that sum to zero."""
-    full = np.concatenate([np.zeros_like(contrasts[:1]), contrasts])
-    return full - full.mean(axis=0)

@@ -1,62 +1,110 @@
-"""A linear model along a sequence of penalties, and its cross-validation."""
+"""A linear model's `Path`, and the estimate that the penalty's options ask for."""
 
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
-from minrisk.errors import InputError
-from minrisk.models.linear_fit import LinearFit, over_all_classes
-from minrisk.models.linear_training import Training
-from minrisk.models.rows import Rows
-from minrisk.objective.risk import make_risk
+from minrisk.errors import ConvergenceWarning, listed
+from minrisk.models.estimation import Estimate, Status
+from minrisk.models.linear_fit import measure_name
+from minrisk.models.linear_training import Notice, Training
+from minrisk.models.linear_validation import cross_validate
+from minrisk.models.penalised import Penalised, Traced
+from minrisk.objective.deviance import Deviance, estimates_theta
 from minrisk.selection.path import Path
 
-
-def automatic_grid(training: Training) -> np.ndarray:
-    """From a penalty that flattens every coefficient to one that hardly touches any."""
-    design, scales = training.design, training.penalty_scales()
-    risk = make_risk(design, training.loss)
-    curvature = risk.evaluate(risk.start()).curvature
-    bend = 1.0 if curvature is None else float(curvature.mean()) or 1.0
-    spreads = design.moments.variance[scales > 0] / scales[scales > 0]
-    spreads = spreads[spreads > 0] if spreads.any() else np.ones(1)
-    return np.geomspace(100 * bend * spreads.max(), 1e-4 * bend * np.median(spreads), 25)
+Array = np.ndarray
+_MOST_DENSE_TERMS = 10_000
 
 
-def fit_along(training: Training, alphas: np.ndarray) -> list[LinearFit]:
-    """In the order given, though each fit starts from that of the next larger penalty."""
-    fits: dict[int, LinearFit] = {}
-    start = None
-    for k in np.argsort(-alphas):
-        fits[k] = training.fit(float(alphas[k]), start=start)[0]
-        start = fits[k].coef.ravel()
-    return [fits[k] for k in range(len(alphas))]
-
-
-def _mean_losses(fits: list[LinearFit], rows: Rows) -> np.ndarray:
-    losses = [fit.row_losses(rows.y, fit.scores(rows.table, rows.offset, report=False)) for fit in fits]
-    return np.average(losses, axis=1, weights=rows.weights)
-
-
-def trace_path(training: Training, alphas: np.ndarray) -> Path:
-    fits = fit_along(training, alphas)
-    coefs = np.array(
-        [fit.in_user_units() if fit.coef.ndim == 1 else over_all_classes(fit.in_user_units()) for fit in fits]
+def estimate_model(
+    training: Training, alpha: float | Array | None
+) -> tuple[Estimate, float, Path | None, list[Notice]]:
+    """For one penalty, or the one that cross-validation chooses from several or, for None, from a grid."""
+    options = training.options
+    if isinstance(alpha, float):
+        if alpha == 0:
+            return training.estimate_unpenalised(options.standard_errors is not None), alpha, None, []
+        if (
+            training.lasso_share == 0
+            and options.penalty_weights is None
+            and training.settings.coordinate is None
+        ):
+            return training.estimate_ridge(alpha), alpha, None, []
+        problem = Penalised(training)
+        return problem.estimate(*problem.trace(np.array([alpha]))), alpha, None, []
+    problem = Penalised(training)
+    alphas = problem.grid() if alpha is None else alpha
+    traced, losses, weights, folds_converged = cross_validate(
+        problem, alphas, options.cv, options.random_state
     )
-    return Path(alphas, _mean_losses(fits, training.rows), coefs[..., 1:], coefs[..., 0])
-
-
-def cross_validate(training: Training, path: Path, cv: Any, random_state: Any) -> None:
-    """Everything, from levels to scales, is learnt again inside each fold."""
-    rows, losses, weights = training.rows, [], []
-    for train, test in rows.folds(cv, random_state):
-        if rows.y[train].min() < rows.y[train].max() or training.loss.is_quadratic:
-            part = Training(training.options, training.loss, rows.take(train))
-            part.schema.refuse_unseen = False
-            losses.append(_mean_losses(fit_along(part, path.values), rows.take(test)))
-            weights.append(len(test) if rows.weights is None else rows.weights[test].sum())
-    if not losses:
-        raise InputError(
-            "The penalty cannot be cross-validated: in every fold, all training targets are equal."
+    path = _make_path(problem, alphas, traced)
+    chosen = path.choose(losses, weights, options.cv_rule, simplicity=alphas)
+    notices = _unconverged(alphas, traced)
+    if not folds_converged:
+        notices.append(
+            ("Some fits inside cross-validation did not converge. Raise max_iter.", ConvergenceWarning)
         )
-    path.record_folds(np.array(losses), np.array(weights, dtype=np.float64))
+    if alphas[chosen] == 0:
+        return training.estimate_unpenalised(False), 0.0, path, notices
+    return problem.estimate(traced[chosen]), float(alphas[chosen]), path, notices
+
+
+def trace_path(training: Training, alphas: Array | None) -> tuple[Path, list[Notice]]:
+    problem = Penalised(training)
+    alphas = problem.grid() if alphas is None else alphas
+    traced = problem.trace(alphas)
+    return _make_path(problem, alphas, traced), training.status_notices(problem.status) + _unconverged(
+        alphas, traced
+    )
+
+
+def _unconverged(alphas: Array, traced: list[Traced]) -> list[Notice]:
+    failed = [f"{alpha:.3g}" for alpha, (point, _) in zip(alphas, traced) if not point.converged]
+    message = (
+        f"The path did not converge at alpha {listed(failed)}. Raise max_iter, or stop at a larger alpha."
+    )
+    return [(message, ConvergenceWarning)] if failed else []
+
+
+def _make_path(problem: Penalised, alphas: Array, traced: list[Traced]) -> Path:
+    training, design = problem.training, problem.design
+    shown, centres = 1 + np.flatnonzero(problem.status[1:] != Status.OMITTED), design.storage.term_centres()
+    is_sparse = training.lasso_share > 0 and len(shown) > _MOST_DENSE_TERMS
+    slopes: list[Any] = []
+    intercepts = []
+    for point, _ in traced:
+        coef = problem.coefficients(point)
+        intercepts.append(coef[..., 0] - coef @ centres)
+        values = coef[..., 1:] if len(shown) == design.n_terms - 1 else coef[..., shown]
+        slopes.append((at := np.flatnonzero(values != 0), values.ravel()[at]) if is_sparse else values)
+    shape = (len(alphas), *np.shape(intercepts[0]), len(shown))
+    return Path(
+        values=np.array(alphas),
+        train_loss=np.array([_training_loss(problem, step) for step in traced]),
+        coefs=_sparse_rows(slopes, shape) if is_sparse else np.array(slopes),
+        intercepts=np.array(intercepts),
+        knob="alpha",
+        loss_name=measure_name(training.loss, estimates_theta(training.loss)),
+        terms=None if len(shown) > _MOST_DENSE_TERMS else [training.schema.term_names[j] for j in shown],
+        scales=np.sqrt(design.moments.variance[shown]),
+    )
+
+
+def _sparse_rows(rows: list[tuple[Array, Array]], shape: tuple[int, ...]) -> scipy.sparse.sparray:
+    positions, values = zip(*rows)
+    starts = np.cumsum([0, *map(len, positions)])
+    flat_shape = (shape[0], np.prod(shape[1:]))
+    matrix = scipy.sparse.csr_array(
+        (np.concatenate(values), np.concatenate(positions), starts), shape=flat_shape
+    )
+    return matrix if len(shape) == 2 else matrix.tocoo().reshape(shape)
+
+
+def _training_loss(problem: Penalised, step: Traced) -> float:
+    point, loss = step
+    if not estimates_theta(problem.training.loss):
+        return point.mean_loss * loss.held_out_factor
+    assert isinstance(loss, Deviance)
+    return point.mean_loss - problem.design.mean_of(loss.family.saturated(problem.design.y, 1.0, 1.0))

@@ -61,6 +61,7 @@ def summarise(fit: LinearFit, classes: np.ndarray | None, positive: Any, level: 
         df_resid=nan if fit.alpha > 0 else int(fit.n_rows - n_estimated) * fit.loss.n_outputs,
         dispersion=evidence.dispersion,
         aic=evidence.aic,
+        hides_zeros=fit.alpha > 0 and fit.lasso_share > 0,
         notes=[
             *_about_bases(fit),
             *_about_errors(fit, evidence),
@@ -110,12 +111,13 @@ def _title(fit: LinearFit, labels: list[Any] | None, sign: int) -> str:
             model += f" and theta {loss.family.theta:.4g}"
     else:
         model = "Least squares" if loss.is_quadratic else f"Linear model with the loss {type(loss).__name__}"
-    penalty = f"; ridge penalty {fit.alpha:.3g}" if fit.alpha > 0 else ""
+    name = {0.0: "ridge", 1.0: "lasso"}.get(fit.lasso_share, f"elastic net ({fit.lasso_share:g} lasso)")
+    penalty = f"; {name} penalty {fit.alpha:.3g}" if fit.alpha > 0 else ""
     return f"{model}{penalty}; {counted(fit.n_rows, 'row')}"
 
 
 def _about_bases(fit: LinearFit) -> list[str]:
-    if fit.alpha > 0 or not np.any(fit.status[1:] == Status.OMITTED):
+    if not np.any(fit.status[1:] == Status.OMITTED):
         return []
     bases = [f"{fit.schema.name(c.position)}[{c.level_names()[c.base]}]" for c in fit.schema.categories]
     if fit.schema.formula is None:
@@ -124,8 +126,18 @@ def _about_bases(fit: LinearFit) -> list[str]:
 
 
 def _about_errors(fit: LinearFit, evidence: Evidence) -> list[str]:
+    if fit.alpha > 0 and fit.lasso_share > 0:
+        kept = np.count_nonzero(np.atleast_2d(fit.public_coef())[:, 1:], axis=0) > 0
+        return [
+            f"The penalty kept {kept.sum():,} of {counted(kept.size, 'term')}; the others are 0.",
+            "It chose and shrank the coefficients, so standard errors and p-values would mislead.",
+        ]
     if fit.alpha > 0:
         return ["The penalty shrinks the coefficients, so standard errors and p-values would mislead."]
+    if evidence.kind is None and fit.evidence is not None:
+        return [
+            "Standard errors hold only at an inner optimum that no cross-validation chose, so there are none."
+        ]
     if evidence.kind is None:
         return ["There are no standard errors, because the fit had standard_errors=None."]
     if evidence.root is None:

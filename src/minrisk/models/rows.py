@@ -33,6 +33,21 @@ class Rows(NamedTuple):
         )
         return Rows(self.table.take(rows), self.y[rows], weights, offset, groups, self.classes)
 
+    def split(self, fold: Fold) -> tuple["Rows", "Rows"]:
+        """Classes are numbered as training has them. A held-out class that it lacks is -1."""
+        train, test = self.take(fold.train), self.take(fold.test)
+        if (
+            self.classes is None
+            or len(self.classes) == 2
+            or len(present := np.unique(train.y)) == len(self.classes)
+        ):
+            return train, test
+        number = np.full(len(self.classes), -1, dtype=np.float64 if len(present) == 2 else np.intp)
+        number[present] = np.arange(len(present))
+        return train._replace(y=number[train.y], classes=self.classes[present]), test._replace(
+            y=number[test.y]
+        )
+
     def folds(self, cv: Any, random_state: Any) -> list[Fold]:
         stratify = self.classes is not None
         if (

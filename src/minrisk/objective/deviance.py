@@ -9,9 +9,12 @@ import numpy as np
 
 from minrisk.data.design import Design
 from minrisk.errors import InputError, check_choice
-from minrisk.objective.families import FAMILIES, Binomial, Family, Gaussian, Tweedie
+from minrisk.objective.families import FAMILIES, Binomial, Family, Gaussian, NegativeBinomial, Tweedie
 from minrisk.objective.links import LINKS, to_natural
 from minrisk.objective.loss import Array, Loss
+from minrisk.objective.multinomial import Multinomial
+
+TWO_CLASSES = Binomial(proportions=False)
 
 # Where a loss is not convex, a row's curvature is kept above this share of its expected value.
 _CURVATURE_FLOOR = 0.01
@@ -26,11 +29,12 @@ class Deviance(Loss):
         check_choice(f"The link of the {self.family.name} family", self.link, self.family.links)
         if self.link == self.family.links[0]:
             self.formula = self.family.formula(_CURVATURE_FLOOR)
+        self.has_limited_range = self.formula is None and self.link not in ("probit", "cloglog")
         self.is_quadratic = self.link == "identity" and self.family == Gaussian()
         self.name, self.held_out_factor = f"{self.family.name} deviance", 2.0
         if self.family == Gaussian():
             self.name = "squared error"
-        elif self.family == Binomial(proportions=False):
+        elif self.family == TWO_CLASSES:
             self.name, self.held_out_factor = "log loss", 1.0
 
     def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Any]:
@@ -78,12 +82,18 @@ class Deviance(Loss):
             return intercept - top - np.log(design.mean_of(np.exp(design.offset - top)))
         return intercept - (design.offset.min() if "inverse" in self.link else design.mean_of(design.offset))
 
+    def is_in_range(self, eta: Array) -> Array:
+        """Whether the family can have the mean that these scores give."""
+        return ~np.isnan(to_natural(LINKS[self.link], self.family.links[0], eta)[0])
+
     def open_sides(self, y: Array) -> tuple[Array, Array] | None:
-        if self.link == "identity" or self.family == Gaussian():
+        if self.link == "identity":
+            return None
+        if self.family == Gaussian() and self.link == "inverse":  # Its mean passes through zero at infinity.
             return None
         groups = (y > 0).view(np.uint8)
-        if isinstance(self.family, Binomial) and self.link != "log":
-            return groups + (y == 1), np.array([[-1, 0, 1]])
+        if self.link in ("logit", "probit", "cloglog"):
+            return groups + (y >= 1), np.array([[-1, 0, 1]])
         return groups, np.array([[1 if "inverse" in self.link else -1, 0]])
 
 
@@ -91,6 +101,16 @@ class Deviance(Loss):
 def deviance(family: Family, link: str | None) -> Deviance:
     family = Gaussian() if family == Tweedie(0) else family
     return Deviance(family, family.links[0] if link is None else link)
+
+
+def class_loss(n_classes: int, link: str | None) -> Loss:
+    return deviance(TWO_CLASSES, link) if n_classes == 2 else Multinomial(n_classes)
+
+
+def estimates_theta(loss: Loss) -> bool:
+    return (
+        isinstance(loss, Deviance) and isinstance(loss.family, NegativeBinomial) and loss.family.theta is None
+    )
 
 
 def regression_loss(loss: Any, link: Any) -> Loss:

@@ -114,7 +114,9 @@ class Poisson(Family):
     def quantile(self, level: float, mean: Array, dispersion: float) -> Array:
         from scipy import stats
 
-        return stats.poisson.ppf(level, mean)
+        if dispersion <= 1:
+            return stats.poisson.ppf(level, mean)
+        return stats.nbinom.ppf(level, mean / (dispersion - 1), 1 / dispersion)  # Of the same variance.
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ class Loss:
     name = "loss"
     formula: Any = None  # A NamedTuple whose `terms` method compiles; see data/kernels.py.
     is_quadratic = False
+    has_limited_range = False  # Whether some linear predictors give no valid mean.
     n_outputs = 1
     held_out_factor = 1.0  # Turns `value` into the measure that people quote.
 

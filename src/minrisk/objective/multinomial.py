@@ -55,3 +55,9 @@ class Multinomial(Loss):
 
     def open_sides(self, y: Array) -> tuple[Array, Array]:
         return y, 2 * np.eye(self.n_classes, dtype=int) - 1
+
+
+def over_all_classes(contrasts: Array) -> Array:
+    """From log-odds against the first class, along the first axis, to scores that sum to zero."""
+    full = np.concatenate([np.zeros_like(contrasts[:1]), contrasts])
+    return full - full.mean(axis=0)

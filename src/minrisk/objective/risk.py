@@ -137,3 +137,30 @@ class MultinomialRisk(Risk):
 
 def make_risk(design: Design, loss: Loss, ridge: Array | None = None, held: Array | None = None) -> Risk:
     return (Risk if loss.n_outputs == 1 else MultinomialRisk)(design, loss, ridge, held)
+
+
+class AllClassesRisk(Risk):
+    """The unpenalised multinomial loss with a row of coefficients for every class, as the lasso needs."""
+
+    def __init__(self, design: Design, loss: Loss) -> None:
+        super().__init__(design, loss, None, None)
+        self.contrasts, self.size = make_risk(design, loss), design.n_terms * (loss.n_outputs + 1)
+
+    def shaped(self, coef: Array) -> Array:
+        return coef.reshape(-1, self.design.n_terms)
+
+    def evaluate(self, coef: Array) -> Point:
+        matrix = self.shaped(coef)
+        point = self.contrasts.evaluate((matrix[1:] - matrix[0]).ravel())
+        return point._replace(coef=coef, gradient=_with_first_class(self.shaped(point.gradient)).ravel())
+
+    def hessian(self, curvature: Array | None) -> Array:
+        hessian = self.contrasts.hessian(curvature)
+        for _ in range(2):  # The rows, and then the columns.
+            hessian = _with_first_class(hessian.reshape(self.loss.n_outputs, -1)).reshape(self.size, -1).T
+        return hessian
+
+
+def _with_first_class(derivatives: Array) -> Array:
+    """Moving every class alike changes nothing, so derivatives sum to zero over the classes."""
+    return np.concatenate([-derivatives.sum(axis=0, keepdims=True), derivatives])

@@ -57,6 +57,11 @@ def scratch(size: int, value: float) -> np.ndarray:
     return padded[first : first + size]
 
 
+def unsigned(indices: np.ndarray) -> np.ndarray:
+    """Unsigned indices spare Numba's check for negative ones."""
+    return frozen(indices).view(f"u{indices.itemsize}")
+
+
 def frozen(array: np.ndarray) -> np.ndarray:
     """A read-only, contiguous view. Writable and read-only inputs would each compile again."""
     view = np.require(array, requirements=["C", "A"]).view()

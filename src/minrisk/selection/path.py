@@ -1,34 +1,55 @@
 """Fits along a sequence of one knob's values, and the choice among them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 
-@dataclass
+@dataclass(repr=False)
 class Path:
     """Every array has one entry for each of `values`, in the order given.
 
-    The losses are mean squared error, log loss, or otherwise mean deviance or loss.
+    The losses are mean squared error, log loss, or otherwise mean deviance or loss, as `loss_name` says.
+    coefs: values by terms, or values by classes by terms; sparse for a lasso on very many terms.
+    scales: the terms' standard deviations, which make coefficients comparable in a plot.
+    chosen: the position of the value that cross-validation chose.
     """
 
     values: np.ndarray
     train_loss: np.ndarray
-    coefs: np.ndarray
-    intercepts: np.ndarray
+    knob: str
+    loss_name: str
+    coefs: Any = None
+    intercepts: np.ndarray | None = None
+    terms: list[str] | None = None
+    scales: np.ndarray | None = None
     cv_loss: np.ndarray | None = None
     cv_se: np.ndarray | None = None
+    chosen: int | None = None
 
-    def record_folds(self, fold_losses: np.ndarray, fold_weights: np.ndarray) -> None:
-        """From each fold's mean held-out loss, folds by values, and its held-out weight."""
+    def choose(
+        self, fold_losses: np.ndarray, fold_weights: np.ndarray, rule: str, simplicity: np.ndarray
+    ) -> int:
+        """Record the folds' mean held-out losses, folds by values, and pick a value.
+
+        "min" takes the least loss, and "1se" the simplest model within one standard error of that.
+        """
         shares = fold_weights / fold_weights.sum()
-        self.cv_loss = shares @ fold_losses
-        self.cv_se = np.sqrt(shares @ (fold_losses - self.cv_loss) ** 2 / max(len(shares) - 1, 1))
+        self.cv_loss = mean = shares @ fold_losses
+        self.cv_se = se = np.sqrt(shares @ (fold_losses - mean) ** 2 / max(len(shares) - 1, 1))
+        losses = np.where(np.isnan(mean), np.inf, mean)
+        allowed = losses.min() + (np.nan_to_num(se[losses.argmin()]) if rule == "1se" else 0.0)
+        self.chosen = int(np.where(losses <= allowed, simplicity, -np.inf).argmax())
+        return self.chosen
 
-    def choose(self, rule: str) -> int:
-        """The least held-out loss, or with "1se" the largest value within one standard error of it."""
-        assert self.cv_loss is not None
-        assert self.cv_se is not None
-        losses = np.nan_to_num(self.cv_loss, nan=np.inf, posinf=np.inf)
-        allowed = losses.min() + (np.nan_to_num(self.cv_se[losses.argmin()]) if rule == "1se" else 0.0)
-        return int(np.where(losses <= allowed, self.values, -np.inf).argmax())
+    def plot(self) -> Any:
+        """A Matplotlib figure of the coefficients and the losses along the path."""
+        from minrisk.plots.paths import plot_path
+
+        return plot_path(**{name: value for name, value in vars(self).items() if name != "intercepts"})
+
+    def __repr__(self) -> str:
+        choice = "" if self.chosen is None else f"; chose {self.values[self.chosen]:.4g}"
+        span = f"from {self.values[0]:.4g} to {self.values[-1]:.4g}"
+        return f"<Path of {len(self.values)} values of {self.knob}, {span}{choice}>"

@@ -7,6 +7,7 @@ from scipy.linalg import lapack
 
 from minrisk.data.design import Design, upper_triangle
 from minrisk.objective.risk import Risk
+from minrisk.solvers.whitening import can_whiten, whiten
 
 Array = np.ndarray
 
@@ -72,6 +73,19 @@ class EliminatedFactor(Factor):
         return np.hstack([rest, own])
 
 
+class RootFactor(Factor):
+    """Given by the root of its inverse."""
+
+    def __init__(self, root: Array) -> None:
+        self.root, self.from_qr = root, True
+
+    def solve(self, vector: Array) -> Array:
+        return self.root @ (vector @ self.root)
+
+    def inverse_root(self) -> Array:
+        return self.root.copy()
+
+
 def cholesky(matrix: Array, free: Array | None, diagonal_terms: slice | None = None) -> Factor | None:
     """None if the matrix is not positive definite. Overwrites it."""
     size = len(matrix)
@@ -117,6 +131,13 @@ def qr_is_affordable(design: Design) -> bool:
     return design.n_rows * design.n_terms**2 <= _MOST_QR_OPERATIONS
 
 
+def is_ill_conditioned(risk: Risk) -> bool:
+    """Whether the terms themselves are, whatever the rows' curvature."""
+    gram = risk.design.plain_gram
+    factor = cholesky(gram.copy(), risk.free_terms)
+    return factor is None or factor.conditioning(gram.diagonal(), True) < 1e-7
+
+
 def factorise(risk: Risk, curvature: Array | None, for_covariance: bool = False) -> Factor:
     """Newton's later steps correct a rough factor's errors. Nothing corrects a covariance's."""
     design, hessian = risk.design, risk.hessian(curvature)
@@ -133,4 +154,10 @@ def factorise(risk: Risk, curvature: Array | None, for_covariance: bool = False)
         triangle = upper_triangle(triangle if risk.free is None else triangle[:, risk.free])
         if len(triangle) == triangle.shape[1] and np.all(np.abs(triangle.diagonal()) > 1e-150):
             return Factor(triangle.T, risk.free, risk.size, from_qr=True)
+    if risk.loss.n_outputs > 1 and risk.ridge is None and can_whiten(design) and is_ill_conditioned(risk):
+        white, to_original = whiten(risk)
+        assert white.free is not None
+        return RootFactor(
+            to_original @ shifted_cholesky(white.hessian(curvature), white.free).inverse_root()[white.free]
+        )
     return factor or shifted_cholesky(risk.hessian(curvature), risk.free)

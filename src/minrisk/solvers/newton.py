@@ -39,7 +39,9 @@ def newton(
     while True:
         target = tol * abs(point.value) + floor
         step, gap = stepper.propose(point, target)
-        if gap <= target:
+        # A loose tolerance must not hide a fit that is running off to infinity.
+        may_run_off = has_no_minimum is not None and gap > 0.25 * last_gap and stepper.is_sharp
+        if gap <= target and not (may_run_off and gap > stepper.settled * abs(point.value) + floor):
             if stepper.is_safe_untried(gap / (abs(point.value) or inf)):
                 return Solution(point.coef - step, point.value - gap, gap, True, history, point.curvature)
             return solution(True)
@@ -47,7 +49,10 @@ def newton(
             if has_no_minimum(solution(False)):
                 return solution(False)
             has_no_minimum = None
-        idle, best_gap, last_gap = 0 if gap < 0.8 * best_gap else idle + 1, min(gap, best_gap), gap
+        # An outlier can stall the gap for many steps, but the objective then still falls as predicted.
+        is_moving = len(history) > 1 and 0.5 * last_gap < history[-2] - history[-1] < 2 * last_gap
+        idle = 0 if gap < 0.8 * best_gap or is_moving else idle + 1
+        best_gap, last_gap = min(gap, best_gap), gap
         if idle >= (2 if stepper.is_exact else 8) and _is_rounding(risk, point, gap, size):
             return solution(True)
         if len(history) > (MOST_STEPS if max_iter is None else max_iter):

@@ -5,11 +5,13 @@ import numpy as np
 from minrisk.data.design import Design, make_design
 from minrisk.data.extremes import group_extremes
 from minrisk.data.moments import measure
+from minrisk.objective.deviance import Deviance
 from minrisk.objective.loss import Loss
 from minrisk.objective.risk import Risk, make_risk
 from minrisk.solvers.aliasing import aliased_terms, null_direction, skipping_cholesky
-from minrisk.solvers.factors import hessian_fits
+from minrisk.solvers.factors import hessian_fits, is_ill_conditioned
 from minrisk.solvers.solution import Solution
+from minrisk.solvers.whitening import can_whiten, whiten
 
 Array = np.ndarray
 
@@ -36,6 +38,10 @@ def separating_terms(design: Design, loss: Loss, intercept: bool) -> Array:
     return separates(low, high) & (design.moments.variance > 0)
 
 
+def _is_unitless(loss: Loss) -> bool:
+    return not isinstance(loss, Deviance) or loss.family.fixed_dispersion
+
+
 def unsupported_terms(risk: Risk, solution: Solution, free: Array) -> Array:
     """Which of the `free` terms are left undetermined by the rows that are not predicted perfectly.
 
@@ -44,7 +50,10 @@ def unsupported_terms(risk: Risk, solution: Solution, free: Array) -> Array:
     """
     design, loss, none = risk.design, risk.loss, np.zeros(len(free), dtype=bool)
     size = abs(solution.history[0])
-    least = min(max(1e-8 * min(size, 1.0), 1e3 * design.n_rows * solution.gap), 1e-6 * size)
+    least = min(
+        max(1e-8 * (min(size, 1.0) if _is_unitless(loss) else size), 1e3 * design.n_rows * solution.gap),
+        1e-6 * size,
+    )
     if solution.curvature is None or not solution.curvature.min() < least:
         return none
     for rows in (
@@ -58,7 +67,8 @@ def unsupported_terms(risk: Risk, solution: Solution, free: Array) -> Array:
             groups, sides = open_sides
             eta = rows.products(risk.shaped(solution.coef), rows.offset)
             if loss.n_outputs == 1:
-                live = (np.abs(loss.terms(rows.y, eta)[1]) >= least) | (sides[0][groups] == 0)
+                _, slopes, curvature = loss.terms(rows.y, eta)
+                live = np.maximum(np.abs(slopes), curvature) >= least
             else:
                 live = (loss.mean(eta) >= least) | (sides[:, groups] > 0)
             if not (found := _undetermined(risk.on(rows), live, free)).any():
@@ -81,21 +91,30 @@ def _undetermined(risk: Risk, live: Array, free: Array) -> Array:
     remaining = make_risk(design, risk.loss, held=~free | found)
     if not hessian_fits(remaining):
         return slopes if len(rows) < np.count_nonzero(free & ~found) else found
-    assert remaining.free is not None
-    if live.ndim == 1:
-        matrix, spanned = design.plain_gram, aliased_terms(design, ~free | found, True)
+    spanned = aliased_terms(design, ~free | found, True)
+    assert spanned is not None
+    if len(spanned):
+        factor, _ = skipping_cholesky(design.plain_gram, np.setdiff1d(np.flatnonzero(free & ~found), spanned))
+        found[spanned] = True
+        direction = null_direction(design.plain_gram, factor, spanned)
+    elif live.ndim == 2:
+        direction = _flat_direction(remaining, live[:, rows].astype(np.float64))
     else:
-        matrix = remaining.hessian(live[:, rows].astype(np.float64))
-        spanned = skipping_cholesky(matrix, remaining.free)[1]
-    if spanned is not None and len(spanned):
-        factor, _ = skipping_cholesky(matrix, np.setdiff1d(remaining.free, spanned))
-        moves = np.abs(null_direction(matrix, factor, spanned)) * np.sqrt(matrix.diagonal()) > 1e-6
-        moves[spanned] = True
-        found |= slopes & moves.reshape(-1, len(free)).any(axis=0)
-    return found
+        return found
+    moves = np.abs(direction).reshape(-1, len(free)).max(axis=0) * np.sqrt(design.plain_gram.diagonal())
+    return found | (slopes & (moves > 1e-6 * moves.max()))
 
 
-def weak_prior(design: Design, terms: Array) -> Array:
+def _flat_direction(risk: Risk, live: Array) -> Array:
+    """One that changes no log-odds between a row's live classes, or zeros."""
+    flat, to_original = whiten(risk) if is_ill_conditioned(risk) and can_whiten(risk.design) else (risk, None)
+    assert flat.free is not None
+    hessian = flat.hessian(live)
+    direction = null_direction(hessian, *skipping_cholesky(hessian, flat.free))
+    return direction if to_original is None else to_original @ direction[flat.free]
+
+
+def weak_prior(design: Design, loss: Loss, terms: Array) -> Array:
     """The ridge penalty that equals the prior on these terms."""
     one_group = np.zeros(design.n_rows, dtype=np.uint8)
     wanted = terms[design.storage.dense_terms]
@@ -104,4 +123,8 @@ def weak_prior(design: Design, terms: Array) -> Array:
     # Only two values reach this bound on the variance (Bhatia and Davis).
     two_valued = variance >= (1 - 1e-6) * (high - mean) * (mean - low)
     squared_span = np.where(two_valued, (high - low) ** 2, 4 * variance)
-    return np.where(terms, squared_span / (PRIOR_SD**2 * design.total_weight), 0.0)
+    dispersion = 1.0
+    if not _is_unitless(loss):  # The deviance has the target's units.
+        null = make_risk(design.without_columns(), loss)
+        dispersion = 2 * null.evaluate(null.start()).value
+    return np.where(terms, dispersion * squared_span / (PRIOR_SD**2 * design.total_weight), 0.0)

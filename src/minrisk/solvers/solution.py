@@ -18,3 +18,22 @@ class Solution(NamedTuple):
     converged: bool
     history: list[float]
     curvature: np.ndarray | None
+
+
+class PathPoint(NamedTuple):
+    """A solution at one penalty. Its coefficients are `values` at `terms`, and zero elsewhere.
+
+    With three or more classes, terms run over every class. `mean_loss` leaves out the penalty.
+    """
+
+    terms: np.ndarray | slice
+    values: np.ndarray
+    mean_loss: float
+    gap: float
+    converged: bool
+    history: list[float]
+
+    def dense(self, size: int) -> np.ndarray:
+        coef = np.zeros(size)
+        coef[self.terms] = self.values
+        return coef

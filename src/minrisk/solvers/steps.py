@@ -34,11 +34,18 @@ class Stepper:
     def __init__(self, risk: Risk) -> None:
         self.risk = risk
 
+    @property
+    def is_sharp(self) -> bool:
+        """Whether its gap collapses near a minimum, rather than shrinking steadily."""
+        return self.settled == Stepper.settled
+
     def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
         raise NotImplementedError
 
     def is_safe_untried(self, relative_gap: float) -> bool:
         """Whether the last proposal needs no pass to check it, being within a standard error."""
+        if self.risk.loss.has_limited_range:
+            return False
         return relative_gap <= (1 / self.risk.design.n_rows if self.is_exact else 1e-12)
 
 
@@ -98,6 +105,7 @@ class Corrected(Stepper):
     def is_safe_untried(self, relative_gap: float) -> bool:
         # A table that has a sample has no rare column, where a small gap could hide a long step.
         is_predictable = self._rate() < 0.03 and self.risk.design.sample is not None
+        is_predictable &= not self.risk.loss.has_limited_range
         return (is_predictable and relative_gap <= 1e-3) or super().is_safe_untried(relative_gap)
 
     def _solve(self, gradient: Array) -> Array:

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from sklearn.frozen import FrozenEstimator
 
 from minrisk.data.bases import Polynomials, Spline
@@ -25,6 +26,7 @@ from minrisk.objective.families import FAMILIES, Tweedie
 from minrisk.objective.loss import Loss
 from minrisk.objective.multinomial import Multinomial
 from minrisk.selection.path import Path
+from minrisk.solvers.settings import Coordinate
 from minrisk.store.consistency import check_linear
 
 # These classes' names and fields are the file format: a change to them needs a new version and a migration.
@@ -33,7 +35,7 @@ _RECORDS = {
     for kind in (
         *(Category, Columns, Factor, Formula, Polynomials, Schema, Spline),
         *(Deviance, Multinomial, Tweedie, *map(type, FAMILIES.values())),
-        *(Evidence, LinearFit, Path),
+        *(Coordinate, Evidence, LinearFit, Path),
     )
 }
 ESTIMATORS: dict[str, Any] = {
@@ -83,6 +85,10 @@ def encode(value: Any, keep_array: Callable[[np.ndarray], str]) -> Any:
         if value.dtype.kind in "OT":
             return {"type": "labels", "items": each(value.tolist())}
         return {"type": "array", "file": keep_array(value)}
+    if scipy.sparse.issparse(value):
+        entries = value.tocoo()
+        parts = {"values": entries.data, "positions": np.array(entries.coords), "shape": list(value.shape)}
+        return {"type": "sparse", **named(parts)}
     if type(value) is FrozenEstimator:
         return {"type": "frozen", "estimator": encode(value.estimator, keep_array)}
     if ESTIMATORS.get(kind) is type(value):
@@ -122,6 +128,10 @@ def decode(node: Any, read_array: Callable[[str], np.ndarray]) -> Any:
             return np.fromiter(each(items), dtype=object)
         case {"type": "array", "file": str() as name}:
             return read_array(name)
+        case {"type": "sparse", "values": values, "positions": positions, "shape": list() as shape}:
+            values, positions = each([values, positions])
+            matrix = scipy.sparse.coo_array((values, tuple(positions)), shape=tuple(shape))
+            return matrix.tocsr() if len(shape) == 2 else matrix
         case {"type": "frozen", "estimator": estimator}:
             return FrozenEstimator(decode(estimator, read_array))
         case {"type": str() as kind, "fields": dict() as values} if kind in _RECORDS:

@@ -1,0 +1,50 @@
+"""The model matrix by columns, for solvers that walk them one at a time."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from minrisk.data.storage import Storage
+
+Array = np.ndarray
+
+
+def compressed_columns(storage: Storage, with_dense: Array | None = None) -> Any:
+    """The centred matrix as float64 CSC. Of the dense columns it has those marked, or else all."""
+    n_rows = storage.n_rows
+    kept = np.arange(len(storage.dense_terms)) if with_dense is None else np.flatnonzero(with_dense)
+    full = np.ones((1 + len(kept), n_rows))
+    if len(kept):
+        np.subtract(storage.dense_values(slice(None), kept).T, storage.centres[kept, None], out=full[1:])
+    rows = np.arange(n_rows, dtype=np.int32 if full.size < 2**31 else np.int64)
+    starts = n_rows * np.arange(len(full) + 1, dtype=rows.dtype)
+    parts = [scipy.sparse.csc_array((full.ravel(), np.tile(rows, len(full)), starts), shape=full.shape[::-1])]
+    owners = [np.r_[0, storage.dense_terms[kept]]]
+    for terms, codes in zip(storage.level_terms, () if storage.codes is None else storage.codes):
+        shape = (n_rows, terms.stop - terms.start)
+        parts.append(scipy.sparse.csc_array((np.ones(n_rows), (rows, codes)), shape=shape))
+        owners.append(np.arange(terms.start, terms.stop))
+    rest = np.ones(storage.n_terms, dtype=bool)
+    rest[np.concatenate(owners)] = False
+    owners.append(np.flatnonzero(rest))
+    if storage.sparse is None:
+        parts.append(scipy.sparse.csc_array((n_rows, len(owners[-1]))))
+    else:
+        columns = storage.sparse.tocsc()
+        parts.append(columns if rest[1:].all() else columns[:, owners[-1] - 1])
+    stacked, all_owners = scipy.sparse.hstack(parts, format="csc", dtype=np.float64), np.concatenate(owners)
+    return stacked if np.all(np.diff(all_owners) > 0) else stacked[:, np.argsort(all_owners)]
+
+
+def dense_columns(storage: Storage, terms: Array) -> Array:
+    """These centred terms by rows, of a table whose terms after the intercept are all dense."""
+    return storage.dense_values(slice(None), terms - 1).T - storage.centres[terms - 1, None]
+
+
+def only_terms(storage: Storage, terms: Array) -> Storage:
+    """The intercept and then these terms, centred as they are here."""
+    columns = compressed_columns(storage, np.isin(storage.dense_terms, terms))[:, terms]
+    subset = Storage.intercept_only(storage.n_rows)
+    subset.n_terms, subset.sparse = len(terms) + 1, columns.tocsr()
+    return subset

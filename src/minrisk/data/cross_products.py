@@ -1,0 +1,56 @@
+"""All that least squares needs of some rows. These sums merge, so folds can share one pass."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from minrisk.data.design import Design, make_design
+from minrisk.runtime.threads import chunks
+
+Array = np.ndarray
+
+
+@dataclass
+class CrossProducts:
+    """Weighted sums of x x', x y and y y, for the centred terms and a target less its offset and `shift`."""
+
+    gram: Array
+    with_target: Array
+    target_squares: float
+
+    def __add__(self, other: "CrossProducts") -> "CrossProducts":
+        return CrossProducts(*(a + b for a, b in zip(vars(self).values(), vars(other).values())))
+
+    @property
+    def weight(self) -> float:
+        return float(self.gram[0, 0])
+
+    def mean_squared_errors(self, coefs: Array) -> Array:
+        """Of each row of coefficients."""
+        fitted = np.einsum("aj,aj->a", coefs @ self.gram - 2 * self.with_target, coefs)
+        return np.maximum(self.target_squares + fitted, 0.0) / self.weight
+
+
+def cross_products(design: Design, shift: float, rows: Array | None = None) -> CrossProducts:
+    """Of all rows, or of these. They are gathered a few at a time, so the copy stays in the cache."""
+    if rows is None:
+        target = design.y - shift if design.offset is None else design.y - shift - design.offset
+        weight = design.total_weight
+        return CrossProducts(
+            weight * design.plain_gram,
+            weight * design.mean_products(target),
+            weight * design.mean_of(target * target),
+        )
+    storage, total = design.storage, None
+    size = max(2**20 // (len(storage.dense_terms) + 1), 10 * design.n_terms)
+    for part in chunks(slice(0, len(rows)), -(-len(rows) // max(len(rows) // size, 1))):
+        y, weights, offset = (
+            v if v is None else v[rows[part]] for v in (design.y, design.weights, design.offset)
+        )
+        assert y is not None
+        sums = cross_products(
+            make_design(storage.take(rows[part]), design.moments, y, weights, offset), shift
+        )
+        total = sums if total is None else total + sums
+    assert total is not None
+    return total

@@ -1,0 +1,78 @@
+"""Penalised least squares from cross-products alone: whole paths with no further pass over the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+
+from minrisk.data.cross_products import CrossProducts
+from minrisk.objective.penalty import Penalty
+from minrisk.solvers.settings import DEFAULT_TOL, Settings
+
+Array = np.ndarray
+
+
+class Profiled(NamedTuple):
+    """Mean cross-products of the terms not held, about their means if the intercept is fitted."""
+
+    terms: Array
+    means: Array
+    target_mean: float
+    gram: Array
+    with_target: Array
+
+
+def profile(sums: CrossProducts, held: Array) -> Profiled:
+    terms, weight = 1 + np.flatnonzero(~held[1:]), sums.weight
+    means = np.zeros(len(terms)) if held[0] else sums.gram[0, terms] / weight
+    target_mean = 0.0 if held[0] else sums.with_target[0] / weight
+    gram = sums.gram[terms[:, None], terms] / weight - np.outer(means, means)
+    return Profiled(terms, means, target_mean, gram, sums.with_target[terms] / weight - means * target_mean)
+
+
+class RidgeBasis:
+    """One factorisation that inverts gram + alpha * diag(ridge) for every alpha: T diag(gains) T'."""
+
+    def __init__(self, gram: Array, ridge: Array) -> None:
+        spreads = gram.diagonal()
+        if np.all(ridge > 0):
+            scales = 1 / np.sqrt(ridge)
+            scaled = gram * scales * scales[:, None]
+            # Columns in very different units would lose the small eigenvalues to rounding.
+            if np.all(scaled.diagonal() > 1e-6 * scaled.diagonal().max(initial=0.0)):
+                self.data_part, vectors = np.linalg.eigh(scaled)
+                self.data_part, self.ridge_part = np.maximum(self.data_part, 0.0), np.ones(len(ridge))
+                self.vectors = vectors * scales[:, None]
+                return
+        pivot = float(np.median(spreads[ridge > 0] / ridge[ridge > 0])) / 100 if ridge.any() else 1.0
+        total = gram + np.diag(pivot * ridge + 1e-14 * spreads)
+        self.ridge_part, self.vectors = eigh(np.diag(ridge), total, check_finite=False)
+        self.ridge_part = np.maximum(self.ridge_part, 0.0)
+        self.data_part = np.maximum(1 - pivot * self.ridge_part, 0.0)
+
+    def gains(self, alphas: Array) -> Array:
+        return 1 / (self.data_part + alphas[:, None] * self.ridge_part)
+
+
+def gram_path(sums: CrossProducts, penalty: Penalty, alphas: Array, settings: Settings) -> tuple[Array, bool]:
+    """Coefficients for each of the falling `alphas`, and whether they all converged."""
+    terms, means, target_mean, gram, with_target = profile(sums, penalty.held)
+    lasso, ridge, converged = penalty.lasso[terms], penalty.ridge[terms], True
+    if not lasso.any() and settings.coordinate is None:
+        basis = RidgeBasis(gram, ridge)
+        slopes = (basis.gains(alphas) * (with_target @ basis.vectors)) @ basis.vectors.T
+    else:
+        from minrisk.solvers.active_factor import ActiveFactor
+        from minrisk.solvers.gram_descent import descend_along
+
+        # Each solution is exact or nearly so whatever the tolerance, so a tight one costs little.
+        variance = max(sums.target_squares / sums.weight - target_mean**2, 0.0)
+        tolerance = 1e-3 * min(DEFAULT_TOL if settings.tol is None else settings.tol, 1e-6) * variance
+        slopes, factor = np.zeros((len(alphas), len(terms))), ActiveFactor.empty(len(terms))
+        stream = settings.random_stream()
+        converged = descend_along(
+            gram, factor, lasso, ridge, np.array(alphas), tolerance, stream, -with_target, slopes
+        )
+    coefs = np.zeros((len(alphas), len(penalty.held)))
+    coefs[:, 0], coefs[:, terms] = target_mean - slopes @ means, slopes
+    return coefs, converged

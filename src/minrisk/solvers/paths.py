@@ -1,0 +1,145 @@
+"""Fitting a sequence of penalties, by the method that suits the loss, the penalty and the table's shape."""
+
+from typing import Any
+
+import numpy as np
+
+from minrisk.data.cross_products import CrossProducts, cross_products
+from minrisk.data.design import Design
+from minrisk.objective.loss import Loss
+from minrisk.objective.multinomial import over_all_classes
+from minrisk.objective.penalty import Penalty
+from minrisk.objective.risk import AllClassesRisk, Risk, make_risk
+from minrisk.solvers import row_space
+from minrisk.solvers.gram_paths import gram_path
+from minrisk.solvers.newton import newton
+from minrisk.solvers.settings import MOST_GRAM_TERMS, Settings
+from minrisk.solvers.solution import PathPoint, Solution
+
+Array = np.ndarray
+_LONGEST_STRIDE = 0.6  # The least ratio between one lasso penalty and the one before.
+
+
+def suits_cross_products(design: Design, loss: Loss) -> bool:
+    is_tall = design.n_terms <= min(max(1.1 * design.n_rows, 100), MOST_GRAM_TERMS)
+    return loss.is_quadratic and is_tall and design.costs.gram <= 300 * design.costs.sweep
+
+
+def target_shift(design: Design, penalty: Penalty) -> float:
+    """Taken off the target before it is squared, to keep its digits."""
+    if penalty.held[0]:
+        return 0.0
+    return design.mean_of(design.y) - (0.0 if design.offset is None else design.mean_of(design.offset))
+
+
+def plain_risk(design: Design, loss: Loss) -> Risk:
+    """Without a penalty, and with coefficients for every class."""
+    return make_risk(design, loss) if loss.n_outputs == 1 else AllClassesRisk(design, loss)
+
+
+def largest_useful_alpha(gradient: Array, penalty: Penalty) -> float:
+    """The least lasso penalty that keeps every term at zero, from the gradient where they all are."""
+    entering = (penalty.lasso > 0) & ~penalty.held
+    return float(
+        (np.abs(gradient.reshape(-1, len(entering))[:, entering]) / penalty.lasso[entering]).max(initial=0)
+    )
+
+
+def solve_path(
+    design: Design,
+    loss: Loss,
+    penalty: Penalty,
+    alphas: Array,
+    start: Array,
+    settings: Settings,
+    sums: CrossProducts | None = None,
+) -> list[PathPoint]:
+    """For distinct, falling, positive `alphas`. `start` is flat, with coefficients for every class."""
+    if suits_cross_products(design, loss):
+        shift = target_shift(design, penalty)
+        sums = sums or cross_products(design, shift)
+        coefs, converged = gram_path(sums, penalty, alphas, settings)
+        losses = sums.mean_squared_errors(coefs) / 2
+        coefs[:, 0] += shift
+        return [
+            PathPoint(
+                slice(None), coef, value, 0.0, converged, [value + penalty.value(alpha, slice(None), coef)]
+            )
+            for alpha, coef, value in zip(alphas, coefs, losses)
+        ]
+    if penalty.lasso.any() or settings.coordinate is not None:
+        return _descend(plain_risk(design, loss), penalty, alphas, start, settings)
+    is_wide = design.n_rows <= row_space.MOST_ROWS and np.count_nonzero(penalty.ridge) > design.n_rows
+    if is_wide and len(alphas) > 1 and design.n_rows**3 < 3e4 * design.costs.sweep:
+        space = row_space.RowSpace(design, penalty)
+        reduced_start = space.reduce_start(start.reshape(-1, design.n_terms)).ravel()
+        points = solve_path(space.design, loss, space.penalty, alphas, reduced_start, settings)
+        coefs = space.restore(
+            np.concatenate([point.values for point in points]).reshape(-1, space.design.n_terms)
+        )
+        return [point._replace(values=coef) for point, coef in zip(points, coefs.reshape(len(points), -1))]
+    return _newton_path(design, loss, penalty, alphas, start, settings)
+
+
+def _descend(
+    risk: Risk, penalty: Penalty, alphas: Array, start: Array, settings: Settings
+) -> list[PathPoint]:
+    from minrisk.solvers.coordinate import CoordinateSolver
+    from minrisk.solvers.local_models import GrowingGramModel
+    from minrisk.solvers.wide_lasso import solve_in_batches
+
+    solver: Any = CoordinateSolver(
+        risk, penalty.for_outputs(risk.size // risk.design.n_terms), start, settings
+    )
+    # Stepping stones keep the working set small, and are quicker than one long jump.
+    stones: list[float] = []
+    wanted, above = [], largest_useful_alpha(solver.point.gradient, penalty)
+    for alpha in alphas.tolist():
+        while alpha < _LONGEST_STRIDE * above and above > 1e-8 * (stones or [above])[0]:
+            above *= _LONGEST_STRIDE
+            stones.append(above)
+        stones.append(above := alpha)
+        wanted.append(len(stones) - 1)
+    points = []
+    if risk.loss.is_quadratic and isinstance(solver.model, GrowingGramModel) and penalty.lasso.any():
+        points = solve_in_batches(solver, np.array(stones))
+    is_wanted = set(wanted)
+    points += [solver.solve(stones[k], is_rough=k not in is_wanted) for k in range(len(points), len(stones))]
+    return [points[k] for k in wanted]
+
+
+def descend_once(risk: Risk, start: Array | None, settings: Settings) -> Solution:
+    """Coordinate descent on what Newton's method would be given."""
+    from minrisk.solvers.coordinate import CoordinateSolver
+
+    plain, none = plain_risk(risk.design, risk.loss), np.zeros(risk.design.n_terms)
+    penalty = Penalty(
+        none, none, none if risk.ridge is None else risk.ridge, none > 0 if risk.held is None else risk.held
+    )
+    start = risk.shaped(risk.start() if start is None else start)
+    start = start if start.ndim == 1 else over_all_classes(start).ravel()
+    solver = CoordinateSolver(plain, penalty.for_outputs(plain.size // len(none)), start, settings)
+    point = solver.solve(0.0)
+    coef = plain.shaped(point.dense(plain.size))
+    coef = coef if coef.ndim == 1 else (coef[1:] - coef[0]).ravel()
+    value = point.mean_loss + risk.penalty(coef)
+    return Solution(coef, value, point.gap, point.converged, point.history, solver.point.curvature)
+
+
+def _newton_path(
+    design: Design, loss: Loss, penalty: Penalty, alphas: Array, start: Array, settings: Settings
+) -> list[PathPoint]:
+    """Each fit starts where the last two point, and keeps their curvature while it serves."""
+    held, points = penalty.held if penalty.held.any() else None, []
+    matrix = start.reshape(-1, design.n_terms)
+    solved = [(0.0, start if loss.n_outputs == 1 else (matrix[1:] - matrix[0]).ravel())]
+    for alpha in alphas.tolist():
+        (earlier, before), (later, guess) = solved[0], solved[-1]
+        if earlier > later:
+            guess = guess + min(np.log(later / alpha) / np.log(earlier / later), 1.0) * (guess - before)
+        risk = make_risk(design, loss, alpha * penalty.ridge + penalty.prior, held)
+        coef, value, gap, converged, history, _ = newton(risk, True, guess, settings.tol, settings.max_iter)
+        solved = [solved[-1], (alpha, coef)]
+        values = coef if loss.n_outputs == 1 else over_all_classes(risk.shaped(coef)).ravel()
+        points.append(PathPoint(slice(None), values, value - risk.penalty(coef), gap, converged, history))
+    return points

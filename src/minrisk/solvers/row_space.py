@@ -1,0 +1,99 @@
+"""A ridge problem with more terms than rows, restated on as many terms as there are rows."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from minrisk.data.by_column import compressed_columns
+from minrisk.data.design import Design, make_design
+from minrisk.data.moments import measure
+from minrisk.data.storage import Storage
+from minrisk.objective.penalty import Penalty
+from minrisk.runtime.threads import chunks, parallel_map, parallel_sum, split_evenly
+
+Array = np.ndarray
+MOST_ROWS = 4000
+
+
+class RowSpace:
+    """Ridge coefficients lie in the span of the rows, so the rows' principal components lose nothing.
+
+    The reduced terms are the intercept, the unpenalised terms, and the components.
+    """
+
+    def __init__(self, design: Design, penalty: Penalty) -> None:
+        storage, self.original = design.storage, design
+        self.inverse_ridge = np.where((penalty.ridge > 0) & ~penalty.held, 1 / penalty.ridge, 0.0)
+        self.free = np.flatnonzero((penalty.ridge == 0) & ~penalty.held)
+        self.free = self.free[self.free > 0]
+        scales = np.sqrt(self.inverse_ridge)
+        kernel, free_columns = np.zeros((design.n_rows, design.n_rows)), np.empty((design.n_rows, 0))
+        if len(self.free) or len(storage.dense_terms) < design.n_terms - 1:
+            indexed: Any = compressed_columns(storage, np.isin(storage.dense_terms, self.free))
+            free_columns = indexed[:, self.free].toarray()
+            indexed = (indexed @ scipy.sparse.diags_array(scales)).tocsr()
+            kernel += (indexed @ indexed.T).toarray()
+        if storage.dense is not None:
+            halves = split_evenly(len(storage.dense_terms), 2 if not storage.is_small else 1)
+            kernel += parallel_sum(lambda half: _dense_kernel(storage, scales, half), halves)
+        roots = np.sqrt(
+            (np.ones(design.n_rows) if design.weights is None else design.weights) / design.total_weight
+        )
+        # In the weighted metric the components come out uncorrelated, which makes later steps cheap.
+        variances, vectors = np.linalg.eigh(kernel * roots * roots[:, None])
+        kept = variances > 1e-14 * variances[-1]
+        lengths, vectors = np.sqrt(variances[kept]), vectors[:, kept]
+        self.to_rows = vectors / lengths * roots[:, None]
+        columns = np.hstack([free_columns, vectors * lengths / roots[:, None]])
+        width = columns.shape[1]
+        reduced = Storage(design.n_rows, width + 1, columns, np.arange(1, width + 1), np.zeros(width))
+        reduced, moments = measure(reduced, design.weights)
+        reduced.centres = np.zeros(width)
+        self.design = make_design(reduced, moments, design.y, design.weights, design.offset)
+        own, components = np.r_[0, self.free], np.zeros(len(lengths))
+        self.penalty = Penalty(
+            np.zeros(width + 1),
+            np.r_[np.zeros(len(own)), components + 1],
+            np.r_[penalty.prior[own], components],
+            np.r_[penalty.held[own], components > 0],
+        )
+
+    def reduce_start(self, start: Array) -> Array:
+        """Of coefficients whose penalised terms are zero."""
+        reduced = np.zeros((*start.shape[:-1], self.design.n_terms))
+        reduced[..., : len(self.free) + 1] = start[..., np.r_[0, self.free]]
+        return reduced
+
+    def restore(self, reduced: Array) -> Array:
+        """Rows of coefficients for the original terms."""
+        per_row = reduced[:, len(self.free) + 1 :] @ self.to_rows.T
+        storage = self.original.storage
+        coefs = np.zeros((len(reduced), storage.n_terms))
+        if len(storage.dense_terms) < storage.n_terms - 1:
+            coefs += per_row @ compressed_columns(storage, np.zeros(len(storage.dense_terms), dtype=bool))
+
+        def fill(part: slice) -> None:
+            coefs[:, storage.dense_terms[part]] = per_row @ _centred(storage, part)
+
+        parallel_map(fill, chunks(slice(0, len(storage.dense_terms)), _tile_width(storage)))
+        coefs *= self.inverse_ridge
+        coefs[:, np.r_[0, self.free]] = reduced[:, : len(self.free) + 1]
+        return coefs
+
+
+def _tile_width(storage: Storage) -> int:
+    return max(2**19 // storage.n_rows, 256)
+
+
+def _centred(storage: Storage, part: slice) -> Array:
+    return storage.dense_values(slice(None), part) - storage.centres[part]
+
+
+def _dense_kernel(storage: Storage, scales: Array, columns: slice) -> Array:
+    kernel = np.zeros((storage.n_rows, storage.n_rows))
+    for part in chunks(columns, _tile_width(storage)):
+        tile = _centred(storage, part)
+        tile *= scales[storage.dense_terms[part]]
+        kernel += tile @ tile.T
+    return kernel

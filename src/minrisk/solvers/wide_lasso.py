@@ -1,0 +1,108 @@
+"""The least-squares lasso path on a wide, dense table, checking several penalties in each pass.
+
+On its working set the quadratic model is exact, so only the check of the other terms needs the table. That
+check is one product for a batch of penalties, on a float32 copy; terms near its margin of error join the set.
+"""
+
+import numpy as np
+
+from minrisk.data.design import Design
+from minrisk.runtime.threads import chunks, parallel_map
+from minrisk.solvers.coordinate import CoordinateSolver
+from minrisk.solvers.local_models import GrowingGramModel
+from minrisk.solvers.settings import MOST_GRAM_TERMS
+from minrisk.solvers.solution import PathPoint
+
+Array = np.ndarray
+_BATCH_RATIO = 0.78  # How far the penalty falls within one batch.
+_FLOAT32_ERROR = 1e-5  # Of a mean product, relative to its factors' root mean squares.
+
+
+class _Screen:
+    """The terms, standardised and in float32, in tiles that threads can share out."""
+
+    def __init__(self, design: Design) -> None:
+        storage = design.storage
+        self.terms, self.spreads = storage.dense_terms, np.sqrt(design.mean_squares)
+        self.parts = chunks(slice(0, len(self.terms)), max(2**19 // design.n_rows, 16))
+        scales = 1 / np.maximum(self.spreads[self.terms], 1e-300)
+        whole = np.empty(len(self.terms) * design.n_rows, dtype=np.float32)
+
+        def tile(part: slice) -> Array:
+            out = whole[part.start * design.n_rows : part.stop * design.n_rows].reshape(design.n_rows, -1)
+            for rows in chunks(slice(0, design.n_rows), max(2**15 // out.shape[1], 1)):
+                centred = storage.dense_values(rows, part) - storage.centres[part]
+                np.multiply(centred, scales[part], out=out[rows], casting="same_kind")
+            return out
+
+        self.tiles = parallel_map(tile, self.parts)
+
+    def products(self, residuals: Array) -> Array:
+        """Each row of `residuals` times each term."""
+        size = max(float(np.abs(residuals).max()), 1e-300)
+        scaled = (residuals / size).astype(np.float32)
+        products = np.zeros((len(residuals), len(self.spreads)))
+        products[:, self.terms] = np.hstack(parallel_map(lambda tile: scaled @ tile, self.tiles))
+        products *= self.spreads * size
+        return products
+
+
+def solve_in_batches(solver: CoordinateSolver, alphas: Array) -> list[PathPoint]:
+    """The first of the path's points: all of them, unless the working set outgrows a Gram matrix."""
+    model, design, penalty = solver.model, solver.risk.design, solver.penalty
+    assert isinstance(model, GrowingGramModel)
+    screen, origin = _Screen(design), solver.point
+    points: list[PathPoint] = []
+    model.prepare(origin, np.union1d(solver.unpenalised, np.flatnonzero(origin.coef * model.outside)), False)
+    roots = np.sqrt(model.shares)
+    first_residuals = roots * (design.products(origin.coef, design.offset) - design.y)
+    coef, urgency = origin.coef, np.abs(origin.gradient) * solver.inverse_lasso / alphas[0]
+    while len(points) < len(alphas):
+        batch = alphas[len(points) :]
+        batch = batch[: max(np.count_nonzero(batch >= _BATCH_RATIO * batch[0]), 1)][:12]
+        wanted = np.flatnonzero(model.outside & (urgency > 0.93))
+        room = max(int(np.count_nonzero(coef)) // 2, 100)
+        wanted = wanted if len(wanted) <= room else wanted[np.argpartition(-urgency[wanted], room)[:room]]
+        if len(model.terms) + len(wanted) > MOST_GRAM_TERMS:
+            break
+        model.prepare(origin, wanted, False)
+        terms, size = model.terms, len(model.terms)
+        pull = origin.gradient[0] * model.profiles_intercept
+        values = coef[terms]
+        slope = (
+            origin.gradient[terms]
+            - pull * model.means
+            + model.gram[:size, :size] @ (values - origin.coef[terms])
+        )
+        solutions, converged = np.empty((len(batch), size)), True
+        for alpha, solution in zip(batch, solutions):
+            ridge = alpha * penalty.ridge[terms] + penalty.prior[terms]
+            tolerance = (
+                0.1 * solver.tol * (points[-1].history[-1] if points else origin.value) + 1e-24 * origin.value
+            )
+            converged &= model.descend(alpha * penalty.lasso[terms], ridge, tolerance, values, slope)
+            solution[:] = values
+        steps = solutions - origin.coef[terms]
+        residuals = first_residuals - pull * roots + steps @ model.columns[:size]
+        gradients, squares = screen.products(residuals * roots), np.einsum("bi,bi->b", residuals, residuals)
+        margins = _FLOAT32_ERROR * np.sqrt(squares.max()) * screen.spreads
+        ratios = (np.abs(gradients) + margins) * (solver.inverse_lasso * model.outside)
+        ratios /= batch[:, None]
+        failed = ratios.max(axis=1) > 1
+        n_good = int(failed.argmax()) if failed.any() else len(batch)
+        for k in range(n_good):
+            coef = np.zeros(len(coef))
+            coef[terms] = solutions[k]
+            coef[0] = origin.coef[0] - pull - model.means @ steps[k]
+            active = np.r_[0, terms[solutions[k] != 0]]
+            value = squares[k] / 2 + penalty.value(batch[k], active, coef[active])
+            points.append(PathPoint(active, coef[active], squares[k] / 2, 0.0, converged, [value]))
+        urgency = ratios.max(axis=0)
+        if len(batch) > 1 and len(points) < len(alphas):  # Gradients are piecewise linear in the penalty.
+            horizon = max(_BATCH_RATIO * alphas[len(points)], alphas[-1])
+            reach = (batch[-1] - horizon) / (batch[0] - batch[-1])
+            ahead = gradients[-1] + reach * (gradients[-1] - gradients[0])
+            urgency = np.maximum(urgency + (urgency > 1), np.abs(ahead) * solver.inverse_lasso / horizon)
+    if len(points) < len(alphas):
+        solver.point = solver.risk.evaluate(coef)
+    return points
