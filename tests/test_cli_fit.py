@@ -9,6 +9,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from command_line import LOAN_COSTS, as_json, coefficients, error_of, loans, run, saved, succeed, written
 from numpy.testing import assert_allclose
+from sklearn.model_selection import TimeSeriesSplit
 
 import minrisk as mr
 
@@ -154,6 +155,18 @@ def test_more_terms_than_rows_get_a_ridge(tmp_path, rng):
     result = as_json("fit", saved(wide, tmp_path / "wide.csv"), "--target", "g0")
     assert result["model"] == "ridge"
     assert "31 terms but only 20 rows" in result["notices"][0]
+
+
+@pytest.mark.parametrize("name", ["lasso", "ridge"])
+def test_a_penalty_is_chosen_on_forward_folds_and_saved(tmp_path, rng, name):
+    X = rng.normal(size=(120, 8))
+    y, out = 2 * X[:, 0] + rng.normal(size=120), tmp_path / "m.minrisk"
+    table = saved(pl.DataFrame(X).with_columns(y=y, day=np.arange(120)), tmp_path / "t.csv")
+    result = as_json("fit", table, "--target", "y", "--model", name, "--time", "day", "--out", out)
+    expected = mr.LinearRegressor(penalty=name, cv=TimeSeriesSplit(5)).fit(X, y)
+    assert (result["model"], result["alpha"]) == (name, pytest.approx(expected.alpha_))
+    assert_allclose(mr.load(out).path_.cv_loss, expected.path_.cv_loss)
+    assert f"{name} penalty" in succeed("show", out).out
 
 
 def test_show_repeats_what_fit_printed_and_notices_come_once(tmp_path, model):

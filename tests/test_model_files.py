@@ -37,6 +37,9 @@ def examples():
         "tweedie": mr.LinearRegressor(mr.Tweedie(1.4), columns=columns).fit(frame, counts),
         "theta": mr.LinearRegressor("negative_binomial").fit(frame, counts),
         "ridge": mr.LinearClassifier(alpha=[0.01, 1.0]).fit(frame, target(rng, "multinomial", X)),
+        "lasso": mr.LinearClassifier(penalty="lasso", alpha=[0.01, 1.0], penalty_weights={"sex": 0}).fit(
+            frame, target(rng, "multinomial", X)
+        ),
         "rule": mr.DecisionRule(mr.LinearClassifier(link="probit"), costs=COSTS, max_reject_rate=0.1).fit(
             frame, answers
         ),

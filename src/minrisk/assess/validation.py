@@ -48,7 +48,7 @@ def cross_validate(
         folds = make_folds(cv, strata, stratify=stratify, groups=sample.groups, random_state=random_state)
     else:
         folds = forward_folds(time, cv, sample.groups)
-    scored = _score_folds(model, judge, sample, folds, progress)
+    scored = _score_folds(model, judge, sample, time, folds, progress)
     tested = sample.take(np.concatenate([fold.test for fold, _ in scored]))
     return summarise(RowScores.joined([scores for _, scores in scored]), judge, tested, len(scored))
 
@@ -69,6 +69,7 @@ def _score_folds(
     model: Any,
     judge: Judge | None,
     sample: Sample,
+    time: np.ndarray | None,
     folds: list[Fold],
     progress: Callable[[int, int], None] | None,
 ) -> list[tuple[Fold, RowScores]]:
@@ -82,7 +83,8 @@ def _score_folds(
                 progress(done, len(folds))
             train = sample.take(fold.train)
             try:
-                fitted = _fit_fold(model, train)
+                part_time = None if time is None else time[fold.train]
+                fitted = _fit_fold(running_forwards(model, part_time, train.groups), train)
             except InputError as error:
                 failures.append(error)
             else:
@@ -97,6 +99,16 @@ def _score_folds(
             f"leave out their rows and may be too good. The first said: {failures[0]}"
         )
     return scored
+
+
+def running_forwards(model: Any, time: np.ndarray | None, groups: np.ndarray | None) -> Any:
+    """The model, choosing its own complexity on folds that run forwards, if these rows have any."""
+    inner = [name for name in model.get_params() if name.rpartition("__")[2] == "cv"]
+    try:
+        folds = None if time is None else forward_folds(time, groups=groups)
+    except InputError:  # One period has no future to leak.
+        folds = None
+    return model if folds is None else clone(model).set_params(**dict.fromkeys(inner, folds))
 
 
 def _fit_fold(model: Any, train: Sample) -> Any:

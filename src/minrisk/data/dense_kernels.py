@@ -60,7 +60,14 @@ def _by_layout(for_matrix: Callable[..., None], for_columns: Callable[..., None]
 
     def choose(dense: Any, *_: Any) -> Any:
         chosen = callee(for_columns if dense.dtype == types.uintp else for_matrix)
-        return lambda dense, *rest: chosen(dense, *rest)
+
+        def call(dense: Any, *rest: Any) -> None:
+            chosen(dense, *rest)
+
+        call.__qualname__ = (
+            f"call{chosen.__name__}"  # Cached kernels that share a symbol would share its code.
+        )
+        return call
 
     overload(operation, jit_options=OPTIONS, strict=False)(choose)
     return operation

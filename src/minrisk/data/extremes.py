@@ -33,7 +33,8 @@ def group_extremes(
 
     def read(rows: slice, columns: Array | None) -> tuple[Array, Array]:
         values, row_groups = storage.dense_values(rows, columns), groups[rows]
-        parts = [values[row_groups == group].astype(np.float64, copy=False) for group in range(n_groups)]
+        values = values.astype(np.float64, copy=False)
+        parts = [values] if n_groups == 1 else [values[row_groups == group] for group in range(n_groups)]
         return (
             np.array([part.min(axis=0, initial=np.inf) for part in parts]),
             np.array([part.max(axis=0, initial=-np.inf) for part in parts]),
@@ -44,6 +45,10 @@ def group_extremes(
         low[:, terms], high[:, terms] = read(slice(None, None, stride), None)
         if stride > 1 and len(columns := np.flatnonzero(still_matters(low[:, terms], high[:, terms]))):
             blocks = chunks(slice(0, storage.n_rows), max(2**18 // len(columns), 1024))
-            lows, highs = zip(*parallel_map(lambda rows: read(rows, columns), blocks))
+            lows, highs = zip(
+                *parallel_map(
+                    lambda rows: read(rows, None if len(columns) == len(terms) else columns), blocks
+                )
+            )
             low[:, terms[columns]], high[:, terms[columns]] = np.min(lows, axis=0), np.max(highs, axis=0)
     return low, high

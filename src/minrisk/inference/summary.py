@@ -97,7 +97,7 @@ class Summary:
         names = ("deviance", "null deviance", "residual df", "dispersion", "AIC")
         values = (getattr(self, name) for name in _STATISTICS)
         statistics = ", ".join(
-            f"{name} {value:,.6g}" for name, value in zip(names, values) if not isnan(value)
+            f"{name} {_number(value, 6)}" for name, value in zip(names, values) if not isnan(value)
         )
         notes = [textwrap.fill(printable(note), 100) for note in self.notes]
         return "\n\n".join([*parts, "\n".join([statistics.capitalize().replace("aic", "AIC") + ".", *notes])])
@@ -126,8 +126,10 @@ class Summary:
         return table if hidden <= 0 else f"{table}\n... and {hidden:,} more terms."
 
 
-def _number(value: float) -> str:
-    return "" if isnan(value) else f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+def _number(value: float, digits: int = 4) -> str:
+    return (
+        "" if isnan(value) else f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:,.{digits}g}"
+    )
 
 
 def _p_value(value: float) -> str:

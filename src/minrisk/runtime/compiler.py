@@ -1,5 +1,6 @@
 """Compiler policy. Importing this loads Numba, so small problems never do."""
 
+import os
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -25,9 +26,16 @@ def kernel(function: Callable[..., Any]) -> Any:
     """A serial function that releases the GIL. Its callers own the threads."""
     function.__qualname__ += f"_{_CHECKSUM:08x}"
     try:
-        return njit(function, cache=True, nogil=True, **OPTIONS)
+        compiled = njit(function, cache=True, nogil=True, **OPTIONS)
     except RuntimeError:  # No writable cache folder: compile in memory rather than fail on import.
         return njit(function, nogil=True, **OPTIONS)
+    # Two processes that compile at once both take the next free file number, and one's code could then be
+    # loaded for the other's types. With the process in the name, the worst outcome is a second compilation.
+    files = getattr(getattr(compiled, "_cache", None), "_cache_file", None)
+    if files is not None and hasattr(files, "_data_name"):
+        numbered = files._data_name
+        files._data_name = lambda number: f"{os.getpid()}-{numbered(number)}"
+    return compiled
 
 
 def callee(function: Callable[..., Any], **options: Any) -> Any:

@@ -89,13 +89,14 @@ class ColumnModel(LocalModel):
             (unsigned(self.matrix.indices), frozen(self.matrix.data)),
             unsigned(self.matrix.indptr),
         )
-        self.allowed = self.outside.copy()
 
     def prepare(self, point: Point, wanted: Array, is_slow: bool) -> None:
         """Terms that are at zero and far from entering leave the working set."""
         design, terms = self.risk.design, self.terms
-        terms = terms[(point.coef[terms] != 0) | (self.penalty.lasso[terms] == 0)]
-        self.terms = np.union1d(terms, wanted)
+        is_working = np.zeros(self.risk.size, dtype=bool)
+        is_working[terms] = (point.coef[terms] != 0) | (self.penalty.lasso[terms] == 0)
+        is_working[wanted] = True
+        self.terms = np.flatnonzero(is_working)
         classes, columns = np.divmod(self.terms, design.n_terms)
         self.working = Working(self.starts[columns], self.starts[columns + 1], classes)
         weights = design.weighted(point.curvature)

@@ -53,7 +53,7 @@ class CoordinateSolver:
         self.unpenalised = np.flatnonzero(self.model.outside & (self.penalty.lasso == 0))
 
     def _objective(self, point: Point, alpha: float) -> float:
-        terms = np.flatnonzero(point.coef)
+        terms = np.flatnonzero(point.coef != 0)
         return point.value + self.penalty.value(alpha, terms, point.coef[terms])
 
     def solve(self, alpha: float, is_rough: bool = False) -> PathPoint:
@@ -83,7 +83,7 @@ class CoordinateSolver:
                 coef, converged = point.coef, converged or gap <= 1e-13 * self.size
                 break
         self.point, self.solved = point, [*self.solved[-1:], (alpha, coef)]
-        terms = np.flatnonzero(coef)
+        terms = np.flatnonzero(coef != 0)
         mean_loss = value - self.penalty.value(alpha, terms, coef[terms])
         return PathPoint(terms, coef[terms], mean_loss, gap, converged, history)
 
@@ -93,7 +93,7 @@ class CoordinateSolver:
         (earlier, before), (later, coef) = self.solved[0], self.solved[-1]
         if self.risk.loss.is_quadratic or not earlier > later > alpha > 0:
             return known
-        terms = np.flatnonzero(coef)
+        terms = np.flatnonzero(coef != 0)
         reach = min(
             ((later - alpha) / (earlier - later) + log(later / alpha) / log(earlier / later)) / 2, 2.0
         )
@@ -119,10 +119,9 @@ class CoordinateSolver:
             if len(wanted) > room:
                 wanted = wanted[np.argpartition(-urgency[wanted], room)]
                 wanted, is_complete = wanted[:room], urgency[wanted[room]] <= alpha
-            needed = (
-                np.union1d(self.unpenalised, np.flatnonzero(point.coef)) if not len(model.terms) else wanted
-            )
-            wanted = np.union1d(wanted, needed[model.outside[needed]])
+            if not len(model.terms):
+                needed = np.union1d(self.unpenalised, np.flatnonzero(point.coef))
+                wanted = np.union1d(wanted, needed[model.outside[needed]])
         if isinstance(model, GramModel) and len(model.terms) + len(wanted) > MOST_GRAM_TERMS:
             self.model = ColumnModel(self.risk, self.penalty, model.random_state)
             wanted = np.union1d(model.terms, wanted)

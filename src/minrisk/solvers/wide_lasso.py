@@ -19,30 +19,34 @@ _FLOAT32_ERROR = 1e-5  # Of a mean product, relative to its factors' root mean s
 
 
 class _Screen:
-    """The terms, standardised and in float32, in tiles that threads can share out."""
+    """The terms after the intercept, standardised and in float32, in tiles that BLAS need not repack."""
 
     def __init__(self, design: Design) -> None:
-        storage = design.storage
-        self.terms, self.spreads = storage.dense_terms, np.sqrt(design.mean_squares)
-        self.parts = chunks(slice(0, len(self.terms)), max(2**19 // design.n_rows, 16))
-        scales = 1 / np.maximum(self.spreads[self.terms], 1e-300)
-        whole = np.empty(len(self.terms) * design.n_rows, dtype=np.float32)
+        storage, n_rows, self.spreads = design.storage, design.n_rows, np.sqrt(design.mean_squares)
+        n_columns, width = design.n_terms - 1, max(2**12 // n_rows, 1) * 16
+        self.tiles = np.empty((-(-n_columns // width), n_rows, width), dtype=np.float32)
+        self.parts = chunks(slice(0, len(self.tiles)), max(1024 // width, 1))
+        scales = 1 / np.maximum(self.spreads[1:], 1e-300)
 
-        def tile(part: slice) -> Array:
-            out = whole[part.start * design.n_rows : part.stop * design.n_rows].reshape(design.n_rows, -1)
-            for rows in chunks(slice(0, design.n_rows), max(2**15 // out.shape[1], 1)):
-                centred = storage.dense_values(rows, part) - storage.centres[part]
-                np.multiply(centred, scales[part], out=out[rows], casting="same_kind")
-            return out
+        def fill(part: slice) -> None:
+            columns = slice(part.start * width, min(part.stop * width, n_columns))
+            buffer = np.zeros((64, (part.stop - part.start) * width))
+            for rows in chunks(slice(0, n_rows), len(buffer)):
+                padded = buffer[: rows.stop - rows.start]
+                centred = padded[:, : columns.stop - columns.start]
+                np.subtract(storage.dense_values(rows, columns), storage.centres[columns], out=centred)
+                centred *= scales[columns]
+                self.tiles[part, rows] = padded.reshape(len(padded), -1, width).transpose(1, 0, 2)
 
-        self.tiles = parallel_map(tile, self.parts)
+        parallel_map(fill, self.parts)
 
     def products(self, residuals: Array) -> Array:
         """Each row of `residuals` times each term."""
         size = max(float(np.abs(residuals).max()), 1e-300)
         scaled = (residuals / size).astype(np.float32)
+        by_tile = np.concatenate(parallel_map(lambda part: scaled @ self.tiles[part], self.parts))
         products = np.zeros((len(residuals), len(self.spreads)))
-        products[:, self.terms] = np.hstack(parallel_map(lambda tile: scaled @ tile, self.tiles))
+        products[:, 1:] = by_tile.transpose(1, 0, 2).reshape(len(residuals), -1)[:, : len(self.spreads) - 1]
         products *= self.spreads * size
         return products
 

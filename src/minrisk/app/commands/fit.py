@@ -14,7 +14,7 @@ from minrisk.app.files.tables import read_table
 from minrisk.app.options import AUTO, MODELS, STANDARD_ERRORS, TASKS, Dialect, FitOptions
 from minrisk.app.saved import Saved
 from minrisk.app.training import Training, read_training
-from minrisk.assess.validation import cross_validate
+from minrisk.assess.validation import cross_validate, running_forwards
 from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError, check_choice, counted, listed
 
@@ -28,7 +28,8 @@ def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_
         positive = _positive(options.positive, data)
         estimator = _choose_estimator(options, data)
         step(f"Fitting {counted(len(data.y), 'row')}")
-        fitted = estimator.fit(data.X, data.y, sample_weight=data.weights, groups=data.groups)
+        fitted = running_forwards(estimator, data.time, data.groups)
+        fitted.fit(data.X, data.y, sample_weight=data.weights, groups=data.groups)
         record = {
             "table": path.name,
             "rows": len(data.y),
