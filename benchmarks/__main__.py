@@ -13,7 +13,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
-        epilog="jobs:\n" + "\n".join(f"  {job.name:17}{job.description}" for job in JOBS.values()),
+        epilog="jobs:\n" + "\n".join(f"  {job.name:25}{job.description}" for job in JOBS.values()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("jobs", nargs="*", default=list(JOBS), metavar="JOB", help="all of them by default")

@@ -12,6 +12,7 @@ from benchmarks.glm_problem import Problem, Solution, as_matrix
 from benchmarks.job import Call, Contender, Speedup, ladder
 
 MAX_ITER = 2000
+MINRISK_TOLERANCES = ladder(-2, -8)
 PEER_TOLERANCES = ladder(-1, -8)
 INTEL_TOLERANCES = ladder(2, -5)  # For the same gap, they are thousands of times scikit-learn's.
 SCALING_SAMPLE_ROWS = 5000
@@ -59,7 +60,7 @@ def minrisk(speedup: float) -> tuple[Contender, Contender]:
         return partial(minrisk_model(problem).fit, problem.X, problem.y)
 
     return (
-        Contender("minrisk", racing, Solution.of, ladder(-2, -8), is_peer=False, target=Speedup(speedup)),
+        Contender("minrisk", racing, Solution.of, MINRISK_TOLERANCES, is_peer=False, target=Speedup(speedup)),
         Contender("minrisk-default", default, Solution.of, is_peer=False),
     )
 

@@ -13,11 +13,12 @@ from scipy import sparse
 from scipy.special import logsumexp, xlogy
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 
+# Scores are fits by classes by rows, with one class unless the loss is multinomial.
 HALF_DEVIANCES = {
     "squared": lambda y, eta: (y - eta[:, 0]) ** 2 / 2,
     "logistic": lambda y, eta: np.logaddexp(0, eta[:, 0]) - y * eta[:, 0],
     "poisson": lambda y, eta: np.exp(eta[:, 0]) - y * eta[:, 0] + xlogy(y, y) - y,
-    "multinomial": lambda y, eta: logsumexp(eta, axis=1) - eta[np.arange(len(y)), y],
+    "multinomial": lambda y, eta: logsumexp(eta, axis=1) - eta[:, y, np.arange(len(y))],
 }
 
 
@@ -62,10 +63,17 @@ def as_matrix(X: Any) -> Any:
     return sparse.csr_matrix((values.ravel(), positions.ravel(), row_starts), shape=(len(X), n_terms))
 
 
+def mean_losses(problem: Problem, coefs: np.ndarray, intercepts: Any) -> np.ndarray:
+    """The mean of half the deviance for each of several fits, which lie along the first axis."""
+    X = as_matrix(problem.X)
+    eta = coefs.reshape(-1, X.shape[1]) @ X.T + np.reshape(intercepts, (-1, 1))
+    return HALF_DEVIANCES[problem.loss](problem.y, eta.reshape(len(coefs), -1, X.shape[0])).mean(axis=1)
+
+
 def objective(problem: Problem, solution: Solution) -> float:
-    coef = np.atleast_2d(solution.coef).astype(np.float64)
-    eta = as_matrix(problem.X) @ coef.T + np.asarray(solution.intercept, np.float64)
-    return float(HALF_DEVIANCES[problem.loss](problem.y, eta).mean() + problem.alpha / 2 * np.sum(coef**2))
+    coef = np.asarray(solution.coef, np.float64)
+    (loss,) = mean_losses(problem, coef[None], solution.intercept)
+    return float(loss + problem.alpha / 2 * np.sum(coef**2))
 
 
 def exact_fit(problem: Problem) -> Any:

@@ -2,6 +2,7 @@ import json
 import platform
 import subprocess
 import sys
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -72,6 +73,39 @@ def test_the_reference_minimises_the_stated_objective(harness):
     problem = harness("jobs").JOBS["small_fit"].data()
     direct = minimize(lambda w: glm.objective(problem, glm.Solution(w[1:], w[0])), np.zeros(6), tol=1e-8)
     assert glm.optimum(problem) == pytest.approx(direct.fun, rel=1e-9)
+
+
+def test_columns_have_unit_variance_and_correlated_neighbours(harness):
+    X = harness("synthetic").correlated_columns(np.random.default_rng(0), 20_000, 30)
+    assert X.flags.c_contiguous
+    assert X.var(axis=0) == pytest.approx(1, abs=0.05)
+    assert np.corrcoef(X.T).diagonal(1).mean() == pytest.approx(0.5, abs=0.1)
+
+
+def test_one_bad_point_fails_a_path(harness):
+    job = harness("jobs").JOBS["ridge_path"]
+    problem = job.data(scale=0.01)
+    reference, fits = job.reference(problem), harness("path_contenders").sklearn_ridge_descent(problem, 1e-6)
+    assert abs(job.gap(problem, reference, fits)) <= job.max_gap
+    fits.coefs[50] *= 1.01
+    assert job.gap(problem, reference, fits) > job.max_gap
+
+
+@pytest.mark.parametrize("name", ["logistic_l1_path_sparse", "poisson_path_cat", "multinomial_path"])
+def test_a_lasso_grid_starts_where_the_first_coefficient_enters(harness, name):
+    pytest.importorskip("glmnet")
+    problem = harness("jobs").JOBS[name].data(scale=0.05)
+    around_the_start = replace(problem, alphas=problem.alphas[0] * np.array([1.001, 0.999]))
+    above, below = harness("path_contenders").glmstar_path(around_the_start, 1e-10).coefs
+    assert not above.any()
+    assert below.any()
+
+
+def test_two_peers_agree_on_a_held_out_curve(harness):
+    pytest.importorskip("glmnet")
+    peers, problem = harness("path_contenders"), harness("jobs").JOBS["lasso_cv_tall"].data(scale=0.00503)
+    problem = replace(problem, X=problem.X[:, :20])
+    assert peers.glmstar_curve(problem, 1e-14) == pytest.approx(peers.sklearn_curve(problem, 1e-12), rel=1e-6)
 
 
 # In a process of its own, because measuring changes the allocator's settings for good.

@@ -1,21 +1,24 @@
 """Single fits of generalised linear models, all judged by the objective in `glm_problem`."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from benchmarks import glm_contenders as fits
 from benchmarks.glm_problem import Problem, memory_limit, optimum, relative_gap
 from benchmarks.job import Job, ladder
-from benchmarks.synthetic import correlated_columns, make_raw, planted_scores, scaled_rows, tf_idf, zipf_codes
+from benchmarks.synthetic import (
+    correlated_columns,
+    frame_and_counts,
+    make_raw,
+    planted_scores,
+    scaled_rows,
+    several_classes,
+    tf_idf,
+    two_classes,
+)
 
 CATEGORY_SIZES = (2, 8, 20, 30, 50, 300, 500, 1000)
-
-
-def two_classes(rng: np.random.Generator, X: Any) -> np.ndarray:
-    return rng.binomial(1, expit(planted_scores(rng, X, sd=2.0) - 0.5))
 
 
 def ols_data(rng: np.random.Generator, scale: float) -> Problem:
@@ -33,25 +36,13 @@ def logistic_data(rng: np.random.Generator, scale: float) -> Problem:
 
 
 def poisson_cat_data(rng: np.random.Generator, scale: float) -> Problem:
-    import pandas as pd
-
-    numbers = correlated_columns(rng, scaled_rows(1_000_000, scale), 10)
-    frame = pd.DataFrame(numbers).add_prefix("number")
-    log_rate = planted_scores(rng, numbers, sd=0.4) - 1
-    for j, n_levels in enumerate(CATEGORY_SIZES):
-        codes = zipf_codes(rng, len(frame), n_levels)
-        log_rate += rng.normal(0, 0.2, n_levels)[codes]
-        # Sorted names and no unused level, so that every library has the same terms in the same order.
-        levels = [f"level{code:04}" for code in range(n_levels)]
-        frame[f"category{j}"] = pd.Categorical.from_codes(codes, levels).remove_unused_categories()
-    return Problem(frame, rng.poisson(np.exp(log_rate)).astype(float), "poisson", alpha=1e-6)
+    frame, counts = frame_and_counts(rng, scaled_rows(1_000_000, scale), CATEGORY_SIZES)
+    return Problem(frame, counts, "poisson", alpha=1e-6)
 
 
 def multinomial_data(rng: np.random.Generator, scale: float) -> Problem:
     X = correlated_columns(rng, scaled_rows(50_000, scale), 200)
-    scores = np.column_stack([planted_scores(rng, X, sd=1.5) for _ in range(10)])
-    y = np.argmax(rng.gumbel(scores), axis=1)  # A draw from the softmax of the scores.
-    return Problem(X, y, "multinomial", alpha=1e-4)
+    return Problem(X, several_classes(rng, [X] * 10), "multinomial", alpha=1e-4)
 
 
 def sparse_logistic_data(rng: np.random.Generator, scale: float) -> Problem:
