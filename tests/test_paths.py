@@ -73,6 +73,21 @@ def test_the_compiled_route_and_random_order_are_optimal_too(rng, go_large, kind
     assert_array_equal(model.path(given, y, path.values).coefs, path.coefs)
 
 
+@pytest.mark.parametrize("outlier", [0, 1e9])
+def test_a_large_path_in_raw_units_reaches_the_same_objective_as_a_tight_one(rng, outlier):
+    X = correlated(rng, 30_000, 20)
+    y = target(rng, "logistic", X)
+    X[:, 0] += 1.7e9
+    X[7, 1], y[7] = outlier, np.corrcoef(X[:, 1], y)[0, 1] > 0
+    alphas = np.geomspace(0.05, 1e-4, 12)
+    usual, tight = (
+        mr.LinearClassifier(penalty="lasso", standardize=False, tol=tol).path(X, y, alphas)
+        for tol in (None, 1e-15)
+    )
+    assert_allclose(usual.coefs, tight.coefs, atol=1e-4)
+    assert_allclose(*(p.train_loss + alphas * np.abs(p.coefs).sum(axis=1) for p in (usual, tight)), rtol=1e-8)
+
+
 @pytest.mark.parametrize("kind", ["squared", "logistic"])
 def test_a_working_set_may_outgrow_its_gram_matrix(rng, monkeypatch, kind):
     monkeypatch.setattr(coordinate, "MOST_GRAM_TERMS", 120)

@@ -13,7 +13,7 @@ from minrisk.runtime.compiler import frozen, unsigned
 from minrisk.runtime.threads import chunks, own_threads, parallel_map, parallel_sum, split_evenly
 
 _ABSENT = frozen(np.empty(0))
-_ENTRIES_PER_BLOCK = 2**18
+_ENTRIES_PER_BLOCK = 2**20
 _MOST_BLOCKS = 32
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from minrisk.data.design import Design
 from minrisk.data.storage import Storage
 
 Array = np.ndarray
@@ -40,6 +41,22 @@ def compressed_columns(storage: Storage, with_dense: Array | None = None) -> Any
 def dense_columns(storage: Storage, terms: Array) -> Array:
     """These centred terms by rows, of a table whose terms after the intercept are all dense."""
     return storage.dense_values(slice(None), terms - 1).T - storage.centres[terms - 1, None]
+
+
+def size_bounds(design: Design) -> Array:
+    """For each centred term, a bound on its size in any row that needs no pass over the dense columns."""
+    storage = design.storage
+    lightest = 1.0 if design.weights is None else design.weights.min()
+    bounds = np.sqrt(design.mean_squares * design.total_weight / lightest)
+    largest = 1.0 if storage.sparse is None else max(np.abs(storage.sparse.data).max(initial=0.0), 1.0)
+    is_indexed = np.ones(design.n_terms, dtype=bool)
+    is_indexed[storage.dense_terms] = False
+    return np.where(is_indexed, np.minimum(bounds, largest), bounds)
+
+
+def largest_sizes(storage: Storage, dense_terms: Array) -> Array:
+    columns = np.searchsorted(storage.dense_terms, dense_terms)
+    return np.abs(storage.dense_values(slice(None), columns) - storage.centres[columns]).max(axis=0)
 
 
 def only_terms(storage: Storage, terms: Array) -> Storage:

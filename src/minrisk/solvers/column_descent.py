@@ -50,6 +50,7 @@ def _sweep(
     probabilities: Array | None,
     parts: tuple[Array, Array, Array, Array, Array],
     total: float,
+    negligible: float,
     order: Array,
     random_state: Array,
     coef: Array,
@@ -68,7 +69,7 @@ def _sweep(
         best, gain = coordinate_step(
             coef[j], slopes[j] + change - means[j] * drift, curvatures[j], lasso[j], ridge[j]
         )
-        if best != coef[j]:
+        if gain > negligible or (best == 0 and coef[j] != 0):
             step = best - coef[j]
             for k in range(working.starts[j], working.stops[j]):
                 i = rows[k]
@@ -125,7 +126,9 @@ class ColumnModel(LocalModel):
 
         fall, last_gain, history = 0.0, 0.0, []
         for _ in range(_MOST_SWEEPS):
-            gain = _sweep(*model, everything, self.random_state, coef, moves)
+            gain = _sweep(
+                *model, 0.1 * tolerance / (len(coef) + 1), everything, self.random_state, coef, moves
+            )
             fall += gain
             rate = min(gain / last_gain, 0.99) if last_gain > 0 else 0.9
             # The outer steps correct what is left, so far from the end a rough minimum is enough.

@@ -5,12 +5,11 @@ term. That checks optimality over all of them, and shows which should join the s
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import inf, isfinite, log
 
 import numpy as np
 
-from minrisk.data.extremes import group_extremes
+from minrisk.data.by_column import largest_sizes, size_bounds
 from minrisk.objective.penalty import Penalty
 from minrisk.objective.risk import Point, Risk
 from minrisk.solvers.column_descent import ColumnModel
@@ -45,9 +44,13 @@ class CoordinateSolver:
     settings: Settings
 
     def __post_init__(self) -> None:
-        self.tol = DEFAULT_TOL if self.settings.tol is None else self.settings.tol
+        design = self.risk.design
+        default_tol = DEFAULT_TOL if design.storage.is_small else 1e3 * DEFAULT_TOL
+        self.tol = default_tol if self.settings.tol is None else self.settings.tol
         self.model = choose_model(self.risk, self.penalty, self.settings.random_stream())
         self.point = self.risk.evaluate(self.start)
+        self.reach, self.reach_is_exact = size_bounds(design), np.ones(design.n_terms, dtype=bool)
+        self.reach_is_exact[design.storage.dense_terms] = False
         self.size, self.solved = abs(self.point.value), [(0.0, self.start)]
         self.inverse_lasso = np.where(self.model.outside, 1 / np.maximum(self.penalty.lasso, 1e-300), 0.0)
         self.unpenalised = np.flatnonzero(self.model.outside & (self.penalty.lasso == 0))
@@ -64,7 +67,7 @@ class CoordinateSolver:
         while True:
             target = (max(self.tol, 1e-4) if is_rough else self.tol) * abs(value) + 1e-20 * self.size
             is_complete = self._prepare(point, alpha, is_slow)
-            coef, fall = self.model.minimise(point, alpha, 0.1 * target)
+            coef, fall = self.model.minimise(point, alpha, min(0.1 * target, 2e-7 * abs(value)))
             is_slow, last_fall = fall > 0.1 * last_fall, fall
             gap = fall * (1 if point.curvature is None or self.model.is_fresh else 5 if is_slow else 2)
             idle, best_fall = 0 if fall < 0.8 * best_fall else idle + 1, min(fall, best_fall)
@@ -147,17 +150,11 @@ class CoordinateSolver:
         if point.curvature is None or relative_fall * self.risk.design.n_rows <= 0.1:
             return True
         moved = np.flatnonzero(coef != point.coef)
-        return bool(
-            np.all(np.abs(coef[moved] - point.coef[moved]) * self._reach[moved % len(self._reach)] <= 1)
-        )
-
-    @cached_property
-    def _reach(self) -> Array:
-        """Each centred term's largest size."""
-        storage = self.risk.design.storage
-        if isinstance(self.model, ColumnModel):
-            matrix = self.model.matrix
-            return np.maximum.reduceat(np.r_[np.abs(matrix.data), 0.0], matrix.indptr[:-1])
-        one_group = np.zeros(storage.n_rows, dtype=np.uint8)
-        extremes = group_extremes(storage, one_group, 1, lambda low, _: np.ones(low.shape[1], dtype=bool))
-        return np.r_[1.0, np.abs(np.concatenate(extremes) - storage.term_centres()).max(axis=0)[1:]]
+        steps, terms = np.abs(coef[moved] - point.coef[moved]), moved % len(self.reach)
+        rough = np.unique(terms[(steps * self.reach[terms] > 1) & ~self.reach_is_exact[terms]])
+        if len(rough):
+            self.reach[rough], self.reach_is_exact[rough] = (
+                largest_sizes(self.risk.design.storage, rough),
+                True,
+            )
+        return bool(np.all(steps * self.reach[terms] <= 1))

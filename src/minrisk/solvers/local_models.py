@@ -98,7 +98,7 @@ class GramModel(LocalModel):
         if not 0 < self.scale < np.inf:
             return True
         drift = np.abs(now - self.scale * then).sum() / now.sum()
-        return bool(drift * self.age > 0.3 * self.renewal_cost or drift > 0.6)
+        return bool(drift * self.age > self.renewal_cost or drift > 0.6)
 
     def _intercept_curvature(self) -> float:
         return self.total * self.scale

@@ -68,6 +68,9 @@ def solve_path(
             for alpha, coef, value in zip(alphas, coefs, losses)
         ]
     if penalty.lasso.any() or settings.coordinate is not None:
+        makes_many_passes = len(alphas) >= 10 and loss.formula is not None and not loss.is_quadratic
+        if makes_many_passes and (settings.tol is None or settings.tol >= 1e-9):
+            design = design.in_single_precision()
         return _descend(plain_risk(design, loss), penalty, alphas, start, settings)
     is_wide = design.n_rows <= row_space.MOST_ROWS and np.count_nonzero(penalty.ridge) > design.n_rows
     if is_wide and len(alphas) > 1 and design.n_rows**3 < 3e4 * design.costs.sweep:

@@ -7,7 +7,7 @@ import numpy as np
 
 from minrisk.errors import check_choice
 
-DEFAULT_TOL = 1e-11  # Of coordinate descent.
+DEFAULT_TOL = 1e-11  # Of coordinate descent, where steps are cheap.
 MOST_GRAM_TERMS = 3000  # That a path keeps a Gram matrix of.
 
 
