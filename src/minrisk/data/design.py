@@ -1,7 +1,6 @@
 """All that solvers see of the data: a few reductions over its rows."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -132,29 +131,6 @@ class Design:
     def without_columns(self) -> "Design":
         moments = Moments(np.ones(1), np.zeros(1))
         return make_design(Storage.intercept_only(self.n_rows), moments, self.y, self.weights, self.offset)
-
-    def in_single_precision(self) -> "Design":
-        """With a centred float32 copy of a large dense matrix, which halves what each pass reads.
-
-        Rounding moves an objective's minimum by about 1e-14 of it. Sums stay in float64.
-        """
-        storage, spreads = self.storage, np.sqrt(self.mean_squares[self.storage.dense_terms])
-        if storage.is_small or not storage.by_row or getattr(storage.dense, "itemsize", 0) != 8:
-            return self
-        stride = max(self.n_rows // 200, 2)
-        typical = np.minimum(*(storage.dense_values(slice(k, None, stride)).std(axis=0) for k in (0, 1)))
-        if np.any((typical < 0.1 * spreads) | (spreads > 1e30) | ((spreads > 0) & (spreads < 1e-30))):
-            return self  # An outlier has dragged a centre so far off that the other rows would lose digits.
-        copy = np.empty((self.n_rows, len(spreads)), dtype=np.float32)
-        parallel_map(
-            lambda rows: np.subtract(
-                storage.dense_values(rows), storage.centres, out=copy[rows], casting="same_kind"
-            ),
-            split_evenly(self.n_rows, 4),
-        )
-        moments = Moments(self.moments.mean - storage.term_centres(), self.moments.variance)
-        rounded = replace(storage, dense=copy, centres=np.zeros(len(spreads)))
-        return make_design(rounded, moments, self.y, self.weights, self.offset)
 
     @cached_property
     def mean_squares(self) -> Array:

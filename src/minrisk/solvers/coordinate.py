@@ -45,7 +45,7 @@ class CoordinateSolver:
 
     def __post_init__(self) -> None:
         design = self.risk.design
-        default_tol = DEFAULT_TOL if design.storage.is_small else 1e3 * DEFAULT_TOL
+        default_tol = DEFAULT_TOL if design.storage.is_small else 10 * DEFAULT_TOL
         self.tol = default_tol if self.settings.tol is None else self.settings.tol
         self.model = choose_model(self.risk, self.penalty, self.settings.random_stream())
         self.point = self.risk.evaluate(self.start)
@@ -67,11 +67,12 @@ class CoordinateSolver:
         while True:
             target = (max(self.tol, 1e-4) if is_rough else self.tol) * abs(value) + 1e-20 * self.size
             is_complete = self._prepare(point, alpha, is_slow)
-            coef, fall = self.model.minimise(point, alpha, min(0.1 * target, 2e-7 * abs(value)))
+            coef, fall = self.model.minimise(point, alpha, min(1e-3 * target, 2e-7 * abs(value)))
             is_slow, last_fall = fall > 0.1 * last_fall, fall
             gap = fall * (1 if point.curvature is None or self.model.is_fresh else 5 if is_slow else 2)
             idle, best_fall = 0 if fall < 0.8 * best_fall else idle + 1, min(fall, best_fall)
-            converged = is_complete and (gap <= target or (idle >= 5 and gap <= 1e-13 * self.size))
+            is_close = gap <= target and (is_rough or self._is_balanced(point, alpha))
+            converged = is_complete and (is_close or (idle >= 5 and gap <= 1e-13 * self.size))
             if converged and self._is_safe_untried(point, coef, fall / (abs(value) or inf)):
                 value -= fall
                 break
@@ -130,6 +131,14 @@ class CoordinateSolver:
             wanted = np.union1d(model.terms, wanted)
         self.model.prepare(point, wanted, is_slow)
         return is_complete
+
+    def _is_balanced(self, point: Point, alpha: float) -> bool:
+        """Whether no slope is far beyond its threshold. One outlier's curvature can make a gap look small."""
+        terms = self.model.terms[self.penalty.lasso[self.model.terms] * alpha > 0]
+        slopes = point.gradient[terms] + alpha * self.penalty.ridge[terms] * point.coef[terms]
+        return bool(
+            np.all(np.abs(slopes) <= (1.01 + 100 * self.tol**0.5) * alpha * self.penalty.lasso[terms])
+        )
 
     def _search_line(
         self, point: Point, value: float, coef: Array, fall: float, alpha: float

@@ -6,6 +6,7 @@ import numpy as np
 
 from minrisk.data.cross_products import CrossProducts, cross_products
 from minrisk.data.design import Design
+from minrisk.data.single_precision import in_single_precision
 from minrisk.objective.loss import Loss
 from minrisk.objective.multinomial import over_all_classes
 from minrisk.objective.penalty import Penalty
@@ -69,8 +70,8 @@ def solve_path(
         ]
     if penalty.lasso.any() or settings.coordinate is not None:
         makes_many_passes = len(alphas) >= 10 and loss.formula is not None and not loss.is_quadratic
-        if makes_many_passes and (settings.tol is None or settings.tol >= 1e-9):
-            design = design.in_single_precision()
+        if makes_many_passes and (settings.tol is None or settings.tol >= 1e-10):
+            design = in_single_precision(design)
         return _descend(plain_risk(design, loss), penalty, alphas, start, settings)
     is_wide = design.n_rows <= row_space.MOST_ROWS and np.count_nonzero(penalty.ridge) > design.n_rows
     if is_wide and len(alphas) > 1 and design.n_rows**3 < 3e4 * design.costs.sweep:
