@@ -148,3 +148,9 @@ def test_counted_folds_stratify_keep_groups_whole_and_shrink(rng):
     assert [y[test].sum() for _, test in make_folds(5, y, stratify=True)] == [2] * 5
     assert not any(set(groups[train]) & set(groups[test]) for train, test in make_folds(5, y, groups=groups))
     assert len(make_folds(5, y[:3])) == 3
+
+
+def test_a_class_of_one_row_does_not_swamp_the_standard_error(rng):
+    X = rng.normal(size=(60, 3))
+    y = np.r_[2, X[1:, 0] > 0]
+    assert mr.LinearClassifier(penalty="lasso", cv_rule="1se").fit(X, y).score(X, y) > 0.9

@@ -24,6 +24,7 @@ import minrisk as mr
         mr.LinearRegressor(),
         mr.LinearRegressor(penalty="ridge"),
         mr.LinearRegressor(penalty="lasso"),
+        mr.LinearRegressor("poisson"),
         mr.LinearClassifier(),
         mr.LinearClassifier(penalty="elastic_net", alpha=[0.01, 0.1]),
         mr.LinearClassifier(alpha=0.01),

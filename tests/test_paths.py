@@ -6,6 +6,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import cases, table
+from scipy.optimize import LinearConstraint, minimize
 from sklearn.model_selection import PredefinedSplit
 from synthetic import KINDS, LogCosh, correlated, gradient, mixed_frame, model_for, one_hot, target
 from test_reference import check
@@ -279,3 +280,45 @@ def test_cross_validation_matches_glmnet(case):
     check(case, "cv_se", model.path_.cv_se)
     check(case, "alpha_min", model.alpha_)
     check(case, "alpha_1se", model.set_params(cv_rule="1se").fit(X, y).alpha_)
+
+
+def test_the_grid_reaches_a_mild_elastic_net_in_any_units(rng):
+    X = correlated(rng, 200, 5)
+    y = 1e5 * (X.sum(axis=1) + rng.normal(size=200))
+    assert mr.LinearRegressor(penalty="elastic_net").fit(X, y).score(X, y) > 0.99 * mr.LinearRegressor().fit(
+        X, y
+    ).score(X, y)
+
+
+@pytest.mark.parametrize("penalty", ["lasso", "ridge"])
+@pytest.mark.parametrize("kind", ["squared", "poisson"])
+def test_the_grid_counts_weights_as_rows_and_ignores_constant_columns(rng, kind, penalty):
+    X, weights = correlated(rng, 30, 40), rng.integers(1, 5, 30)
+    y, rows, model = target(rng, kind, X), np.repeat(np.arange(30), weights), model_for(kind, penalty=penalty)
+    padded = np.c_[X, np.zeros((30, 99))]
+    assert_allclose(model.path(padded, y, sample_weight=weights).values, model.path(X[rows], y[rows]).values)
+
+
+def test_one_huge_column_does_not_hide_the_others_from_a_wide_ridge(rng):
+    X = rng.normal(size=(50, 400))
+    y = X[:, :5].sum(axis=1)
+    X[:, 0] *= 1e8
+    model = mr.LinearRegressor(alpha=0.1, standardize=False)
+    assert_allclose(model.path(X, y, [1, 0.1]).coefs[1], model.fit(X, y).coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+def test_a_path_reaches_optima_on_the_edge_of_the_range(rng, l1_ratio):
+    X = rng.normal(size=(100, 3))
+    y, full = rng.poisson(np.exp(1 + X[:, 0])), np.c_[np.ones(100), X]
+
+    def objective(b):
+        penalty = l1_ratio * np.abs(b[1:]).sum() + (1 - l1_ratio) / 2 * b[1:] @ b[1:]
+        return np.mean(full @ b - y * np.log(np.maximum(full @ b, 1e-12))) + 0.01 * penalty
+
+    best = minimize(objective, [5, 0.1, 0.1, 0.1], constraints=LinearConstraint(full, 0), tol=1e-12)
+    model = mr.LinearRegressor(
+        "poisson", link="identity", penalty="elastic_net", l1_ratio=l1_ratio, standardize=False
+    )
+    path = model.path(X, y, [1, 0.1, 0.01])
+    assert_allclose(np.r_[path.intercepts[2], path.coefs[2]], best.x, atol=1e-4)

@@ -58,7 +58,7 @@ def estimate_ridge(design: Design, loss: Loss, intercept: bool, ridge: Array, se
 
     def solve(loss: Loss, start: Array | None) -> Estimate:
         risk = make_risk(design, loss, ridge, held)
-        if loss.has_limited_range and has_boundary(risk):
+        if has_boundary(design, loss):
             solution, on_boundary = approach_boundary(risk, settings.tol, settings.max_iter)
             return Estimate(risk, solution, status, on_boundary=on_boundary)
         return Estimate(risk, newton(risk, True, start, settings.tol, settings.max_iter), status)
@@ -86,7 +86,7 @@ def estimate_unpenalised(
             separated = status == Status.SEPARATED
             prior = weak_prior(design, loss, separated) if separated.any() else None
             risk = make_risk(design, loss, prior, held if held.any() else None)
-            if loss.has_limited_range and has_boundary(risk):
+            if has_boundary(design, loss):
                 solution, on_boundary = approach_boundary(risk, settings.tol, settings.max_iter)
                 if on_boundary:
                     return Estimate(risk, solution, status, aliased is not None, on_boundary=True)

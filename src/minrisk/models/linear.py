@@ -75,6 +75,11 @@ class LinearRegressor(RegressorMixin, LinearModel):
         self.fitted_.loss.check_target(target)
         return self.fitted_.row_losses(target, eta)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss != "squared" and not isinstance(self.loss, Loss)
+        return tags
+
     @property
     def theta_(self) -> float | None:
         family = getattr(self.fitted_.loss, "family", None)

@@ -75,7 +75,7 @@ def _has_fixed_terms(problem: Penalised, alphas: Array) -> bool:
 def _refit(problem: Penalised, alphas: Array, fold: Fold) -> FoldResult:
     whole = problem.training
     train, test = whole.rows.split(fold)
-    if np.ptp(train.y) == 0 and not whole.loss.is_quadratic:
+    if not len(test.y) or (np.ptp(train.y) == 0 and not whole.loss.is_quadratic):
         return FoldResult(np.zeros(len(alphas)), 0.0)
     part = Penalised(whole.on_part(train), problem)
     traced, design = part.trace(alphas), part.design
@@ -159,7 +159,7 @@ def _leave_each_out(problem: Penalised, alphas: Array) -> Validated:
     losses, standardised = np.full((design.n_rows, len(alphas)), np.nan), training.standardised_terms()
     if training.loss.is_quadratic and not penalty.lasso.any() and _has_fixed_terms(problem, alphas):
         has_learnt_values = standardised.any() or design.storage.level_terms
-        if design.n_rows < min(design.n_terms, row_space.MOST_ROWS) and not has_learnt_values:
+        if not has_learnt_values and row_space.is_worthwhile(design, penalty):
             space = row_space.RowSpace(design, penalty)
             design, penalty, standardised = space.design, space.penalty, space.penalty.lasso > 0
         if design.n_terms <= max(MOST_GRAM_TERMS, min(design.n_rows + 1, row_space.MOST_ROWS)):

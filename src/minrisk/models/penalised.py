@@ -97,15 +97,23 @@ class Penalised:
         """From a penalty that flattens every coefficient to one that hardly touches any."""
         design, penalty, share = self.design, self.penalty, self.training.lasso_share
         point = plain_risk(design, self.null.loss).evaluate(self.null.coef)
-        is_wide = design.n_terms > design.n_rows
-        if share >= 1e-3:
-            largest = (1 + 1e-9) * largest_useful_alpha(point.gradient, penalty) or 1.0
-            return np.geomspace(largest, largest * (1e-2 if is_wide else 1e-4), 100)
-        bend = (1.0 if point.curvature is None else float(point.curvature.mean())) or 1.0
-        penalised = (penalty.ridge > 0) & (design.mean_squares > 0)
-        spreads = design.mean_squares[penalised] / penalty.ridge[penalised] if penalised.any() else np.ones(1)
-        largest = 100 * max(spreads.max(), spreads.sum() / design.n_rows)
-        return bend * np.geomspace(largest, np.median(spreads) * (1e-3 if is_wide else 1e-5), 50)
+        weights_are_counts = design.weights is not None and np.all(design.weights == np.round(design.weights))
+        n_rows = design.total_weight if weights_are_counts else design.n_rows
+        is_wide = np.count_nonzero(~penalty.held) > n_rows
+        bend = (
+            1.0 if point.curvature is None else design.mean_of(np.atleast_2d(point.curvature).mean(axis=0))
+        ) or 1.0
+        shrunk = (penalty.ridge > 0) & ~penalty.held
+        curvatures = bend * (
+            design.mean_squares[shrunk] / penalty.ridge[shrunk] if shrunk.any() else np.ones(1)
+        )
+        mildest_ridge = np.median(curvatures) * (1e-3 if is_wide else 1e-5)
+        if share < 1e-3:
+            return np.geomspace(100 * max(curvatures.max(), curvatures.sum() / n_rows), mildest_ridge, 50)
+        largest = (1 + 1e-9) * largest_useful_alpha(point.gradient, penalty) or 1.0
+        least = largest * (1e-2 if is_wide else 1e-4)
+        # The lasso's range follows the target's units and the ridge's does not, so a mix must span both.
+        return np.geomspace(largest, min(least, 100 * mildest_ridge) if shrunk.any() else least, 100)
 
     def trace(self, alphas: Array, sums: CrossProducts | None = None) -> list[Traced]:
         """In the order given, though each fit starts from that of the next larger penalty."""

@@ -34,7 +34,7 @@ class Rows(NamedTuple):
         return Rows(self.table.take(rows), self.y[rows], weights, offset, groups, self.classes)
 
     def split(self, fold: Fold) -> tuple["Rows", "Rows"]:
-        """Classes are numbered as training has them. A held-out class that it lacks is -1."""
+        """Classes are numbered as training has them. Held-out rows of other classes favour no model, so go."""
         train, test = self.take(fold.train), self.take(fold.test)
         if (
             self.classes is None
@@ -42,6 +42,7 @@ class Rows(NamedTuple):
             or len(present := np.unique(train.y)) == len(self.classes)
         ):
             return train, test
+        test = self.take(fold.test[np.isin(test.y, present)])
         number = np.full(len(self.classes), -1, dtype=np.float64 if len(present) == 2 else np.intp)
         number[present] = np.arange(len(present))
         return train._replace(y=number[train.y], classes=self.classes[present]), test._replace(

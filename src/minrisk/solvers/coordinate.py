@@ -14,7 +14,7 @@ from minrisk.objective.penalty import Penalty
 from minrisk.objective.risk import Point, Risk
 from minrisk.solvers.column_descent import ColumnModel
 from minrisk.solvers.local_models import FullGramModel, GramModel, GrowingGramModel, LocalModel
-from minrisk.solvers.settings import DEFAULT_TOL, MOST_GRAM_TERMS, Settings
+from minrisk.solvers.settings import MOST_GRAM_TERMS, Settings
 from minrisk.solvers.solution import PathPoint
 
 Array = np.ndarray
@@ -45,8 +45,7 @@ class CoordinateSolver:
 
     def __post_init__(self) -> None:
         design = self.risk.design
-        default_tol = DEFAULT_TOL if design.storage.is_small else 10 * DEFAULT_TOL
-        self.tol = default_tol if self.settings.tol is None else self.settings.tol
+        self.tol = self.settings.path_tol(design.n_rows * design.n_terms)
         self.model = choose_model(self.risk, self.penalty, self.settings.random_stream())
         self.point = self.risk.evaluate(self.start)
         self.reach, self.reach_is_exact = size_bounds(design), np.ones(design.n_terms, dtype=bool)

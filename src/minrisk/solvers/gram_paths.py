@@ -7,7 +7,7 @@ from scipy.linalg import eigh
 
 from minrisk.data.cross_products import CrossProducts
 from minrisk.objective.penalty import Penalty
-from minrisk.solvers.settings import DEFAULT_TOL, Settings
+from minrisk.solvers.settings import Settings
 
 Array = np.ndarray
 
@@ -67,7 +67,7 @@ def gram_path(sums: CrossProducts, penalty: Penalty, alphas: Array, settings: Se
 
         # Each solution is exact or nearly so whatever the tolerance, so a tight one costs little.
         variance = max(sums.target_squares / sums.weight - target_mean**2, 0.0)
-        tolerance = 1e-3 * min(DEFAULT_TOL if settings.tol is None else settings.tol, 1e-6) * variance
+        tolerance = 1e-3 * min(settings.path_tol(gram.size), 1e-6) * variance
         slopes, factor = np.zeros((len(alphas), len(terms))), ActiveFactor.empty(len(terms))
         stream = settings.random_stream()
         converged = descend_along(

@@ -88,7 +88,11 @@ class GramModel(LocalModel):
 
     def _is_stale(self, curvature: Array, is_slow: bool) -> bool:
         assert self.curvature is not None
-        if self.renewal_cost < 1 or (is_slow and self.age > self.renewal_cost / 4):
+        if (
+            self.renewal_cost < 1
+            or self.risk.loss.has_limited_range
+            or (is_slow and self.age > self.renewal_cost / 4)
+        ):
             return True
         rows = slice(None, None, curvature.shape[-1] // 4096 + 1)
         now, then = curvature[..., rows], self.curvature[..., rows]

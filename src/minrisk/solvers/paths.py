@@ -12,6 +12,7 @@ from minrisk.objective.multinomial import over_all_classes
 from minrisk.objective.penalty import Penalty
 from minrisk.objective.risk import AllClassesRisk, Risk, make_risk
 from minrisk.solvers import row_space
+from minrisk.solvers.boundary import has_boundary, pulled_inside
 from minrisk.solvers.gram_paths import gram_path
 from minrisk.solvers.newton import newton
 from minrisk.solvers.settings import MOST_GRAM_TERMS, Settings
@@ -56,6 +57,15 @@ def solve_path(
     sums: CrossProducts | None = None,
 ) -> list[PathPoint]:
     """For distinct, falling, positive `alphas`. `start` is flat, with coefficients for every class."""
+    if has_boundary(design, loss):
+        (widest, inside), *narrower = pulled_inside(design, loss, [1e-2, 1e-4, 1e-6, 1e-8])
+        points = solve_path(widest, inside, penalty, alphas, start, settings)
+        for pulled, _ in narrower:
+            for k, point in enumerate(points):
+                (points[k],) = solve_path(
+                    pulled, inside, penalty, alphas[[k]], point.dense(len(start)), settings
+                )
+        return points
     if suits_cross_products(design, loss):
         shift = target_shift(design, penalty)
         sums = sums or cross_products(design, shift)
@@ -73,8 +83,11 @@ def solve_path(
         if makes_many_passes and (settings.tol is None or settings.tol >= 1e-10):
             design = in_single_precision(design)
         return _descend(plain_risk(design, loss), penalty, alphas, start, settings)
-    is_wide = design.n_rows <= row_space.MOST_ROWS and np.count_nonzero(penalty.ridge) > design.n_rows
-    if is_wide and len(alphas) > 1 and design.n_rows**3 < 3e4 * design.costs.sweep:
+    if (
+        len(alphas) > 1
+        and design.n_rows**3 < 3e4 * design.costs.sweep
+        and row_space.is_worthwhile(design, penalty)
+    ):
         space = row_space.RowSpace(design, penalty)
         reduced_start = space.reduce_start(start.reshape(-1, design.n_terms)).ravel()
         points = solve_path(space.design, loss, space.penalty, alphas, reduced_start, settings)

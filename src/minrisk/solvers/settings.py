@@ -7,7 +7,6 @@ import numpy as np
 
 from minrisk.errors import check_choice
 
-DEFAULT_TOL = 1e-11  # Of coordinate descent, where steps are cheap.
 MOST_GRAM_TERMS = 3000  # That a path keeps a Gram matrix of.
 
 
@@ -28,6 +27,10 @@ class Settings(NamedTuple):
     max_iter: int | None = None
     coordinate: Coordinate | None = None
     random_state: Any = 0
+
+    def path_tol(self, n_entries: int) -> float:
+        """Coordinate descent's tolerance. By default it is tighter on small tables, where steps are cheap."""
+        return float(np.clip(4e-22 * n_entries**2, 1e-16, 1e-10)) if self.tol is None else self.tol
 
     def random_stream(self) -> np.ndarray:
         """The state of the generator that shuffles terms, or an empty one for cyclic order."""
