@@ -34,7 +34,7 @@ class Rows(NamedTuple):
         return Rows(self.table.take(rows), self.y[rows], weights, offset, groups, self.classes)
 
     def split(self, fold: Fold) -> tuple["Rows", "Rows"]:
-        """Classes are numbered as training has them. Held-out rows of other classes favour no model, so go."""
+        """Classes are numbered as training has them. Held-out rows of other classes are left out."""
         train, test = self.take(fold.train), self.take(fold.test)
         if (
             self.classes is None

@@ -30,7 +30,7 @@ class Settings(NamedTuple):
 
     def path_tol(self, n_entries: int) -> float:
         """Coordinate descent's tolerance. By default it is tighter on small tables, where steps are cheap."""
-        return float(np.clip(4e-22 * n_entries**2, 1e-16, 1e-10)) if self.tol is None else self.tol
+        return float(np.clip(4e-22 * n_entries**2, 1e-16, 1e-8)) if self.tol is None else self.tol
 
     def random_stream(self) -> np.ndarray:
         """The state of the generator that shuffles terms, or an empty one for cyclic order."""
