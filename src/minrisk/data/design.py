@@ -11,6 +11,7 @@ from minrisk.data.storage import Storage
 from minrisk.runtime.threads import chunks, parallel_map, parallel_sum, split_evenly
 
 Array = np.ndarray
+LEAST_SAMPLED_ROWS = 10_000
 _CACHED_ENTRIES = 2**15
 
 
@@ -140,7 +141,7 @@ class Design:
     @cached_property
     def sample(self) -> "Design | None":
         """A share of the rows whose curvature is like the whole's, if there is one and it saves work."""
-        size = max(self.n_rows // 17, 45 * self.n_terms, 2000)
+        size = max(self.n_rows // 17, 45 * self.n_terms, LEAST_SAMPLED_ROWS // 5)
         if 5 * size > self.n_rows:
             return None
         if any(self.moments.mean[terms].min() * size < 20 for terms in self.storage.level_terms):

@@ -57,6 +57,10 @@ class Loss:
         values = [design.mean_of(self.value(design.y, np.full(design.n_rows, b))) for b in guesses]
         return guesses[int(np.nan_to_num(values, nan=np.inf).argmin())]
 
+    def first_stride(self, gap: float) -> float:
+        """How far to stretch Newton's first step from the intercept alone, which predicts this gap."""
+        return 1.0
+
     def open_sides(self, y: Array) -> tuple[Array, Array] | None:
         """Where the loss can fall without end, if anywhere: a group per row, and groups' sides per output.
 

@@ -5,6 +5,7 @@ from math import inf, isfinite
 
 import numpy as np
 
+from minrisk.data.design import LEAST_SAMPLED_ROWS
 from minrisk.errors import InputError
 from minrisk.objective.risk import Point, Risk
 from minrisk.solvers.solution import Solution
@@ -57,6 +58,8 @@ def newton(
             return solution(True)
         if len(history) > (MOST_STEPS if max_iter is None else max_iter):
             return solution(False)
+        if len(history) == 1 and stepper.is_exact and np.count_nonzero(point.coef) <= 1:
+            step *= risk.loss.first_stride(gap)
         following = _search_line(risk, point, step, 1e-6 * abs(point.value) + 1e-13 * size)
         if following is None:
             return solution(_is_rounding(risk, point, gap, size))
@@ -71,7 +74,11 @@ def _first_point(
     if start is not None and isfinite((point := risk.evaluate(start)).value):
         return point, point.value
     one_step_suffices = risk.loss.is_quadratic and isinstance(stepper, Exact)
-    if not one_step_suffices and (sample := risk.design.sample) is not None:
+    if (
+        risk.design.n_rows >= LEAST_SAMPLED_ROWS
+        and not one_step_suffices
+        and (sample := risk.design.sample) is not None
+    ):
         sampling_error = risk.size / sample.n_rows
         try:
             trial = newton(risk.on(sample), is_penalised, tol=min(sampling_error / 4, 0.02), max_iter=12)
