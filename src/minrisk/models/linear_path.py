@@ -1,5 +1,6 @@
 """A linear model's `Path`, and the estimate that the penalty's options ask for."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from minrisk.models.linear_training import Notice, Training
 from minrisk.models.linear_validation import cross_validate
 from minrisk.models.penalised import Penalised, Traced
 from minrisk.objective.deviance import Deviance, estimates_theta
-from minrisk.selection.path import Path
+from minrisk.selection.path import Path, choose
 
 Array = np.ndarray
 _MOST_DENSE_TERMS = 10_000
@@ -39,16 +40,18 @@ def estimate_model(
     traced, losses, weights, folds_converged = cross_validate(
         problem, alphas, options.cv, options.random_state
     )
-    path = _make_path(problem, alphas, traced)
-    chosen = path.choose(losses, weights, options.cv_rule, simplicity=alphas)
+    choice = choose(losses, weights, options.cv_rule, simplicity=alphas)
+    chosen, alpha = choice.chosen, float(alphas[choice.chosen])
+    if alpha > 0:
+        traced[chosen] = problem.polished(traced[chosen], alpha)
+    path = replace(_make_path(problem, alphas, traced), **choice._asdict())
     notices = _unconverged(alphas, traced)
     if not folds_converged:
         notices.append(
             ("Some fits inside cross-validation did not converge. Raise max_iter.", ConvergenceWarning)
         )
-    if alphas[chosen] == 0:
-        return training.estimate_unpenalised(False), 0.0, path, notices
-    return problem.estimate(traced[chosen]), float(alphas[chosen]), path, notices
+    estimate = problem.estimate(traced[chosen]) if alpha > 0 else training.estimate_unpenalised(False)
+    return estimate, alpha, path, notices
 
 
 def trace_path(training: Training, alphas: Array | None) -> tuple[Path, list[Notice]]:

@@ -18,7 +18,7 @@ from minrisk.objective.multinomial import over_all_classes
 from minrisk.objective.penalty import Penalty
 from minrisk.objective.risk import make_risk
 from minrisk.solvers.newton import newton
-from minrisk.solvers.paths import largest_useful_alpha, plain_risk, solve_path
+from minrisk.solvers.paths import largest_useful_alpha, plain_risk, solve_path, suits_cross_products
 from minrisk.solvers.settings import Settings
 from minrisk.solvers.solution import PathPoint, Solution
 
@@ -131,6 +131,17 @@ class Penalised:
         if not alphas.all():
             by_alpha[0.0] = self._as_traced(training.estimate_unpenalised(False))
         return [by_alpha[alpha] for alpha in alphas.tolist()]
+
+    def polished(self, traced: Traced, alpha: float) -> Traced:
+        """A point of a long path, as accurate as a fit at that penalty alone."""
+        point, loss = traced
+        settings, is_exact = self.training.settings, suits_cross_products(self.design, loss)
+        if settings.tol is not None or is_exact or not self.training.lasso_share:
+            return traced
+        start = point.dense(len(self.null.coef))
+        return Traced(
+            solve_path(self.design, loss, self.penalty, np.array([alpha]), start, settings)[0], loss
+        )
 
     def _with_theta(self, alpha: float, previous: Traced | None) -> Traced:
         def solve(loss: Loss, start: Array | None) -> Estimate:

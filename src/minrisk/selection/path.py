@@ -1,7 +1,7 @@
 """Fits along a sequence of one knob's values, and the choice among them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,21 +28,6 @@ class Path:
     cv_se: np.ndarray | None = None
     chosen: int | None = None
 
-    def choose(
-        self, fold_losses: np.ndarray, fold_weights: np.ndarray, rule: str, simplicity: np.ndarray
-    ) -> int:
-        """Record the folds' mean held-out losses, folds by values, and pick a value.
-
-        "min" takes the least loss, and "1se" the simplest model within one standard error of that.
-        """
-        shares = fold_weights / fold_weights.sum()
-        self.cv_loss = mean = shares @ fold_losses
-        self.cv_se = se = np.sqrt(shares @ (fold_losses - mean) ** 2 / max(len(shares) - 1, 1))
-        losses = np.where(np.isnan(mean), np.inf, mean)
-        allowed = losses.min() + (np.nan_to_num(se[losses.argmin()]) if rule == "1se" else 0.0)
-        self.chosen = int(np.where(losses <= allowed, simplicity, -np.inf).argmax())
-        return self.chosen
-
     def plot(self) -> Any:
         """A Matplotlib figure of the coefficients and the losses along the path."""
         from minrisk.plots.paths import plot_path
@@ -53,3 +38,22 @@ class Path:
         choice = "" if self.chosen is None else f"; chose {self.values[self.chosen]:.4g}"
         span = f"from {self.values[0]:.4g} to {self.values[-1]:.4g}"
         return f"<Path of {len(self.values)} values of {self.knob}, {span}{choice}>"
+
+
+class Choice(NamedTuple):
+    cv_loss: np.ndarray
+    cv_se: np.ndarray
+    chosen: int
+
+
+def choose(fold_losses: np.ndarray, fold_weights: np.ndarray, rule: str, simplicity: np.ndarray) -> Choice:
+    """From each fold's mean held-out losses, folds by values, and its held-out weight.
+
+    "min" takes the least loss, and "1se" the simplest model within one standard error of that.
+    """
+    shares = fold_weights / fold_weights.sum()
+    mean = shares @ fold_losses
+    se = np.sqrt(shares @ (fold_losses - mean) ** 2 / max(len(shares) - 1, 1))
+    losses = np.where(np.isnan(mean), np.inf, mean)
+    allowed = losses.min() + (np.nan_to_num(se[losses.argmin()]) if rule == "1se" else 0.0)
+    return Choice(mean, se, int(np.where(losses <= allowed, simplicity, -np.inf).argmax()))

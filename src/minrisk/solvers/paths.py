@@ -19,6 +19,7 @@ from minrisk.solvers.settings import MOST_GRAM_TERMS, Settings
 from minrisk.solvers.solution import PathPoint, Solution
 
 Array = np.ndarray
+_LONG_PATH = 10
 _LONGEST_STRIDE = 0.6  # The least ratio between one lasso penalty and the one before.
 
 
@@ -79,7 +80,11 @@ def solve_path(
             for alpha, coef, value in zip(alphas, coefs, losses)
         ]
     if penalty.lasso.any() or settings.coordinate is not None:
-        makes_many_passes = len(alphas) >= 10 and loss.formula is not None and not loss.is_quadratic
+        if (
+            settings.tol is None and len(alphas) < _LONG_PATH
+        ):  # These coefficients are read, not just plotted.
+            settings = settings._replace(tol=min(settings.path_tol(design.n_rows * design.n_terms), 1e-13))
+        makes_many_passes = len(alphas) >= _LONG_PATH and loss.formula is not None and not loss.is_quadratic
         if makes_many_passes and (settings.tol is None or settings.tol >= 1e-10):
             design = in_single_precision(design)
         return _descend(plain_risk(design, loss), penalty, alphas, start, settings)
