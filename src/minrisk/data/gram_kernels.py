@@ -4,11 +4,12 @@ import numpy as np
 
 from minrisk.data.dense_kernels import pack_by_column
 from minrisk.data.kernels import Coded, Dense, Sparse, add_indexed_products
-from minrisk.runtime.compiler import callee, kernel, scratch, summand
+from minrisk.runtime.compiler import HAS_FEW_REGISTERS, callee, kernel, scratch, summand
 
 Array = np.ndarray
 Four = tuple[float, float, float, float]
 _CHUNK = 256
+_TILE = 2 if HAS_FEW_REGISTERS else 4
 _PANEL = 96  # Columns of a chunk that stay in the cache together.
 
 
@@ -24,25 +25,27 @@ def _plus_multiple(sums: Four, factor: float, values: Four) -> Four:
 
 @callee
 def _add_dot_products(columns: Array, n_rows: int, out: Array) -> None:
-    """The upper triangle, sixteen products at a time so that their sums stay in registers.
+    """The upper triangle, in tiles of products whose sums stay in registers.
 
-    BLAS repacks its input for each call, and is two to four times slower on up to a hundred columns.
+    BLAS repacks its input for each call, which makes it the slower on up to a few hundred columns.
     """
     for panel in range(0, len(columns), _PANEL):
         panel_end = min(panel + _PANEL, len(columns))
-        for j in range(0, panel_end, 4):
-            for k in range(max(j, panel), panel_end, 4):
+        for j in range(0, panel_end, _TILE):
+            for k in range(max(j // 4 * 4, panel), panel_end, 4):
                 left, right = columns[j:], columns[k:]
                 a = b = c = d = (0.0, 0.0, 0.0, 0.0)
                 for i in range(n_rows):
                     values = (right[0, i], right[1, i], right[2, i], right[3, i])
                     a, b = _plus_multiple(a, left[0, i], values), _plus_multiple(b, left[1, i], values)
-                    c, d = _plus_multiple(c, left[2, i], values), _plus_multiple(d, left[3, i], values)
+                    if _TILE == 4:
+                        c, d = _plus_multiple(c, left[2, i], values), _plus_multiple(d, left[3, i], values)
                 for m in range(4):
                     out[j, k + m] += a[m]
                     out[j + 1, k + m] += b[m]
-                    out[j + 2, k + m] += c[m]
-                    out[j + 3, k + m] += d[m]
+                    if _TILE == 4:
+                        out[j + 2, k + m] += c[m]
+                        out[j + 3, k + m] += d[m]
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Compiler policy. Importing this loads Numba, so small problems never do."""
 
 import os
+import platform
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -8,10 +9,16 @@ from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.core import config
+from numba.core.codegen import get_host_cpu_features
 
 # Full fastmath would compile NaN checks away; these two flags are enough to vectorise sums.
 OPTIONS: Any = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 _NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+# x86 without AVX-512 has 16 vector registers; other targets have 32. Numba's cache is per set of features.
+_FEATURES = getattr(config, "CPU_FEATURES", None) or get_host_cpu_features()
+HAS_FEW_REGISTERS = "+avx512f" not in _FEATURES and platform.machine().lower() in ("x86_64", "amd64")
 
 # Numba's cache misses an edit to a callee in another file, so cache names carry a checksum of them all.
 _SOURCES = [
