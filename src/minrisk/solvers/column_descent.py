@@ -12,6 +12,7 @@ from minrisk.data.by_column import compressed_columns
 from minrisk.objective.penalty import Penalty
 from minrisk.objective.risk import Point, Risk
 from minrisk.runtime.compiler import frozen, kernel, unsigned
+from minrisk.runtime.threads import parallel_map, split_evenly
 from minrisk.solvers.gram_descent import coordinate_step, shuffle
 from minrisk.solvers.local_models import LocalModel
 
@@ -39,6 +40,23 @@ def _measure(
             first += weighted
             second += weighted * values[k]
         sums[j], squares[j] = first, second
+
+
+@kernel
+def _add_scores(rows: Array, values: Array, starts: Array, terms: Array, coef: Array, eta: Array) -> None:
+    for j in terms:
+        slope = coef[j]
+        for k in range(starts[j], starts[j + 1]):
+            eta[rows[k]] += slope * values[k]
+
+
+@kernel
+def _column_products(rows: Array, values: Array, starts: Array, per_row: Array, out: Array) -> None:
+    for j in range(len(out)):
+        total = 0.0
+        for k in range(starts[j], starts[j + 1]):
+            total += values[k] * per_row[rows[k]]
+        out[j] = total
 
 
 @kernel
@@ -90,6 +108,21 @@ class ColumnModel(LocalModel):
             (unsigned(self.matrix.indices), frozen(self.matrix.data)),
             unsigned(self.matrix.indptr),
         )
+
+    def evaluate(self, coef: Array) -> Point:
+        """By columns, scores need only the terms that are not zero, and threads share no output."""
+        design, loss = self.risk.design, self.risk.loss
+        if loss.n_outputs > 1:
+            return self.risk.evaluate(coef)
+        eta = np.zeros(design.n_rows) if design.offset is None else design.offset.copy()
+        _add_scores(*self.entries, self.starts, np.flatnonzero(coef != 0), coef, eta)
+        values, slopes, curvature = loss.terms(design.y, eta)
+        per_row, gradient = design.weighted(slopes / design.total_weight), np.empty(design.n_terms)
+        parallel_map(
+            lambda part: _column_products(*self.entries, self.starts[part.start :], per_row, gradient[part]),
+            split_evenly(design.n_terms, min(self.matrix.nnz // 2**18 + 1, 16)),
+        )
+        return Point(coef, design.mean_of(values), gradient, None if loss.is_quadratic else curvature)
 
     def prepare(self, point: Point, wanted: Array, is_slow: bool) -> None:
         """Terms that are at zero and far from entering leave the working set."""

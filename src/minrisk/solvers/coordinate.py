@@ -47,7 +47,7 @@ class CoordinateSolver:
         design = self.risk.design
         self.tol = self.settings.path_tol(design.n_rows * design.n_terms)
         self.model = choose_model(self.risk, self.penalty, self.settings.random_stream())
-        self.point = self.risk.evaluate(self.start)
+        self.point = self.model.evaluate(self.start)
         self.reach, self.reach_is_exact = size_bounds(design), np.ones(design.n_terms, dtype=bool)
         self.reach_is_exact[design.storage.dense_terms] = False
         self.size, self.solved = abs(self.point.value), [(0.0, self.start)]
@@ -105,7 +105,7 @@ class CoordinateSolver:
             return known
         guess = np.zeros(len(coef))
         guess[terms] = np.where((values * coef[terms] < 0) & (self.penalty.lasso[terms] > 0), 0.0, values)
-        point = self.risk.evaluate(guess)
+        point = self.model.evaluate(guess)
         value = self._objective(point, alpha)
         return (point, value) if value < known[1] else known
 
@@ -144,7 +144,7 @@ class CoordinateSolver:
     ) -> tuple[Point, float] | None:
         noise, length = 1e-13 * (abs(value) + self.size), 1.0
         while length > 1e-20 and isfinite(fall):
-            trial = self.risk.evaluate(coef if length == 1 else point.coef + length * (coef - point.coef))
+            trial = self.model.evaluate(coef if length == 1 else point.coef + length * (coef - point.coef))
             trial_value = self._objective(trial, alpha)
             if trial_value <= value - 1e-4 * length * fall + noise:
                 return trial, trial_value

@@ -29,6 +29,9 @@ class LocalModel:
         self.outside[0] &= not self.profiles_intercept
         self.terms, self.means, self.total = np.empty(0, dtype=np.intp), np.empty(0), 1.0
 
+    def evaluate(self, coef: Array) -> Point:
+        return self.risk.evaluate(coef)
+
     def prepare(self, point: Point, wanted: Array, is_slow: bool) -> None:
         """Take in the `wanted` terms, and bring the curvature up to date as far as that pays."""
         raise NotImplementedError
