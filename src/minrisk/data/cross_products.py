@@ -1,10 +1,12 @@
 """All that least squares needs of some rows. These sums merge, so folds can share one pass."""
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 
-from minrisk.data.design import Design, make_design
+from minrisk.data.design import Design
 from minrisk.runtime.threads import chunks
 
 Array = np.ndarray
@@ -41,16 +43,6 @@ def cross_products(design: Design, shift: float, rows: Array | None = None) -> C
             weight * design.mean_products(target),
             weight * design.mean_of(target * target),
         )
-    storage, total = design.storage, None
-    size = max(2**20 // (len(storage.dense_terms) + 1), 10 * design.n_terms)
-    for part in chunks(slice(0, len(rows)), -(-len(rows) // max(len(rows) // size, 1))):
-        y, weights, offset = (
-            v if v is None else v[rows[part]] for v in (design.y, design.weights, design.offset)
-        )
-        assert y is not None
-        sums = cross_products(
-            make_design(storage.take(rows[part]), design.moments, y, weights, offset), shift
-        )
-        total = sums if total is None else total + sums
-    assert total is not None
-    return total
+    size = max(2**20 // (len(design.storage.dense_terms) + 1), 10 * design.n_terms)
+    parts = chunks(slice(0, len(rows)), -(-len(rows) // max(len(rows) // size, 1)))
+    return reduce(add, (cross_products(design.take(rows[part]), shift) for part in parts))

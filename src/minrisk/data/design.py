@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from minrisk.data.moments import Moments, centred_sums
-from minrisk.data.storage import Storage
+from minrisk.data.storage import Rows, Storage
 from minrisk.runtime.threads import chunks, parallel_map, parallel_sum, split_evenly
 
 Array = np.ndarray
@@ -90,6 +90,20 @@ class Design:
         """The mean of values * x."""
         raise NotImplementedError
 
+    def row_shares(self, curvature: Array | None = None) -> Array:
+        """Each row's share of the weight, times its curvature."""
+        weights = self.weighted(curvature)
+        return (np.ones(self.n_rows) if weights is None else weights) / self.total_weight
+
+    def take(self, rows: Rows) -> "Design":
+        """Some rows, which keep the whole table's centres and moments."""
+        weights, offset = (
+            v if v is None else np.ascontiguousarray(v[rows]) for v in (self.weights, self.offset)
+        )
+        return make_design(
+            self.storage.take(rows), self.moments, np.ascontiguousarray(self.y[rows]), weights, offset
+        )
+
     def mean_of(self, values: Array) -> float:
         return (values.sum() if self.weights is None else self.weights.dot(values)) / self.total_weight
 
@@ -148,9 +162,7 @@ class Design:
             return None
         # Evenly spaced rows need no copy, and a prime spacing is the least likely to follow a period.
         rows = slice(None, None, max(stride for stride in (5, 11, 13, 17) if stride * size <= self.n_rows))
-        y, weights, offset = (v if v is None else v[rows].copy() for v in (self.y, self.weights, self.offset))
-        assert y is not None
-        sample = make_design(self.storage.take(rows), self.moments, y, weights, offset)
+        sample = self.take(rows)
         varies = self.moments.variance > 0
         first, second = sample.gram_diagonal(None)
         ratio = (second - first * first)[varies] / self.moments.variance[varies]

@@ -49,6 +49,10 @@ class Storage:
         return self.n_rows * self.n_terms <= SMALL
 
     @property
+    def is_all_dense(self) -> bool:
+        return len(self.dense_terms) == self.n_terms - 1
+
+    @property
     def by_row(self) -> bool:
         return isinstance(self.dense, np.ndarray) and self.dense.strides[0] > self.dense.strides[1]
 
@@ -78,7 +82,7 @@ class Storage:
     def expand(self, rows: slice = slice(None)) -> np.ndarray:
         """A run of rows as a plain centred matrix, terms by rows."""
         start, stop, _ = rows.indices(self.n_rows)
-        is_plain = len(self.dense_terms) == self.n_terms - 1 > 0 and self.sparse is None
+        is_plain = self.is_all_dense and self.n_terms > 1 and self.sparse is None
         # Long rows are copied fastest in their own order.
         order: Any = "F" if self.n_terms > 16 and self.by_row else "C"
         matrix = (np.empty if is_plain else np.zeros)((self.n_terms, stop - start), order=order)

@@ -206,7 +206,7 @@ class LinearModel(BaseEstimator):
 
         Three or more classes add a middle axis.
         """
-        return self.fitted_.explain(X, self.fitted_.public_coef())
+        return self.fitted_.explain(X)
 
     @property
     def explained_columns_(self) -> list[str]:

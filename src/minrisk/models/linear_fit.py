@@ -87,7 +87,7 @@ class LinearFit:
         return np.ascontiguousarray(coef[..., 1:]), coef[..., :1]
 
     @np.errstate(all="ignore")
-    def scores(self, X: Any, offset: Any, report: bool = True) -> Array:
+    def scores(self, X: Any, offset: Any) -> Array:
         """The linear predictor, by rows or by outputs and rows."""
         if type(X) is np.ndarray and offset is None and self._direct is not None:
             slopes, intercept = self._direct
@@ -104,8 +104,7 @@ class LinearFit:
             eta = scores(storage, coef, add_offsets(offset, own_offset))
             if isfinite(eta.sum()):
                 break
-        if report:
-            report_gaps(self.schema, gaps)
+        report_gaps(self.schema, gaps)
         return eta
 
     def _for_storage(self, storage: Storage) -> Array:
@@ -138,9 +137,9 @@ class LinearFit:
             *([" + ".join(own)] if own else []),
         ]
 
-    def explain(self, X: Any, coef: Array) -> Array:
-        """Rows by sources, for one output's coefficients; or rows by outputs by sources."""
-        storage, offset = self.encoded(X)
+    def explain(self, X: Any) -> Array:
+        """Rows by sources, or with three or more classes rows by classes by sources."""
+        (storage, offset), coef = self.encoded(X), self.public_coef()
         number_of = {source: k for k, source in enumerate(self.sources())}
         owners = np.zeros(storage.n_terms, dtype=np.intp)
         for group in self.schema.groups:

@@ -14,7 +14,7 @@ from minrisk.models.linear_training import Training
 from minrisk.models.penalties import term_weights
 from minrisk.objective.deviance import estimates_theta
 from minrisk.objective.loss import Loss
-from minrisk.objective.multinomial import over_all_classes
+from minrisk.objective.multinomial import against_first_class, over_all_classes
 from minrisk.objective.penalty import Penalty
 from minrisk.objective.risk import make_risk
 from minrisk.solvers.newton import newton
@@ -175,6 +175,6 @@ class Penalised:
     def estimate(self, traced: Traced) -> Estimate:
         point, loss = traced
         coef = self.coefficients(point)
-        flat, first_class = (coef, None) if coef.ndim == 1 else ((coef[1:] - coef[0]).ravel(), coef[0])
+        flat, first_class = against_first_class(coef), None if coef.ndim == 1 else coef[0]
         solution = Solution(flat, point.mean_loss, point.gap, point.converged, point.history, None)
         return Estimate(make_risk(self.design, loss), solution, self.status, first_class=first_class)

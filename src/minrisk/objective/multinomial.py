@@ -61,3 +61,9 @@ def over_all_classes(contrasts: Array) -> Array:
     """From log-odds against the first class, along the first axis, to scores that sum to zero."""
     full = np.concatenate([np.zeros_like(contrasts[:1]), contrasts])
     return full - full.mean(axis=0)
+
+
+def against_first_class(scores: Array) -> Array:
+    """The reverse, flattened. A single output has no classes to contrast, and stays as it is."""
+    rows = np.atleast_2d(scores)
+    return rows[0] if len(rows) == 1 else (rows[1:] - rows[0]).ravel()

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minrisk.data.design import Design
+from minrisk.data.design import Costs, Design
 from minrisk.objective.loss import Array, Loss
+from minrisk.objective.multinomial import against_first_class
 
 
 class Point(NamedTuple):
@@ -72,6 +73,13 @@ class Risk:
         if self.ridge is not None:
             hessian.ravel()[:: self.size + 1] += self.ridge
         return hessian
+
+    def costs(self) -> Costs:
+        """Of one pass, and of the Gram matrices in one Hessian: one for each pair of classes."""
+        (sweep, gram), n_outputs = self.design.costs, self.loss.n_outputs
+        return Costs(
+            sweep * (1 + n_outputs / 4 if n_outputs > 1 else 1), gram * n_outputs * (n_outputs + 1) / 2
+        )
 
     def information(self, coef: Array) -> Array | None:
         """The per-row curvature that standard errors use."""
@@ -150,8 +158,7 @@ class AllClassesRisk(Risk):
         return coef.reshape(-1, self.design.n_terms)
 
     def evaluate(self, coef: Array) -> Point:
-        matrix = self.shaped(coef)
-        point = self.contrasts.evaluate((matrix[1:] - matrix[0]).ravel())
+        point = self.contrasts.evaluate(against_first_class(self.shaped(coef)))
         return point._replace(coef=coef, gradient=_with_first_class(self.shaped(point.gradient)).ravel())
 
     def hessian(self, curvature: Array | None) -> Array:

@@ -133,10 +133,7 @@ class ColumnModel(LocalModel):
         self.terms = np.flatnonzero(is_working)
         classes, columns = np.divmod(self.terms, design.n_terms)
         self.working = Working(self.starts[columns], self.starts[columns + 1], classes)
-        weights = design.weighted(point.curvature)
-        self.weights = (
-            np.atleast_2d(np.ones(design.n_rows) if weights is None else weights) / design.total_weight
-        )
+        self.weights = np.atleast_2d(design.row_shares(point.curvature))
         self.probabilities = point.curvature if len(self.weights) > 1 else None
         own = self.weights if self.probabilities is None else self.weights * (1 - self.probabilities)
         sums, squares = np.empty(len(self.terms)), np.empty(len(self.terms))

@@ -23,9 +23,8 @@ _MOST_STEPS = 300
 
 def choose_model(risk: Risk, penalty: Penalty, random_state: Array) -> LocalModel:
     design, n_outputs = risk.design, risk.loss.n_outputs
-    n_grams = n_outputs * (n_outputs + 1) / 2
-    cost = design.costs.gram * n_grams / (design.costs.sweep * (1 + (n_outputs > 1) * n_outputs / 4))
-    is_dense = len(design.storage.dense_terms) == design.n_terms - 1
+    sweep, grams = risk.costs()
+    cost, is_dense = grams / sweep, design.storage.is_all_dense
     is_tall = design.n_terms <= max(design.n_rows / 2, 100)
     if risk.size <= MOST_GRAM_TERMS and is_tall and (cost <= 100 or is_dense):
         return FullGramModel(risk, penalty, random_state, cost + risk.size**3 / 200 / design.costs.sweep)

@@ -33,7 +33,7 @@ def leave_one_out(
     for levels in design.storage.level_terms:
         is_learnt[levels] = True
     all_targets = design.y - shift - target_mean - (0.0 if design.offset is None else design.offset)
-    all_shares = (np.ones(design.n_rows) if design.weights is None else design.weights) / design.total_weight
+    all_shares = design.row_shares()
 
     def block(rows: slice) -> Array:
         shares, targets, raw = all_shares[rows], all_targets[rows], design.storage.expand(rows)[terms].T

@@ -142,8 +142,7 @@ class GrowingGramModel(GramModel):
 
     def _renew(self) -> None:
         design, terms = self.risk.design, self.terms
-        weights = design.weighted(self.curvature)
-        self.shares = (np.ones(design.n_rows) if weights is None else weights) / design.total_weight
+        self.shares = design.row_shares(self.curvature)
         self.total, self.terms, self.means = max(self.shares.sum(), 1e-300), terms[:0], self.means[:0]
         self.factor.length[0], self.factor.place[:] = 0, -1
         if self.columns is None:

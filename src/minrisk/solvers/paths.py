@@ -1,14 +1,12 @@
 """Fitting a sequence of penalties, by the method that suits the loss, the penalty and the table's shape."""
 
-from typing import Any
-
 import numpy as np
 
 from minrisk.data.cross_products import CrossProducts, cross_products
 from minrisk.data.design import Design
 from minrisk.data.single_precision import in_single_precision
 from minrisk.objective.loss import Loss
-from minrisk.objective.multinomial import over_all_classes
+from minrisk.objective.multinomial import against_first_class, over_all_classes
 from minrisk.objective.penalty import Penalty
 from minrisk.objective.risk import AllClassesRisk, Risk, make_risk
 from minrisk.solvers import row_space
@@ -80,9 +78,8 @@ def solve_path(
             for alpha, coef, value in zip(alphas, coefs, losses)
         ]
     if penalty.lasso.any() or settings.coordinate is not None:
-        if (
-            settings.tol is None and len(alphas) < _LONG_PATH
-        ):  # These coefficients are read, not just plotted.
+        # The coefficients of a short path are read, not just plotted.
+        if settings.tol is None and len(alphas) < _LONG_PATH:
             settings = settings._replace(tol=min(settings.path_tol(design.n_rows * design.n_terms), 1e-13))
         makes_many_passes = len(alphas) >= _LONG_PATH and loss.formula is not None and not loss.is_quadratic
         if makes_many_passes and (settings.tol is None or settings.tol >= 1e-10):
@@ -110,9 +107,7 @@ def _descend(
     from minrisk.solvers.local_models import GrowingGramModel
     from minrisk.solvers.wide_lasso import solve_in_batches
 
-    solver: Any = CoordinateSolver(
-        risk, penalty.for_outputs(risk.size // risk.design.n_terms), start, settings
-    )
+    solver = CoordinateSolver(risk, penalty.for_outputs(risk.size // risk.design.n_terms), start, settings)
     # Stepping stones keep the working set small, and are quicker than one long jump.
     stones: list[float] = []
     wanted, above = [], largest_useful_alpha(solver.point.gradient, penalty)
@@ -142,8 +137,7 @@ def descend_once(risk: Risk, start: Array | None, settings: Settings) -> Solutio
     start = start if start.ndim == 1 else over_all_classes(start).ravel()
     solver = CoordinateSolver(plain, penalty.for_outputs(plain.size // len(none)), start, settings)
     point = solver.solve(0.0)
-    coef = plain.shaped(point.dense(plain.size))
-    coef = coef if coef.ndim == 1 else (coef[1:] - coef[0]).ravel()
+    coef = against_first_class(plain.shaped(point.dense(plain.size)))
     value = point.mean_loss + risk.penalty(coef)
     return Solution(coef, value, point.gap, point.converged, point.history, solver.point.curvature)
 
@@ -151,10 +145,9 @@ def descend_once(risk: Risk, start: Array | None, settings: Settings) -> Solutio
 def _newton_path(
     design: Design, loss: Loss, penalty: Penalty, alphas: Array, start: Array, settings: Settings
 ) -> list[PathPoint]:
-    """Each fit starts where the last two point, and keeps their curvature while it serves."""
+    """Each fit starts where the last two point."""
     held, points = penalty.held if penalty.held.any() else None, []
-    matrix = start.reshape(-1, design.n_terms)
-    solved = [(0.0, start if loss.n_outputs == 1 else (matrix[1:] - matrix[0]).ravel())]
+    solved = [(0.0, against_first_class(start.reshape(-1, design.n_terms)))]
     for alpha in alphas.tolist():
         (earlier, before), (later, guess) = solved[0], solved[-1]
         if earlier > later:

@@ -38,7 +38,7 @@ class RowSpace:
         self.free = self.free[self.free > 0]
         scales = np.sqrt(self.inverse_ridge)
         kernel, free_columns = np.zeros((design.n_rows, design.n_rows)), np.empty((design.n_rows, 0))
-        if len(self.free) or len(storage.dense_terms) < design.n_terms - 1:
+        if len(self.free) or not storage.is_all_dense:
             indexed: Any = compressed_columns(storage, np.isin(storage.dense_terms, self.free))
             free_columns = indexed[:, self.free].toarray()
             indexed = (indexed @ scipy.sparse.diags_array(scales)).tocsr()
@@ -46,9 +46,7 @@ class RowSpace:
         if storage.dense is not None:
             halves = split_evenly(len(storage.dense_terms), 2 if not storage.is_small else 1)
             kernel += parallel_sum(lambda half: _dense_kernel(storage, scales, half), halves)
-        roots = np.sqrt(
-            (np.ones(design.n_rows) if design.weights is None else design.weights) / design.total_weight
-        )
+        roots = np.sqrt(design.row_shares())
         # In the weighted metric the components come out uncorrelated, which makes later steps cheap.
         variances, vectors = np.linalg.eigh(kernel * roots * roots[:, None])
         kept = variances > 1e-14 * variances[-1]
@@ -79,7 +77,7 @@ class RowSpace:
         per_row = reduced[:, len(self.free) + 1 :] @ self.to_rows.T
         storage = self.original.storage
         coefs = np.zeros((len(reduced), storage.n_terms))
-        if len(storage.dense_terms) < storage.n_terms - 1:
+        if not storage.is_all_dense:
             coefs += per_row @ compressed_columns(storage, np.zeros(len(storage.dense_terms), dtype=bool))
 
         def fill(part: slice) -> None:

@@ -167,8 +167,8 @@ class Conjugate(Stepper):
 
 def choose_stepper(risk: Risk, is_penalised: bool) -> Stepper:
     design, n_outputs = risk.design, risk.loss.n_outputs
-    sweep = design.costs.sweep * (1 + n_outputs / 4 if n_outputs > 1 else 1)
-    exact = (design.costs.gram * n_outputs * (n_outputs + 1) / 2 + _factor_cost(risk, risk.size)) / sweep
+    sweep, grams = risk.costs()
+    exact = (grams + _factor_cost(risk, risk.size)) / sweep
     if exact <= 2.5 or (risk.loss.is_quadratic and design.has_plain_gram):
         return Exact(risk)
     # Without a penalty nothing bounds the condition number, so a Hessian is worth far more.
@@ -188,9 +188,7 @@ def choose_stepper(risk: Risk, is_penalised: bool) -> Stepper:
         last = sources if hessian_fits(risk) else []
         return Corrected(risk, [separable, separable, *last], Conjugate.settled)
     if rows is not risk:
-        cost = (
-            rows.design.costs.gram * n_outputs * (n_outputs + 1) / 2 + _factor_cost(risk, risk.size)
-        ) / sweep
+        cost = (rows.costs().gram + _factor_cost(risk, risk.size)) / sweep
         sources.insert(0, Source(lambda point: factorise(rows, curvature(point)), cost))
     if sources[0].cost > limit or not hessian_fits(risk):
         return Conjugate(risk)
