@@ -50,17 +50,21 @@ def minrisk_model(problem: Problem, **options: Any) -> Any:
     return mr.LinearRegressor(problem.loss, **options)
 
 
-def minrisk(speedup: float) -> tuple[Contender, Contender]:
+def minrisk(
+    speedup: float,
+    make_model: Callable[..., Any] = minrisk_model,
+    tolerances: tuple[float, ...] = MINRISK_TOLERANCES,
+) -> tuple[Contender, Contender]:
     """The fit that races, which like its peers computes no standard errors, and the default call."""
 
     def racing(problem: Problem, tol: float) -> Call:
-        return partial(minrisk_model(problem, tol=tol, standard_errors=None).fit, problem.X, problem.y)
+        return partial(make_model(problem, tol=tol, standard_errors=None).fit, problem.X, problem.y)
 
     def default(problem: Problem, tol: None) -> Call:
-        return partial(minrisk_model(problem).fit, problem.X, problem.y)
+        return partial(make_model(problem).fit, problem.X, problem.y)
 
     return (
-        Contender("minrisk", racing, Solution.of, MINRISK_TOLERANCES, is_peer=False, target=Speedup(speedup)),
+        Contender("minrisk", racing, Solution.of, tolerances, is_peer=False, target=Speedup(speedup)),
         Contender("minrisk-default", default, Solution.of, is_peer=False),
     )
 

@@ -1,5 +1,6 @@
 import json
 import platform
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -8,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.optimize import minimize
+from scipy.optimize import lsq_linear, minimize
+from sklearn.linear_model import HuberRegressor, QuantileRegressor
 
 ROOT = Path(__file__).parent.parent
 
@@ -106,6 +108,45 @@ def test_two_peers_agree_on_a_held_out_curve(harness):
     peers, problem = harness("path_contenders"), harness("jobs").JOBS["lasso_cv_tall"].data(scale=0.00503)
     problem = replace(problem, X=problem.X[:, :20])
     assert peers.glmstar_curve(problem, 1e-14) == pytest.approx(peers.sklearn_curve(problem, 1e-12), rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [("quantile", QuantileRegressor(alpha=0)), ("huber", HuberRegressor(alpha=0, tol=1e-8, max_iter=1000))],
+)
+def test_robust_references_agree_with_scikit_learn(harness, name, model):
+    job = harness("jobs").JOBS[name]
+    problem = job.data(scale=0.005)
+    solution = harness("glm_problem").Solution.of(model.fit(problem.X, problem.y))
+    assert abs(job.gap(problem, job.reference(problem), solution)) < 1e-8
+
+
+def test_half_of_the_bounds_are_active_and_crossing_one_fails(harness):
+    job, residual = harness("jobs").JOBS["nnls"], harness("residual_problem")
+    problem = job.data(scale=0.01)
+    bounds = (np.append(-np.inf, np.zeros(200)), np.inf)
+    best = residual.intercept_first(lsq_linear(residual.with_ones(problem.X), problem.y, bounds, "bvls").x)
+    assert abs(job.gap(problem, reference := job.reference(problem), best)) < 1e-10
+    assert np.mean(best.coef < 1e-12) == pytest.approx(0.5, abs=0.15)
+    best.coef[best.coef.argmin()] = -1e-9
+    assert job.gap(problem, reference, best) > job.max_gap
+
+
+def test_an_r_peer_is_reported_as_missing_without_rscript(harness, tmp_path):
+    race, job = harness("race"), harness("jobs").JOBS["quantile"]
+    env = race.child_environment(keep_blas_settings=True) | {"PATH": str(tmp_path)}
+    outcome = race.race(job, [job.contender("r-quantreg-pfn")], 0.001, 0, env)
+    assert outcome.measurements["r-quantreg-pfn"].problem == "not installed: Rscript"
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not on PATH")
+def test_r_keeps_a_matrix_between_calls_and_survives_an_error(harness):
+    r = harness("r_process").RProcess("stats")
+    r.put("X", np.arange(6).reshape(2, 3))
+    with pytest.raises(RuntimeError, match="on purpose"):
+        r.run('cat("noise"); stop("on purpose")')
+    assert r.get("X[2, ]").tolist() == [3, 4, 5]
+    r.close()
 
 
 # In a process of its own, because measuring changes the allocator's settings for good.
