@@ -2,23 +2,16 @@
 
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from minrisk.data.columns import Columns
 from minrisk.data.encoding import report_gaps
-from minrisk.data.schema import Schema
 from minrisk.errors import InputError, check_choice, notify
 from minrisk.inference.evidence import KINDS
-from minrisk.inference.summary import Summary
-from minrisk.models.estimation import Status
-from minrisk.models.linear_fit import LinearFit, measure_name
-from minrisk.models.linear_intervals import intervals
+from minrisk.models.fitted_linear import FittedLinear
 from minrisk.models.linear_path import estimate_model, trace_path
-from minrisk.models.linear_summary import summarise
 from minrisk.models.linear_training import Training
 from minrisk.models.penalties import lasso_share
 from minrisk.models.rows import Rows, read_rows
@@ -43,17 +36,8 @@ def _as_alphas(alpha: Any) -> float | np.ndarray:
     return float(alphas) if alphas.ndim == 0 else alphas.astype(np.float64)
 
 
-class _Unfitted:
-    """Stands in for `fitted_` until `fit` sets it on the instance, at no cost afterwards."""
-
-    def __get__(self, model: Any, owner: type) -> Any:
-        if model is None:
-            return self
-        raise NotFittedError(f"This {owner.__name__} is not fitted yet. Call fit first.")
-
-
 @dataclass(eq=False, repr=False)
-class LinearModel(BaseEstimator):
+class LinearModel(FittedLinear):
     loss: Any
     _: KW_ONLY
     link: str | None = None
@@ -73,9 +57,6 @@ class LinearModel(BaseEstimator):
     cv_rule: str = "min"
     n_jobs: int | None = None
     random_state: Any = 0
-
-    _classifies: ClassVar[bool]
-    fitted_: ClassVar[Any] = _Unfitted()
 
     def _loss_for(self, rows: Rows) -> Loss:
         raise NotImplementedError
@@ -117,24 +98,6 @@ class LinearModel(BaseEstimator):
             notify(*notice)
         return path
 
-    def adopt(self, fit: LinearFit, classes: np.ndarray | None, path: Path | None) -> Self:
-        """Become the fitted model that these describe."""
-        coef = fit.in_user_units(fit.public_coef())
-        slopes = coef[..., 1:]
-        if np.count_nonzero(fit.status):
-            slopes = slopes[..., fit.status[1:] != Status.OMITTED]
-        self.intercept_: Any
-        if classes is None:
-            self.coef_, self.intercept_ = slopes, float(coef[0])
-        elif coef.ndim == 1:
-            self.coef_, self.intercept_, self.classes_ = slopes[None], coef[:1], classes
-        else:
-            self.coef_, self.intercept_, self.classes_ = slopes, coef[:, 0], classes
-        self.__dict__["fitted_"] = fit
-        self.path_, self.alpha_, self.converged_ = path, fit.alpha, fit.converged
-        self.n_iter_, self.n_features_in_ = max(len(fit.history) - 1, 1), fit.schema.n_columns
-        return self
-
     def _check_options(self, groups: Any) -> None:
         check_choice("penalty", self.penalty, (None, "ridge", "lasso", "elastic_net"))
         if not isinstance(self.solver, Coordinate):
@@ -162,61 +125,6 @@ class LinearModel(BaseEstimator):
             return 0.0 if self.penalty is None else None
         return _as_alphas(self.alpha)
 
-    @property
-    def schema_(self) -> Schema:
-        return self.fitted_.schema
-
-    @property
-    def terms_(self) -> list[str]:
-        """A name for each coefficient."""
-        shown = self.fitted_.status[1:] != Status.OMITTED
-        return [name for name, show in zip(self.schema_.term_names[1:], shown) if show]
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        if self.schema_.names is None:
-            raise AttributeError("This model was fitted on columns without names.")
-        return np.array(self.schema_.names, dtype=object)
-
-    @property
-    def history_(self) -> np.ndarray:
-        """The objective at the start and after each step."""
-        return np.array(self.fitted_.history)
-
-    @property
-    def loss_name_(self) -> str:
-        """What `row_losses` measures."""
-        return measure_name(self.fitted_.loss, self.fitted_.theta_was_estimated)
-
-    def summary(self, positive: Any = None, *, level: float = 0.95) -> Summary:
-        """The coefficient table. Of two classes, `positive` is the one whose odds it describes."""
-        return summarise(self.fitted_, getattr(self, "classes_", None), positive, level)
-
-    def predict_interval(
-        self, X: Any, offset: Any = None, *, level: float = 0.95, kind: str = "mean"
-    ) -> np.ndarray:
-        """Rows by (low, high), for the "mean" or for one new "observation" of weight 1.
-
-        For two classes the mean is the positive class's probability; more classes add a middle axis.
-        """
-        return intervals(self.fitted_, X, offset, level, kind)
-
-    def explain(self, X: Any) -> np.ndarray:
-        """What each of `explained_columns_` adds to each row's score, from `baseline_`, on the link scale.
-
-        Three or more classes add a middle axis.
-        """
-        return self.fitted_.explain(X)
-
-    @property
-    def explained_columns_(self) -> list[str]:
-        return self.fitted_.sources()
-
-    @property
-    def baseline_(self) -> Any:
-        """The score of the mean training row, without any offset."""
-        return self.fitted_.public_coef() @ (self.fitted_.means - self.fitted_.centres)
-
     def constant(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """The model with this one's loss, exposure and offset, and only an intercept, fitted anew."""
         schema = self.schema_
@@ -231,8 +139,3 @@ class LinearModel(BaseEstimator):
             "standard_errors": None,
         }
         return replace(self, columns=columns, **options).fit(X, y, sample_weight, offset)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags
