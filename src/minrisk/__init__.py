@@ -23,10 +23,17 @@ _NAMES_BY_MODULE = {
     ],
     "inference.summary": ["Summary"],
     "models.linear": ["LinearClassifier", "LinearRegressor"],
+    "models.minimize": ["Minimum", "minimize"],
+    "objective.constraints": ["Ball", "Bounds", "Simplex"],
+    "objective.corners": ["Huber", "Quantile"],
+    "objective.derivatives": ["gradient", "hessian", "jacobian"],
     "objective.families": ["NegativeBinomial", "Tweedie"],
     "objective.loss": ["Loss"],
+    "objective.taylor": ["taylor"],
+    "plots.solvers": ["plot_histories", "plot_tracks"],
     "selection.path": ["Path"],
-    "solvers.settings": ["Coordinate"],
+    "solvers.history": ["History"],
+    "solvers.settings": ["Coordinate", "Gradient", "Newton", "QuasiNewton", "Stochastic", "Subgradient"],
     "store.model_file": ["load", "save"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}

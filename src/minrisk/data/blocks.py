@@ -112,18 +112,26 @@ class Blocks:
         weights: np.ndarray | None,
         offset: np.ndarray | None,
         curvature: np.ndarray,
+        runs: np.ndarray | None = None,
     ) -> tuple[float, np.ndarray]:
-        """A compiled loss and its gradient. Fills `curvature` unless it is empty."""
+        """A compiled loss and its gradient. Fills `curvature` unless it is empty.
 
-        def block(rows: slice) -> np.ndarray:
+        `runs`, pairs of a first row and an end, pick rows out.
+        """
+        per_row = (*(_part(vector, slice(None)) for vector in (y, weights, offset)), curvature)
+
+        def block(runs: np.ndarray) -> np.ndarray:
             out = np.zeros(self.n_terms + 1)
-            per_row = (_part(y, rows), _part(weights, rows), _part(offset, rows), curvature[rows])
-            out[-1] = kernels.loss_and_gradient(
-                *self.parts, rows.start, self.chunk, formula, coef, *per_row, out
-            )
+            out[-1] = kernels.loss_and_gradient(*self.parts, runs, self.chunk, formula, coef, *per_row, out)
             return out
 
-        total = parallel_sum(block, self.split(self.n_terms))
+        if runs is None:
+            pieces = [np.array([[rows.start, rows.stop]]) for rows in self.split(self.n_terms)]
+        else:
+            entries = self.entries * len(runs) * int(runs[0, 1] - runs[0, 0]) // self.n_rows
+            count = 2 * min(entries // (2**18 + 8 * self.n_terms), 4) or 1
+            pieces = [runs[part] for part in split_evenly(len(runs), count)]
+        total = parallel_sum(block, pieces)
         return float(total[-1]), total[:-1]
 
     def sweep(

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from minrisk.data.design import Design
+from minrisk.data.design import Design, make_design
+from minrisk.data.moments import Moments
 from minrisk.data.storage import Storage
 
 Array = np.ndarray
@@ -59,8 +60,18 @@ def largest_sizes(storage: Storage, dense_terms: Array) -> Array:
     return np.abs(storage.dense_values(slice(None), columns) - storage.centres[columns]).max(axis=0)
 
 
-def only_terms(storage: Storage, terms: Array) -> Storage:
+def with_terms(design: Design, terms: Array) -> Design:
     """The intercept and then these terms, centred as they are here."""
+    storage, own = _only_terms(design.storage, terms), np.r_[0, terms]
+    means = (design.moments.mean - design.storage.term_centres())[own] + storage.term_centres()
+    moments = Moments(means, design.moments.variance[own])
+    return make_design(storage, moments, design.y, design.weights, design.offset)
+
+
+def _only_terms(storage: Storage, terms: Array) -> Storage:
+    if storage.is_all_dense and len(terms):
+        values, own = storage.dense_values(slice(None), terms - 1), np.arange(1, len(terms) + 1)
+        return Storage(storage.n_rows, len(terms) + 1, values, own, storage.centres[terms - 1])
     columns = compressed_columns(storage, np.isin(storage.dense_terms, terms))[:, terms]
     subset = Storage.intercept_only(storage.n_rows)
     subset.n_terms, subset.sparse = len(terms) + 1, columns.tocsr()

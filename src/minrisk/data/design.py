@@ -20,6 +20,13 @@ def upper_triangle(matrix: Array) -> Array:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
+def rows_of_runs(starts: Array, run: int, n_rows: int) -> Array:
+    if run == 1:
+        return starts
+    rows = np.add.outer(starts, np.arange(run)).ravel()
+    return rows[rows < n_rows]
+
+
 class RowLoss(Protocol):
     """What a pass needs of a loss. `formula`, if not None, has a `terms` method that compiles."""
 
@@ -61,6 +68,16 @@ class Design:
     def evaluate(self, loss: RowLoss, coef: Array) -> tuple[float, Array, Array | None]:
         """The mean loss, its gradient, and each row's curvature."""
         raise NotImplementedError
+
+    def evaluate_batch(self, loss: RowLoss, coef: Array, starts: Array, run: int) -> tuple[float, Array]:
+        """Unbiased estimates of the first two, from the runs of `run` rows that begin at `starts`."""
+        batch = self.take(rows_of_runs(starts, run, self.n_rows))
+        value, gradient, _ = batch.evaluate(loss, coef)
+        heaviness = batch.total_weight / batch.n_rows * self.n_rows / self.total_weight
+        return heaviness * value, heaviness * gradient
+
+    def constant_loss(self, loss: RowLoss, intercept: float) -> float:
+        return self.without_columns().evaluate(loss, np.array([intercept]))[0]
 
     def hessian_product(self, loss: RowLoss, curvature: Array | None, direction: Array) -> Array:
         raise NotImplementedError
@@ -168,6 +185,10 @@ class Design:
         ratio = (second - first * first)[varies] / self.moments.variance[varies]
         return sample if np.all((ratio > 1 / 3) & (ratio < 3)) else None  # It may have missed a rare column.
 
+    @property
+    def smallest_sample(self) -> "Design":
+        return self if self.sample is None else self.sample.smallest_sample
+
 
 class ExpandedDesign(Design):
     """A small table, as one plain matrix in NumPy."""
@@ -188,6 +209,13 @@ class ExpandedDesign(Design):
         values, slopes, curvature = loss.terms(self.y, self.products(coef, self.offset))
         gradient = (slopes * self.shares).dot(self.matrix.T)
         return float(self.shares.dot(values)), gradient, None if loss.is_quadratic else curvature
+
+    def evaluate_batch(self, loss: RowLoss, coef: Array, starts: Array, run: int) -> tuple[float, Array]:
+        rows = rows_of_runs(starts, run, self.n_rows)
+        matrix, shares = self.matrix[:, rows], self.shares[rows] * (self.n_rows / len(rows))
+        eta = coef.dot(matrix) if self.offset is None else coef.dot(matrix) + self.offset[rows]
+        values, slopes, _ = loss.terms(self.y[rows], eta)
+        return float(shares.dot(values)), (slopes * shares).dot(matrix.T)
 
     def hessian_product(self, loss: RowLoss, curvature: Array | None, direction: Array) -> Array:
         move = direction.dot(self.matrix)
@@ -263,6 +291,15 @@ class BlockedDesign(Design):
             gradient / self.total_weight,
             None if loss.is_quadratic else curvature,
         )
+
+    def evaluate_batch(self, loss: RowLoss, coef: Array, starts: Array, run: int) -> tuple[float, Array]:
+        if loss.formula is None:
+            return super().evaluate_batch(loss, coef, starts, run)
+        runs = np.column_stack([starts, np.minimum(starts + run, self.n_rows)])
+        per_row = (self.y, self.weights, self.offset, np.empty(0))
+        value, gradient = self.blocks.fused_sweep(loss.formula, coef, *per_row, runs)
+        weight = (runs[:, 1] - starts).sum() / self.n_rows * self.total_weight
+        return value / weight, gradient / weight
 
     def hessian_product(self, loss: RowLoss, curvature: Array | None, direction: Array) -> Array:
         rows_curvature = np.ones(self.n_rows) if curvature is None else curvature

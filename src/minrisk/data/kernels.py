@@ -124,7 +124,7 @@ def loss_and_gradient(
     dense: Dense | None,
     coded: Coded | None,
     sparse: Sparse | None,
-    start: int,
+    runs: Array,
     chunk: int,
     formula: Any,
     coef: Array,
@@ -134,7 +134,7 @@ def loss_and_gradient(
     curvature: Array,
     out: Array,
 ) -> float:
-    """The summed loss, and its gradient in `out`, reading each chunk of rows from memory once.
+    """The loss summed over runs of rows, and its gradient in `out`, reading each chunk from memory once.
 
     Empty weights are ones, and an empty offset is zero. Fills `curvature` unless it is empty.
     """
@@ -142,22 +142,22 @@ def loss_and_gradient(
     dense_out = scratch(0 if dense is None else len(dense.terms), 0.0)
     buffer, unwanted, ones = scratch(chunk, 0.0), scratch(chunk, 0.0), scratch(chunk, 1.0)
     total = 0.0
-    for low in range(0, len(y), chunk):
-        part, first = slice(low, low + chunk), start + low
-        eta = buffer[: min(chunk, len(y) - low)]
-        _fill_scores(dense, coded, sparse, first, coef, dense_coef, offset[part], eta)
-        value, slope = _apply_loss(
-            formula,
-            y[part],
-            weights[part] if len(weights) else ones,
-            eta,
-            curvature[part] if len(curvature) else unwanted,
-        )
-        total += value
-        out[0] += slope
-        if dense is not None:
-            dense_kernels.add_products(dense.values, first, dense.centres, eta, dense_out)
-        _add_indexed_products(coded, sparse, first, eta, out)
+    for run in range(len(runs)):
+        for first in range(runs[run, 0], runs[run, 1], chunk):
+            part, eta = slice(first, first + chunk), buffer[: min(chunk, runs[run, 1] - first)]
+            _fill_scores(dense, coded, sparse, first, coef, dense_coef, offset[part], eta)
+            value, slope = _apply_loss(
+                formula,
+                y[part],
+                weights[part] if len(weights) else ones,
+                eta,
+                curvature[part] if len(curvature) else unwanted,
+            )
+            total += value
+            out[0] += slope
+            if dense is not None:
+                dense_kernels.add_products(dense.values, first, dense.centres, eta, dense_out)
+            _add_indexed_products(coded, sparse, first, eta, out)
     if dense is not None:
         for j in range(len(dense.terms)):
             out[dense.terms[j]] += dense_out[j]

@@ -31,11 +31,7 @@ def learn(table: Table, columns: Columns | None, formula: str | None, weights: n
         raise InputError(
             f"X is empty: it has 0 feature(s) (shape=({table.n_rows}, 0)) while a minimum of 1 is required."
         )
-    if not (
-        table.matrix is None or isinstance(table.matrix, np.ndarray) or table.matrix.has_canonical_format
-    ):
-        table = Table(table.n_rows, table.names, table.matrix.copy())
-        table.matrix.sum_duplicates()  # Squares and extremes need each entry whole.
+    table = table.with_whole_entries()
     names = None if table.names is None else tuple(table.names)
     schema = Schema(names, table.n_columns, np.arange(table.n_columns), np.zeros(table.n_columns))
     labels: dict[int, Labels] = {}

@@ -53,6 +53,20 @@ class Category:
             )
         return cls(position, levels, shares, levels.index(label(base)))
 
+    def with_levels_of(self, labels: Labels) -> "Category":
+        """Itself, or with the levels that it lacks in their places, and with no share."""
+        met = Category.learn(self.position, "", labels, None, None, False).levels
+        if not (new := [level for level in met if level not in self._code_of]):
+            return self
+        named = [level for level in (*self.levels, *new) if level is not None]
+        try:
+            named.sort(key=float)
+        except ValueError:
+            named.sort()
+        levels = (*named, *[None] * (len(self.levels) + len(new) - len(named)))
+        shares = [self.shares[self._code_of[level]] if level in self._code_of else 0.0 for level in levels]
+        return Category(self.position, levels, np.array(shares), levels.index(self.levels[self.base]))
+
     @cached_property
     def _code_of(self) -> dict[str | None, int]:
         return {level: code for code, level in enumerate(self.levels)}

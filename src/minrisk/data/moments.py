@@ -15,6 +15,13 @@ class Moments(NamedTuple):
     mean: np.ndarray
     variance: np.ndarray
 
+    def merged(self, other: "Moments", share: float) -> "Moments":
+        """With other rows, which have this share of the whole weight."""
+        shift = other.mean - self.mean
+        shift[np.abs(shift) <= 4 * EPSILON * np.abs(self.mean)] = 0.0
+        variance = (1 - share) * (self.variance + share * shift * shift) + share * other.variance
+        return Moments(self.mean + share * shift, variance)
+
 
 def centred_sums(storage: Storage, weights: np.ndarray | None) -> np.ndarray:
     """Weighted sums of each term, less its centre, and of the squares of that: 2 by terms."""

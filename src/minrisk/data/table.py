@@ -94,6 +94,14 @@ class Table:
             message = f"Each value of the column {self.name(position)!r} must be text or a number: {error}."
             raise InputError(message) from None
 
+    def with_whole_entries(self) -> "Table":
+        """Squares and extremes need a sparse matrix's duplicate entries added up."""
+        if self.matrix is None or isinstance(self.matrix, np.ndarray) or self.matrix.has_canonical_format:
+            return self
+        table = Table(self.n_rows, self.names, self.matrix.copy())
+        table.matrix.sum_duplicates()
+        return table
+
     def take(self, rows: np.ndarray) -> "Table":
         if self.matrix is not None:
             return Table(len(rows), self.names, self.matrix[rows])

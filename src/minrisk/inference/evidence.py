@@ -7,12 +7,14 @@ import numpy as np
 
 from minrisk.errors import InputError
 from minrisk.inference.covariance import covariance
+from minrisk.inference.sparsity import stand_in
+from minrisk.objective.corners import Cornered
 from minrisk.objective.deviance import Deviance
 from minrisk.objective.families import Binomial
 from minrisk.objective.multinomial import Multinomial
-from minrisk.objective.risk import Risk, make_risk
+from minrisk.objective.risk import Risk
+from minrisk.solvers.dispatch import fit_intercept
 from minrisk.solvers.factors import hessian_fits
-from minrisk.solvers.newton import newton
 
 KINDS = ("auto", "model", "quasi", "hc0", "hc1", "cluster", None)
 
@@ -38,12 +40,8 @@ class Evidence:
 
 def null_deviance(risk: Risk, intercept: bool) -> float:
     """Of the model with only the intercept and the offset."""
-    design, loss = risk.design.without_columns(), risk.loss
-    null = make_risk(design, loss, held=None if intercept else np.ones(1, dtype=bool))
-    coef = null.start()
-    if intercept and (design.offset is not None or not isinstance(loss, Deviance | Multinomial)):
-        coef = newton(null, is_penalised=True, start=coef, tol=1e-14).coef
-    return 2 * design.total_weight * null.evaluate(coef).value
+    null, coef = fit_intercept(risk.design, risk.loss, intercept)
+    return 2 * risk.design.total_weight * null.evaluate(coef).value
 
 
 def gather(
@@ -57,6 +55,10 @@ def gather(
     if kind == "auto":  # A user's own loss need be no likelihood, and the sandwich holds for any.
         kind = "cluster" if clusters is not None else "model" if family or loss.n_outputs > 1 else "hc1"
     evidence = Evidence(null_deviance(risk, intercept), kind, dispersion=1.0)
+    if isinstance(loss, Cornered):
+        return _about_corner(evidence, risk, coef, n_coef, clusters)
+    if not loss.is_smooth:
+        return Evidence(evidence.null_deviance)
     estimates_dispersion = kind == "quasi" or (family is not None and not family.fixed_dispersion)
     if df_resid > 0 and (estimates_dispersion or family not in (None, Binomial(proportions=False))):
         evidence.pearson_ratio = (deviance if loss.is_quadratic else _pearson(risk, coef)) / df_resid
@@ -69,8 +71,35 @@ def gather(
         saturated = design.sum_rows(lambda y, _, weights: family.saturated(y, weights, scale), None)
         evidence.aic = float(deviance / scale - 2 * saturated + 2 * (n_coef + family.n_shape_parameters))
     inflation = 1.0 if kind == "hc0" else evidence.dispersion
+    return _with_covariance(evidence, risk, coef, n_coef, clusters, inflation, kind not in ("model", "quasi"))
+
+
+def _about_corner(
+    evidence: Evidence, risk: Risk, coef: np.ndarray, n_coef: int, clusters: np.ndarray | None
+) -> Evidence:
+    """Always a sandwich. The "model" kind assumes that all rows' errors have one distribution."""
+    evidence.kind = "model" if evidence.kind == "quasi" else evidence.kind
+    evidence.dispersion, evidence.df = nan, risk.n_rows - n_coef
+    smooth = stand_in(risk, coef, n_coef, str(evidence.kind)) if evidence.df > 0 else None
+    return (
+        evidence
+        if smooth is None
+        else _with_covariance(evidence, risk.under(smooth), coef, n_coef, clusters, 1.0, True)
+    )
+
+
+def _with_covariance(
+    evidence: Evidence,
+    risk: Risk,
+    coef: np.ndarray,
+    n_coef: int,
+    clusters: np.ndarray | None,
+    inflation: float,
+    is_sandwich: bool,
+) -> Evidence:
+    kind, n_rows = evidence.kind, risk.n_rows
+    spare_rows = n_rows - n_coef / risk.loss.n_outputs
     if kind in ("hc1", "cluster"):
-        spare_rows = n_rows - n_coef / loss.n_outputs
         inflation = n_rows / spare_rows if spare_rows > 0 else nan
     if kind == "cluster":
         assert clusters is not None
@@ -79,8 +108,7 @@ def gather(
             raise InputError("Clustered standard errors need at least 2 groups; all rows are in one.")
         evidence.df = evidence.n_clusters - 1
         inflation *= evidence.n_clusters / evidence.df * (n_rows - 1) / n_rows
-    is_sandwich = kind not in ("model", "quasi")
-    if hessian_fits(risk) and inflation >= 0 and (df_resid > 0 or not is_sandwich):
+    if hessian_fits(risk) and inflation >= 0 and (spare_rows > 0 or not is_sandwich):
         units = clusters if kind == "cluster" else None
         evidence.root, evidence.intercept_rests_on_prior = covariance(risk, coef, is_sandwich, units)
         evidence.root *= np.sqrt(inflation)

@@ -1,25 +1,29 @@
 """Estimating a linear model on a design: which terms can be estimated, and their coefficients."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minrisk.data.design import Design
+from minrisk.errors import InputError
 from minrisk.objective.deviance import Deviance, deviance, estimates_theta
 from minrisk.objective.families import NegativeBinomial
 from minrisk.objective.loss import Loss
+from minrisk.objective.restraint import Restraint
 from minrisk.objective.risk import Risk, make_risk
 from minrisk.solvers.aliasing import aliased_terms
 from minrisk.solvers.boundary import approach_boundary, has_boundary
-from minrisk.solvers.newton import newton
+from minrisk.solvers.dispatch import minimise_risk
 from minrisk.solvers.paths import descend_once
 from minrisk.solvers.separation import separating_terms, unsupported_terms, weak_prior
 from minrisk.solvers.settings import Settings
 from minrisk.solvers.solution import Solution
 
 Array = np.ndarray
+Restrain = Callable[[Array], Restraint]  # From the terms that are held at zero.
 
 
 class Status(IntEnum):
@@ -52,48 +56,65 @@ def screen(design: Design, intercept: bool) -> Array:
     return status
 
 
-def estimate_ridge(design: Design, loss: Loss, intercept: bool, ridge: Array, settings: Settings) -> Estimate:
+def estimate_ridge(
+    design: Design,
+    loss: Loss,
+    intercept: bool,
+    ridge: Array,
+    settings: Settings,
+    restrain: Restrain | None = None,
+) -> Estimate:
     status = screen(design, intercept)
     held = status > 0 if np.count_nonzero(status) else None
+    restraint = None if restrain is None else restrain(status > 0)
 
     def solve(loss: Loss, start: Array | None) -> Estimate:
-        risk = make_risk(design, loss, ridge, held)
-        if has_boundary(design, loss):
+        risk = make_risk(design, loss, ridge, held, restraint)
+        if has_boundary(design, loss) and not settings.is_first_order:
             solution, on_boundary = approach_boundary(risk, settings.tol, settings.max_iter)
             return Estimate(risk, solution, status, on_boundary=on_boundary)
-        return Estimate(risk, newton(risk, True, start, settings.tol, settings.max_iter), status)
+        return Estimate(risk, minimise_risk(risk, start, settings), status)
 
     return with_theta(solve, design, loss, None)
 
 
 def estimate_unpenalised(
-    design: Design, loss: Loss, intercept: bool, base_terms: Array, settings: Settings, wants_covariance: bool
+    design: Design,
+    loss: Loss,
+    intercept: bool,
+    base_terms: Array,
+    settings: Settings,
+    wants_covariance: bool,
+    restrain: Restrain | None = None,
 ) -> Estimate:
+    """Under a constraint an aliased term may be needed, and a separating one may be held back."""
     status = screen(design, intercept)
     status[base_terms] = Status.OMITTED
-    aliased = aliased_terms(design, status > 0, wants_covariance and loss.is_quadratic)
+    restraint = None if restrain is None else restrain(status > 0)
+    aliased = None if restraint else aliased_terms(design, status > 0, wants_covariance and loss.is_quadratic)
     if aliased is not None:
         status[aliased] = Status.ALIASED
-    held = status > 0
-    separating = separating_terms(design, loss, intercept)
-    for terms in design.storage.level_terms:
-        if np.any(separating[terms] & (status[terms] == Status.OMITTED)):
-            separating[terms] = True  # Every contrast with a separated base level is infinite.
-    status[separating & ~held] = Status.SEPARATED
+    held, is_checked = status > 0, aliased is not None or restraint is not None
+    if restraint is None:
+        separating = separating_terms(design, loss, intercept)
+        for terms in design.storage.level_terms:
+            if np.any(separating[terms] & (status[terms] == Status.OMITTED)):
+                separating[terms] = True  # Every contrast with a separated base level is infinite.
+        status[separating & ~held] = Status.SEPARATED
 
     def solve(loss: Loss, start: Array | None) -> Estimate:
         while True:
             separated = status == Status.SEPARATED
             prior = weak_prior(design, loss, separated) if separated.any() else None
-            risk = make_risk(design, loss, prior, held if held.any() else None)
-            if has_boundary(design, loss):
+            risk = make_risk(design, loss, prior, held if held.any() else None, restraint)
+            if has_boundary(design, loss) and not settings.is_first_order:
                 solution, on_boundary = approach_boundary(risk, settings.tol, settings.max_iter)
                 if on_boundary:
-                    return Estimate(risk, solution, status, aliased is not None, on_boundary=True)
+                    return Estimate(risk, solution, status, is_checked, on_boundary=True)
                 start = solution.coef
             solution, unsupported = _fit_and_inspect(risk, status == Status.ESTIMATED, start, settings)
             if not unsupported.any():
-                return Estimate(risk, solution, status, aliased is not None)
+                return Estimate(risk, solution, status, is_checked)
             status[unsupported], start = Status.SEPARATED, None
 
     return with_theta(solve, design, loss, None)
@@ -104,13 +125,27 @@ def _fit_and_inspect(
 ) -> tuple[Solution, Array]:
     """The fit, and the terms that turn out to have no finite estimate."""
     unsupported = np.zeros(len(free), dtype=bool)
+    if risk.loss.open_sides(risk.design.y[:1]) is None and settings.coordinate is None:
+        return minimise_risk(risk, start, settings, False), unsupported
+    if settings.is_first_order or (settings.coordinate and settings.coordinate.sweeps):
+        # Only Newton's steps go far enough to show separation. What a sample determines, the whole does.
+        for rows in dict.fromkeys([risk.design.smallest_sample, risk.design]):
+            with suppress(InputError):  # The sample may hold one class only.
+                solution, unsupported = _fit_and_inspect(risk.on(rows), free, start, Settings())
+                if not unsupported.any():
+                    break
+        if unsupported.any():
+            return solution, unsupported
+        if settings.is_first_order:
+            return minimise_risk(risk, start, settings, False), unsupported
 
     def has_no_minimum(solution: Solution) -> bool:
-        unsupported[:] = unsupported_terms(risk, solution, free)
+        may_run_off = free if risk.restraint is None else free & risk.restraint.is_open(solution.coef)
+        unsupported[:] = unsupported_terms(risk, solution, may_run_off)
         return bool(unsupported.any())
 
     if settings.coordinate is None:
-        solution = newton(risk, False, start, settings.tol, settings.max_iter, has_no_minimum)
+        solution = minimise_risk(risk, start, settings, False, has_no_minimum)
     else:
         solution = descend_once(risk, start, settings)
     if not unsupported.any():

@@ -6,19 +6,22 @@ import numpy as np
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
 
 from minrisk.data.schema import Schema
-from minrisk.data.vectors import as_numbers, as_vector, encode_labels
+from minrisk.data.vectors import as_numbers, as_vector
 from minrisk.inference.summary import Summary
 from minrisk.models.estimation import Status
 from minrisk.models.linear_fit import LinearFit, measure_name
 from minrisk.models.linear_intervals import intervals
 from minrisk.models.linear_summary import summarise
+from minrisk.models.rows import class_numbers
 from minrisk.objective.deviance import TWO_CLASSES
 from minrisk.objective.families import NegativeBinomial
 from minrisk.objective.links import LINKS
 from minrisk.objective.loss import Loss
 from minrisk.selection.path import Path
+from minrisk.solvers.history import History
 
 _EVEN_ODDS = {link: float(LINKS[link].forward(0.5)) for link in TWO_CLASSES.links}
 _BOTH_SIGNS = np.array([-1.0, 1.0])
@@ -83,9 +86,9 @@ class FittedLinear(BaseEstimator):
         return np.array(self.schema_.names, dtype=object)
 
     @property
-    def history_(self) -> np.ndarray:
-        """The objective at the start and after each step."""
-        return np.array(self.fitted_.history)
+    def history_(self) -> History:
+        """The objective at the start and after each step, with the time that it took."""
+        return self.fitted_.public_history()
 
     @property
     def loss_name_(self) -> str:
@@ -145,7 +148,9 @@ class Regression(RegressorMixin, FittedLinear):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss != "squared" and not isinstance(self.loss, Loss)
+        tags.target_tags.positive_only = self.loss not in ("squared", "absolute") and not isinstance(
+            self.loss, Loss
+        )
         return tags
 
     @property
@@ -157,6 +162,7 @@ class Regression(RegressorMixin, FittedLinear):
 
 
 class Classification(ClassifierMixin, FittedLinear):
+    loss: Any
     _classifies = True
 
     def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
@@ -164,6 +170,12 @@ class Classification(ClassifierMixin, FittedLinear):
         fit = self.fitted_
         return fit.scores(X, offset) if fit.coef.ndim == 1 else fit.over_classes.scores(X, offset).T
 
+    def _check_probabilities(self) -> bool:
+        if self.loss != "log_loss":
+            raise AttributeError(f"The loss {self.loss!r} gives no probabilities. Use loss='log_loss'.")
+        return True
+
+    @available_if(_check_probabilities)
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
         """Rows by `classes_`."""
         fit = self.fitted_
@@ -178,6 +190,7 @@ class Classification(ClassifierMixin, FittedLinear):
         # Separated rows have scores so far out that certainty would come from rounding alone.
         return np.clip(proba, 1e-300, 1 - 2**-53) if fit.has_prior else proba
 
+    @available_if(_check_probabilities)
     def predict_log_proba(self, X: Any, offset: Any = None) -> np.ndarray:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X, offset))
@@ -187,13 +200,15 @@ class Classification(ClassifierMixin, FittedLinear):
         eta = self.decision_function(X, offset)
         if eta.ndim == 2:
             return self.classes_[eta.argmax(axis=1)]
-        return self.classes_.take(eta > _EVEN_ODDS[self.fitted_.loss.link])
+        loss = self.fitted_.loss
+        return self.classes_.take(eta > (0.0 if loss.is_margin else _EVEN_ODDS[loss.link]))
 
     @np.errstate(all="ignore")
     def row_losses(self, X: Any, y: Any, offset: Any = None) -> np.ndarray:
-        """Each row's log loss. A class that training did not have counts as having probability 1e-15."""
-        eta = self.fitted_.scores(X, offset)
-        labels, codes = encode_labels(as_vector(y, "y", eta.shape[-1]), "y")
-        number_of = {label: k for k, label in enumerate(self.classes_.tolist())}
-        target = np.array([number_of.get(label, -1) for label in labels.tolist()])[codes]
-        return self.fitted_.row_losses(target, eta)
+        """Each row's `loss_name_`. A class that training did not have counts as having probability 1e-15."""
+        fit = self.fitted_
+        eta = (fit.over_classes if fit.loss.is_margin else fit).scores(X, offset)
+        target = class_numbers(self.classes_, as_vector(y, "y", eta.shape[-1]))
+        if fit.loss.is_margin and eta.ndim == 1:  # An unknown class is on the wrong side.
+            target = np.where(target < 0, np.where(eta > 0, -1.0, 1.0), 2.0 * target - 1)
+        return fit.row_losses(target, eta)

@@ -1,24 +1,29 @@
 """What the linear regressor and classifier share."""
 
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, replace
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 
 from minrisk.data.columns import Columns
 from minrisk.data.encoding import report_gaps
-from minrisk.errors import InputError, check_choice, notify
+from minrisk.errors import InputError, check_choice, listed, notify
 from minrisk.inference.evidence import KINDS
+from minrisk.models.early_stopping import set_aside, stop_early
 from minrisk.models.fitted_linear import FittedLinear
 from minrisk.models.linear_path import estimate_model, trace_path
 from minrisk.models.linear_training import Training
 from minrisk.models.penalties import lasso_share
-from minrisk.models.rows import Rows, read_rows
+from minrisk.models.rows import Rows, read_classes, read_more_rows, read_rows
+from minrisk.models.streaming import learn_batch
+from minrisk.objective.constraints import Constraint
 from minrisk.objective.loss import Loss
 from minrisk.runtime.threads import own_threads
 from minrisk.selection.path import Path
-from minrisk.solvers.settings import Coordinate
+from minrisk.solvers.settings import Stochastic, as_solver, check_limits, check_suits
 
 # Below this many entries BLAS starts no threads, and taking charge of them would cost more than the fit.
 _TINY = 4096
@@ -45,6 +50,7 @@ class LinearModel(FittedLinear):
     alpha: Any = "cv"
     l1_ratio: float = 0.5
     penalty_weights: Any = None
+    constraint: Constraint | None = None
     formula: str | None = None
     columns: Columns | None = None
     standardize: bool = True
@@ -52,6 +58,8 @@ class LinearModel(FittedLinear):
     solver: Any = "auto"
     tol: float | None = None
     max_iter: int | None = None
+    early_stopping: bool | float = False
+    patience: int | None = None
     standard_errors: str | None = "auto"
     cv: Any = 5
     cv_rule: str = "min"
@@ -62,24 +70,88 @@ class LinearModel(FittedLinear):
         raise NotImplementedError
 
     @np.errstate(all="ignore")
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None) -> Self:
-        """`groups` stay together in folds, and cluster the standard errors."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        groups: Any = None,
+        validation: Any = None,
+    ) -> Self:
+        """`groups` stay together in folds, and cluster the standard errors.
+
+        `validation` is rows to stop early by: (X, y), and then their weights and offset if they have any.
+        """
         self._check_options(groups)
         rows = read_rows(X, y, sample_weight, offset, groups, self._classifies)
         if rows.table.n_rows * rows.table.n_columns <= _TINY:
-            return self._fit(rows)
+            return self._fit(rows, validation)
         with own_threads(self.n_jobs):
-            return self._fit(rows)
+            return self._fit(rows, validation)
 
-    def _fit(self, rows: Rows) -> Self:
-        training, alpha = Training(self, self._loss_for(rows), rows), self._alphas()
-        estimate, alpha, path, fold_notices = estimate_model(training, alpha)
+    def _training(self, rows: Rows) -> Training:
+        loss = self._loss_for(rows)
+        if rows.classes is None:
+            loss.check_fittable(rows.y)
+        self._check_solver(loss)
+        return Training(self, loss, rows.scored_for(loss))
+
+    def _fit(self, rows: Rows, validation: Any) -> Self:
+        if not self.early_stopping and validation is None:
+            training = self._training(rows)
+            estimate, alpha, path, fold_notices = estimate_model(training, self._alphas())
+        else:
+            training, held_out = set_aside(
+                self._training, rows, self.early_stopping, validation, self.random_state
+            )
+            estimate, alpha, path, fold_notices = stop_early(training, held_out, self._alphas())
         fit, notices = training.finish(estimate, alpha, was_chosen=path is not None)
         self.adopt(fit, rows.classes, path)
         if training.gaps:
             report_gaps(fit.schema, training.gaps)
         for notice in notices + fold_notices:
             notify(*notice)
+        return self
+
+    def _check_streams(self) -> bool:
+        if (
+            (_is_automatic(self.alpha) and self.penalty is not None)
+            or np.ndim(self.alpha)
+            or self.early_stopping
+        ):
+            raise AttributeError(
+                "partial_fit holds out no rows: give alpha one value, and no early_stopping."
+            )
+        if self.solver not in ("auto", "stochastic") and not (
+            isinstance(self.solver, Stochastic) and self.solver.step is None
+        ):
+            raise AttributeError("partial_fit finds its own steps: use solver='auto' or 'stochastic'.")
+        return True
+
+    @available_if(_check_streams)
+    @np.errstate(all="ignore")
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None
+    ) -> Self:
+        """Learn from one more batch of rows. Name all `classes` in the first call, unless its rows have them."""
+        self._check_options(groups=True)
+        fit, known, alpha = self.__dict__.get("fitted_"), None, self._alphas()
+        if self._classifies and fit is None and classes is None:
+            rows = read_rows(X, y, sample_weight, offset, None, True)
+        else:
+            if self._classifies:
+                known = self.classes_ if fit is not None else read_classes(classes)
+                if classes is not None and not np.array_equal(read_classes(classes), known):
+                    raise InputError(f"classes must stay {listed(known)}, as in the first call.")
+            rows = read_more_rows(X if fit is None else fit.schema.align(X), y, sample_weight, offset, known)
+        loss = self._loss_for(rows)
+        self._check_solver(loss)
+        assert isinstance(alpha, float)
+        with own_threads(self.n_jobs) if rows.table.n_rows * rows.table.n_columns > _TINY else nullcontext():
+            fit, training = learn_batch(self, loss, rows.scored_for(loss), alpha, fit)
+        self.adopt(fit, rows.classes, None)
+        report_gaps(fit.schema, training.gaps)
         return self
 
     @np.errstate(all="ignore")
@@ -89,7 +161,7 @@ class LinearModel(FittedLinear):
         rows = read_rows(X, y, sample_weight, offset, None, self._classifies)
         values = self.alpha if values is None else values
         with own_threads(self.n_jobs):
-            training = Training(self, self._loss_for(rows), rows)
+            training = self._training(rows)
             path, notices = trace_path(
                 training, None if _is_automatic(values) else np.atleast_1d(_as_alphas(values))
             )
@@ -100,22 +172,18 @@ class LinearModel(FittedLinear):
 
     def _check_options(self, groups: Any) -> None:
         check_choice("penalty", self.penalty, (None, "ridge", "lasso", "elastic_net"))
-        if not isinstance(self.solver, Coordinate):
-            check_choice("solver", self.solver, ("auto", "newton", "coordinate"))
-        if self.solver == "newton" and lasso_share(self.penalty, self.l1_ratio) > 0:
-            raise InputError(
-                f"Newton's method cannot fit the {self.penalty}. Use solver='auto' or 'coordinate'."
-            )
         check_choice("standard_errors", self.standard_errors, KINDS)
         check_choice("cv_rule", self.cv_rule, ("min", "1se"))
-        if self.tol is not None and not (isinstance(self.tol, float | Real) and 0 <= self.tol < 1):
-            raise InputError(f"tol must be None, or at least 0 and below 1; got {self.tol!r}.")
-        if self.max_iter is not None and not (isinstance(self.max_iter, Integral) and int(self.max_iter) > 0):
-            raise InputError(f"max_iter must be None or a positive whole number; got {self.max_iter!r}.")
+        check_limits(self.tol, self.max_iter)
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs != 0):
             raise InputError(f"n_jobs must be None or a whole number other than 0; got {self.n_jobs!r}.")
         if self.standard_errors == "cluster" and groups is None:
             raise InputError("standard_errors='cluster' needs groups: pass fit(X, y, groups=...).")
+
+    def _check_solver(self, loss: Loss) -> None:
+        if self.solver != "auto" or self.constraint is not None:
+            lasso = str(self.penalty).replace("_", " ") if lasso_share(self.penalty, self.l1_ratio) else None
+            check_suits(as_solver(self.solver), None if loss.is_smooth else loss.name, lasso, self.constraint)
 
     def _alphas(self) -> float | np.ndarray | None:
         """One value, several to choose among, or None for the automatic grid."""
@@ -135,6 +203,8 @@ class LinearModel(FittedLinear):
             "penalty": None,
             "alpha": "cv",
             "solver": "auto",
+            "constraint": None,
+            "early_stopping": False,
             "fit_intercept": True,
             "standard_errors": None,
         }

@@ -19,6 +19,8 @@ from minrisk.models.estimation import Status
 from minrisk.objective.deviance import Deviance
 from minrisk.objective.loss import Loss
 from minrisk.objective.multinomial import over_all_classes
+from minrisk.objective.past import Past
+from minrisk.solvers.history import History
 
 Array = np.ndarray
 _UNSEEN_CLASS_LOSS = -np.log(1e-15)
@@ -31,8 +33,9 @@ class LinearFit:
 
     coef: for terms less their `centres`, which keeps a timestamp's digits. With three or more classes,
         a row for each but the first, against which they are log-odds.
-    means: of the terms, in training.
+    means, variances: of the terms, in training.
     first_class: its own coefficients, where a penalty settles them; otherwise the classes' sum to zero.
+    pasts: what `partial_fit` remembers, for the model or for each class's.
     """
 
     schema: Schema
@@ -40,23 +43,33 @@ class LinearFit:
     coef: Array
     centres: Array
     means: Array
+    variances: Array
     status: Array
     alpha: float
     needs_offset: bool
     n_rows: int
+    total_weight: float
     deviance: float
     converged: bool
-    history: list[float]
+    history: History
     notices: list[str]
     evidence: Evidence | None = None
     theta_was_estimated: bool = False
     lasso_share: float = 0.0
     first_class: Array | None = None
+    pasts: list[Past] | None = None
 
     def in_user_units(self, coef: Array | None = None) -> Array:
         coef = (self.coef if coef is None else coef).copy()
         coef[..., 0] -= coef.dot(self.centres)
         return coef
+
+    def public_history(self) -> History:
+        """Its points are the intercept, if there is one, and the slopes."""
+        points, shown = self.history.points, self.status != Status.OMITTED
+        if points is None or points.shape[1:] != self.coef.shape:
+            return self.history.with_points(None)
+        return self.history.with_points(lambda coef: self.in_user_units(coef)[shown])
 
     def public_coef(self) -> Array:
         """With three or more classes, a row for each."""

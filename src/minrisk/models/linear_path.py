@@ -13,7 +13,11 @@ from minrisk.models.linear_training import Notice, Training
 from minrisk.models.linear_validation import cross_validate
 from minrisk.models.penalised import Penalised, Traced
 from minrisk.objective.deviance import Deviance, estimates_theta
+from minrisk.objective.multinomial import against_first_class
+from minrisk.objective.risk import make_risk
 from minrisk.selection.path import Path, choose
+from minrisk.solvers.history import History
+from minrisk.solvers.solution import Solution
 
 Array = np.ndarray
 _MOST_DENSE_TERMS = 10_000
@@ -23,73 +27,113 @@ def estimate_model(
     training: Training, alpha: float | Array | None
 ) -> tuple[Estimate, float, Path | None, list[Notice]]:
     """For one penalty, or the one that cross-validation chooses from several or, for None, from a grid."""
-    options = training.options
+    options, parts = training.options, training.binary_parts()
     if isinstance(alpha, float):
-        if alpha == 0:
-            return training.estimate_unpenalised(options.standard_errors is not None), alpha, None, []
-        if (
-            training.lasso_share == 0
-            and options.penalty_weights is None
-            and training.settings.coordinate is None
-        ):
-            return training.estimate_ridge(alpha), alpha, None, []
-        problem = Penalised(training)
-        return problem.estimate(*problem.trace(np.array([alpha]))), alpha, None, []
-    problem = Penalised(training)
-    alphas = problem.grid() if alpha is None else alpha
-    traced, losses, weights, folds_converged = cross_validate(
-        problem, alphas, options.cv, options.random_state
+        return joined(training, [_estimate_at(part, alpha) for part in parts]), alpha, None, []
+    problems = list(map(Penalised, parts))
+    alphas = _grid(problems) if alpha is None else alpha
+    cv = options.cv if len(parts) == 1 else training.rows.folds(options.cv, options.random_state)
+    results = [cross_validate(problem, alphas, cv, options.random_state) for problem in problems]
+    losses, weights = (
+        np.sum([r.losses for r in results], axis=0),
+        np.max([r.weights for r in results], axis=0),
     )
-    choice = choose(losses, weights, options.cv_rule, simplicity=alphas)
-    chosen, alpha = choice.chosen, float(alphas[choice.chosen])
-    if alpha > 0:
-        traced[chosen] = problem.polished(traced[chosen], alpha)
-    path = replace(_make_path(problem, alphas, traced), **choice._asdict())
-    notices = _unconverged(alphas, traced)
-    if not folds_converged:
+    choice = choose(losses[weights > 0], weights[weights > 0], options.cv_rule, simplicity=alphas)
+    chosen, alpha, estimates = choice.chosen, float(alphas[choice.chosen]), []
+    for problem, (traced, *_) in zip(problems, results):
+        if alpha > 0:
+            traced[chosen] = problem.polished(traced[chosen], alpha)
+        estimates.append(
+            problem.estimate(traced[chosen]) if alpha > 0 else _estimate_at(problem.training, 0.0)
+        )
+    traces = [result.traced for result in results]
+    notices = _unconverged(alphas, traces)
+    if not all(result.converged for result in results):
         notices.append(
             ("Some fits inside cross-validation did not converge. Raise max_iter.", ConvergenceWarning)
         )
-    estimate = problem.estimate(traced[chosen]) if alpha > 0 else training.estimate_unpenalised(False)
-    return estimate, alpha, path, notices
+    path = replace(make_path(problems, alphas, traces), **choice._asdict())
+    return joined(training, estimates), alpha, path, notices
+
+
+def _estimate_at(training: Training, alpha: float) -> Estimate:
+    options = training.options
+    if alpha == 0:
+        return training.estimate_unpenalised(options.standard_errors is not None)
+    is_plain_ridge = training.lasso_share == 0 and options.penalty_weights is None and training.loss.is_smooth
+    if is_plain_ridge and training.settings.coordinate is None:
+        return training.estimate_ridge(alpha)
+    problem = Penalised(training)
+    return problem.estimate(*problem.trace(np.array([alpha])))
+
+
+def joined(training: Training, estimates: list[Estimate]) -> Estimate:
+    """One estimate from those of the training's `binary_parts`."""
+    if len(estimates) == 1:
+        return estimates[0]
+    solutions = [estimate.solution for estimate in estimates]
+    coef = np.array([solution.coef for solution in solutions])
+    solution = Solution(
+        against_first_class(coef),
+        sum(solution.value - risk.penalty(solution.coef) for risk, solution, *_ in estimates),
+        sum(solution.gap for solution in solutions),
+        all(solution.converged for solution in solutions),
+        History.total([solution.history for solution in solutions]),
+        None,
+    )
+    risk = make_risk(training.design, training.loss)
+    return estimates[0]._replace(risk=risk, solution=solution, first_class=coef[0])
+
+
+def _grid(problems: list[Penalised]) -> Array:
+    return np.max([problem.grid() for problem in problems], axis=0)
 
 
 def trace_path(training: Training, alphas: Array | None) -> tuple[Path, list[Notice]]:
-    problem = Penalised(training)
-    alphas = problem.grid() if alphas is None else alphas
-    traced = problem.trace(alphas)
-    return _make_path(problem, alphas, traced), training.status_notices(problem.status) + _unconverged(
-        alphas, traced
-    )
+    problems = list(map(Penalised, training.binary_parts()))
+    alphas = _grid(problems) if alphas is None else alphas
+    traces = [problem.trace(alphas) for problem in problems]
+    notices = training.status_notices(problems[0].status) + _unconverged(alphas, traces)
+    return make_path(problems, alphas, traces), notices
 
 
-def _unconverged(alphas: Array, traced: list[Traced]) -> list[Notice]:
-    failed = [f"{alpha:.3g}" for alpha, (point, _) in zip(alphas, traced) if not point.converged]
+def _unconverged(alphas: Array, traces: list[list[Traced]]) -> list[Notice]:
+    failed = [
+        f"{alpha:.3g}" for alpha, *steps in zip(alphas, *traces) if not all(s.point.converged for s in steps)
+    ]
     message = (
         f"The path did not converge at alpha {listed(failed)}. Raise max_iter, or stop at a larger alpha."
     )
     return [(message, ConvergenceWarning)] if failed else []
 
 
-def _make_path(problem: Penalised, alphas: Array, traced: list[Traced]) -> Path:
+def make_path(
+    problems: list[Penalised], alphas: Array, traces: list[list[Traced]], has_coefs: bool = True
+) -> Path:
+    """From one problem, or from one for each class."""
+    problem = problems[0]
     training, design = problem.training, problem.design
+    train_loss = np.sum([[_training_loss(problem, step) for step in traced] for traced in traces], axis=0)
+    path = Path(
+        np.array(alphas), train_loss, "alpha", measure_name(training.loss, estimates_theta(training.loss))
+    )
+    if not has_coefs:
+        return path
     shown, centres = 1 + np.flatnonzero(problem.status[1:] != Status.OMITTED), design.storage.term_centres()
     is_sparse = training.lasso_share > 0 and len(shown) > _MOST_DENSE_TERMS
     slopes: list[Any] = []
     intercepts = []
-    for point, _ in traced:
-        coef = problem.coefficients(point)
+    for steps in zip(*traces):
+        rows = [each.coefficients(step.point) for each, step in zip(problems, steps)]
+        coef = rows[0] if len(rows) == 1 else np.array(rows)
         intercepts.append(coef[..., 0] - coef @ centres)
         values = coef[..., 1:] if len(shown) == design.n_terms - 1 else coef[..., shown]
         slopes.append((at := np.flatnonzero(values != 0), values.ravel()[at]) if is_sparse else values)
     shape = (len(alphas), *np.shape(intercepts[0]), len(shown))
-    return Path(
-        values=np.array(alphas),
-        train_loss=np.array([_training_loss(problem, step) for step in traced]),
+    return replace(
+        path,
         coefs=_sparse_rows(slopes, shape) if is_sparse else np.array(slopes),
         intercepts=np.array(intercepts),
-        knob="alpha",
-        loss_name=measure_name(training.loss, estimates_theta(training.loss)),
         terms=None if len(shown) > _MOST_DENSE_TERMS else [training.schema.term_names[j] for j in shown],
         scales=np.sqrt(design.moments.variance[shown]),
     )

@@ -13,6 +13,7 @@ from minrisk.inference.summary import Summary
 from minrisk.inference.wald import ColumnTest, critical_value, joint_test, two_sided_p
 from minrisk.models.estimation import Status
 from minrisk.models.linear_fit import LinearFit
+from minrisk.objective.corners import Cornered, Huber, Quantile
 from minrisk.objective.deviance import Deviance
 from minrisk.objective.families import NegativeBinomial
 from minrisk.objective.multinomial import Multinomial
@@ -28,7 +29,13 @@ _ERRORS_IN_WORDS = {
 @np.errstate(all="ignore")
 def summarise(fit: LinearFit, classes: np.ndarray | None, positive: Any, level: float) -> Summary:
     evidence, shown = fit.evidence or Evidence(), fit.status != Status.OMITTED
-    link = fit.loss.link if isinstance(fit.loss, Deviance) else "logit" if classes is not None else None
+    link = (
+        fit.loss.link
+        if isinstance(fit.loss, Deviance)
+        else "logit"
+        if isinstance(fit.loss, Multinomial)
+        else None
+    )
     labels = None if classes is None else classes.tolist()
     sign = _sign(labels, positive, link)
     coef, se = sign * fit.in_user_units(), np.full(fit.coef.shape, nan)
@@ -80,7 +87,7 @@ def _sign(labels: list[Any] | None, positive: Any, link: str | None) -> int:
         return 1
     if not (positive == labels[0] or label(positive) == label(labels[0])):
         raise InputError(f"positive must be one of the classes, {listed(labels)}; got {positive!r}.")
-    if link not in ("logit", "probit"):
+    if link not in ("logit", "probit", None):
         raise InputError(
             f"The {link} link is not symmetric. Fit it to y == {positive!r} to make that positive."
         )
@@ -101,6 +108,15 @@ def _title(fit: LinearFit, labels: list[Any] | None, sign: int) -> str:
     loss = fit.loss
     if isinstance(loss, Multinomial) and labels:
         model = f"Multinomial logistic regression of each class against {str(labels[0])!r}"
+    elif labels and len(labels) > 2:
+        model = f"Each class against the rest by the {loss.name}, less the scores of {str(labels[0])!r}"
+    elif labels and loss.is_margin:
+        model = f"Linear classifier with the {loss.name}; the positive class is {str(labels[sign > 0])!r}"
+    elif isinstance(loss, Cornered):
+        model = {
+            Quantile: "Quantile regression at {0.tau:g}",
+            Huber: "Huber regression with delta {0.delta:g}",
+        }.get(type(loss), "Median regression").format(loss)
     elif isinstance(loss, Deviance) and labels:
         kind = "Logistic" if loss.link == "logit" else f"Binomial ({loss.link} link)"
         model = f"{kind} regression; the positive class is {str(labels[sign > 0])!r}"
@@ -134,12 +150,19 @@ def _about_errors(fit: LinearFit, evidence: Evidence) -> list[str]:
         ]
     if fit.alpha > 0:
         return ["The penalty shrinks the coefficients, so standard errors and p-values would mislead."]
+    if fit.pasts:
+        return ["There are no standard errors, because partial_fit keeps no rows."]
+    if fit.loss.is_margin:
+        return [f"The {fit.loss.name} is no likelihood of the classes, so there are no standard errors."]
     if evidence.kind is None and fit.evidence is not None:
         return [
-            "Standard errors hold only at an inner optimum that no cross-validation chose, so there are none."
+            "Standard errors hold only at a precise, unconstrained optimum that no held-out rows chose, so there "
+            "are none."
         ]
     if evidence.kind is None:
         return ["There are no standard errors, because the fit had standard_errors=None."]
+    if evidence.root is None and isinstance(fit.loss, Cornered) and evidence.df > 0 and fit.coef.size <= 5000:
+        return ["There are no standard errors: too many residuals are tied, or too few lie near the fit."]
     if evidence.root is None:
         cause = (
             "too many coefficients" if evidence.dispersion >= 0 and fit.coef.size > 5000 else "too few rows"

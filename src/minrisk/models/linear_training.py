@@ -1,12 +1,13 @@
 """From checked rows and options to a `LinearFit`."""
 
 from copy import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from minrisk.data.design import make_design
-from minrisk.data.learning import learn
+from minrisk.data.learning import Learnt, learn
 from minrisk.data.moments import Moments
 from minrisk.errors import (
     AliasWarning,
@@ -20,17 +21,21 @@ from minrisk.errors import (
 from minrisk.inference.evidence import Evidence, gather, null_deviance
 from minrisk.models.estimation import (
     Estimate,
+    Restrain,
     Status,
     estimate_ridge,
     estimate_unpenalised,
 )
 from minrisk.models.linear_fit import LinearFit, add_offsets
-from minrisk.models.penalties import lasso_share
+from minrisk.models.penalties import lasso_share, per_term
 from minrisk.models.rows import Rows
+from minrisk.objective.corners import Cornered, EachAgainstRest
 from minrisk.objective.deviance import Deviance, class_loss, estimates_theta
 from minrisk.objective.loss import Loss
+from minrisk.objective.penalty import Penalty
+from minrisk.objective.restraint import Restraint
 from minrisk.solvers.separation import PRIOR_SD
-from minrisk.solvers.settings import Coordinate, Settings
+from minrisk.solvers.settings import Settings, as_solver
 
 Notice = tuple[str, type[MinriskWarning]]
 
@@ -41,13 +46,20 @@ class Training:
     `options` is the estimator, for its parameters.
     """
 
-    def __init__(self, options: Any, loss: Loss, rows: Rows) -> None:
-        self.options, self.loss, self.rows = options, loss, rows
-        coordinate = Coordinate() if options.solver == "coordinate" else options.solver
-        coordinate = coordinate if isinstance(coordinate, Coordinate) else None
-        self.settings = Settings(options.tol, options.max_iter, coordinate, options.random_state)
+    def __init__(
+        self,
+        options: Any,
+        loss: Loss,
+        rows: Rows,
+        whole: "Training | None" = None,
+        learnt: Learnt | None = None,
+    ) -> None:
+        self.options, self.loss, self.rows, self.whole = options, loss, rows, whole
+        self.settings = Settings(
+            options.tol, options.max_iter, as_solver(options.solver), options.random_state
+        )
         self.lasso_share = lasso_share(options.penalty, options.l1_ratio)
-        learnt = learn(rows.table, options.columns, options.formula, rows.weights)
+        learnt = learnt or learn(rows.table, options.columns, options.formula, rows.weights)
         self.schema, storage, moments, offset, self.gaps = learnt
         self.schema.owner = type(options).__name__
         self.intercept = options.fit_intercept and (
@@ -58,10 +70,13 @@ class Training:
         offset = add_offsets(rows.offset, offset)
         if offset is not None and loss.n_outputs > 1:
             raise InputError("An offset or exposure has no meaning with three or more classes.")
-        if self.schema.exposure is not None and isinstance(loss, Deviance) and "log" not in loss.link:
+        link = (
+            loss.link if isinstance(loss, Deviance) else "identity" if isinstance(loss, Cornered) else "log"
+        )
+        if self.schema.exposure is not None and "log" not in link:
             raise InputError(
                 f"Exposure multiplies a rate, so it needs a log link, as with loss='poisson'; this model's "
-                f"link is {loss.link}."
+                f"link is {link}."
             )
         self.design = make_design(storage, moments, rows.y, rows.weights, offset)
 
@@ -72,7 +87,31 @@ class Training:
             options.columns = options.columns.for_folds()
         if rows.classes is not None and len(rows.classes) <= loss.n_outputs:
             loss = class_loss(len(rows.classes), None)
-        return Training(options, loss, rows)
+        return Training(options, loss, rows, self)
+
+    def binary_parts(self) -> list["Training"]:
+        """Itself, or for a margin loss on three or more classes, each class against the rest."""
+        if not isinstance(self.loss, EachAgainstRest):
+            return [self]
+        parts, design = [copy(self) for _ in range(self.loss.n_classes)], self.design
+        for k, part in enumerate(parts):
+            part.loss, part.rows = self.loss.binary, self.rows.one_against_rest(k)
+            part.design = make_design(design.storage, design.moments, part.rows.y, design.weights, None)
+        return parts
+
+    def per_term(self, given: Any, default: float, what: str) -> np.ndarray:
+        """A fold takes its values from the whole, by name, since it may lack some terms."""
+        if self.whole is None or self.whole.design.n_terms == self.design.n_terms:
+            return per_term(self.schema, self.design.n_terms, given, default, what)
+        by_name = dict(zip(self.whole.schema.term_names, self.whole.per_term(given, default, what)))
+        return np.array([by_name.get(name, default) for name in self.schema.term_names])
+
+    @property
+    def restrain(self) -> Restrain | None:
+        return None if self.options.constraint is None else self._restraint
+
+    def _restraint(self, held: np.ndarray) -> Restraint:
+        return self.options.constraint.restrain(np.r_[False, ~held[1:]], self.per_term, self.schema.term_name)
 
     def standardised_terms(self) -> np.ndarray:
         """Those that the penalty sees divided by their standard deviation."""
@@ -93,40 +132,69 @@ class Training:
         scales[0] = 0.0
         return scales
 
+    @cached_property
+    def penalty_weights(self) -> np.ndarray:
+        given = self.options.penalty_weights
+        weights = (
+            np.ones(self.design.n_terms) if given is None else self.per_term(given, 1.0, "penalty_weights")
+        )
+        if weights.min() < 0:
+            raise InputError(f"penalty_weights must be numbers of 0 or more; got {given!r}.")
+        return weights
+
+    def penalty(self, moments: Moments, held: np.ndarray) -> Penalty:
+        """Scaled by these moments. An infinite weight holds its term at zero."""
+        squares, share = self.penalty_scales(moments), self.lasso_share
+        excluded = np.isinf(self.penalty_weights)
+        weights = np.where(excluded, 1.0, self.penalty_weights)
+        lasso, ridge = share * weights * np.sqrt(squares), (1 - share) * weights * squares
+        held, restrain = held | excluded, self.restrain
+        return Penalty(lasso, ridge, np.zeros(len(held)), held, None if restrain is None else restrain(held))
+
     def estimate_ridge(self, alpha: float) -> Estimate:
         ridge = alpha * self.penalty_scales(self.design.moments)
-        return estimate_ridge(self.design, self.loss, self.intercept, ridge, self.settings)
+        return estimate_ridge(self.design, self.loss, self.intercept, ridge, self.settings, self.restrain)
 
     def estimate_unpenalised(self, wants_covariance: bool) -> Estimate:
         base_terms = self.schema.base_terms(self.intercept)
         return estimate_unpenalised(
-            self.design, self.loss, self.intercept, base_terms, self.settings, wants_covariance
+            self.design, self.loss, self.intercept, base_terms, self.settings, wants_covariance, self.restrain
         )
 
-    def finish(self, estimate: Estimate, alpha: float, was_chosen: bool) -> tuple[LinearFit, list[Notice]]:
-        design, loss, standard_errors = self.design, self.loss, self.options.standard_errors
-        risk, solution, status, _, first_class, on_boundary = estimate
+    def as_fit(self, estimate: Estimate, alpha: float, notices: list[str]) -> LinearFit:
+        design, loss, (risk, solution, status, _, first_class, _) = self.design, self.loss, estimate
         deviance = 2 * design.total_weight * (solution.value - risk.penalty(solution.coef))
-        notices = self._notices(estimate)
-        fit = LinearFit(
+        return LinearFit(
             schema=self.schema,
             loss=risk.loss,
             coef=risk.shaped(solution.coef),
             centres=design.storage.term_centres(),
             means=design.moments.mean,
+            variances=design.moments.variance,
             status=status,
             alpha=alpha,
             needs_offset=self.rows.offset is not None,
             n_rows=design.n_rows,
+            total_weight=design.total_weight,
             deviance=max(deviance, 0.0) if isinstance(loss, Deviance) else deviance,
             converged=solution.converged,
             history=solution.history,
-            notices=[message for message, _ in notices],
+            notices=notices,
             theta_was_estimated=risk.loss is not loss and estimates_theta(loss),
             lasso_share=self.lasso_share,
             first_class=first_class,
         )
-        if standard_errors is not None and (alpha > 0 or was_chosen or on_boundary or not solution.converged):
+
+    def finish(self, estimate: Estimate, alpha: float, was_chosen: bool) -> tuple[LinearFit, list[Notice]]:
+        design, loss, standard_errors = self.design, self.loss, self.options.standard_errors
+        (risk, solution, *_, on_boundary), notices = estimate, self._notices(estimate)
+        fit = self.as_fit(estimate, alpha, [message for message, _ in notices])
+        # A loose first-order fit can be many standard errors away from the optimum.
+        is_rough = self.settings.is_first_order and solution.gap * design.n_rows > 0.01 * abs(solution.value)
+        is_plain = not (alpha > 0 or was_chosen or on_boundary or self.restrain or is_rough)
+        if standard_errors is not None and loss.is_margin:
+            fit.evidence = Evidence()
+        elif standard_errors is not None and not (is_plain and solution.converged):
             fit.evidence = Evidence(null_deviance(risk, self.intercept))
         elif standard_errors is not None:
             fit.evidence = gather(
@@ -158,9 +226,25 @@ class Training:
                 "reach. Standard errors do not hold there; the family's default link avoids it."
             )
             notices.append((message, MinriskWarning))
-        if not solution.converged:
-            limited = len(solution.history) - 1 == self.settings.max_iter
-            remedy = "Raise max_iter." if limited else "Try the family's default link, or a penalty."
+        if (
+            self.loss.is_margin
+            and estimate.risk.ridge is None
+            and solution.value < 1e-9
+            and not self.loss.is_quadratic
+        ):
+            message = (
+                "The classes are separable, so many boundaries have no loss and this is only one of them. Add "
+                "penalty='ridge' for the one with the widest margin."
+            )
+            notices.append((message, SeparationWarning))
+        if not (solution.converged or solution.history.was_stopped):
+            remedy = "Try the family's default link, or a penalty."
+            if len(solution.history) - 1 == self.settings.max_iter:
+                remedy = "Raise max_iter."
+            elif getattr(self.settings.solver, "step", None) is not None:
+                remedy = "Try another step, or step=None."
+            elif self.settings.solver.name != "auto" or not isinstance(self.loss, Deviance):
+                remedy = "Try a penalty, a larger tol or max_iter, or another solver."
             steps = counted(len(solution.history) - 1, "step")
             message = f"The fit did not converge in {steps}: the loss may still fall by {solution.gap:.2g}."
             notices.append((f"{message} {remedy}", ConvergenceWarning))

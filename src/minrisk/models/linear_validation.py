@@ -9,19 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minrisk.data.cross_products import CrossProducts, cross_products
-from minrisk.data.design import scores
-from minrisk.data.encoding import encode
 from minrisk.data.moments import Moments
 from minrisk.errors import InputError
-from minrisk.models.linear_fit import add_offsets, held_out_measure
+from minrisk.models.held_out import HeldOut
 from minrisk.models.penalised import Penalised, Traced
-from minrisk.objective.deviance import estimates_theta
 from minrisk.runtime.threads import chunks, parallel_map
 from minrisk.selection.folds import Fold
 from minrisk.solvers import row_space
 from minrisk.solvers.gram_paths import gram_path
 from minrisk.solvers.leave_one_out import leave_one_out
-from minrisk.solvers.paths import suits_cross_products, target_shift
+from minrisk.solvers.paths import has_own_path, suits_cross_products, target_shift
 from minrisk.solvers.settings import MOST_GRAM_TERMS
 
 Array = np.ndarray
@@ -63,12 +60,14 @@ def cross_validate(problem: Penalised, alphas: Array, cv: Any, random_state: Any
 def _validated(traced: list[Traced], losses: Array, weights: Array, converged: Any) -> Validated:
     if not weights.any():
         raise InputError("The penalty cannot be cross-validated: no fold has training targets that differ.")
-    return Validated(traced, losses[weights > 0], weights[weights > 0], bool(converged))
+    return Validated(traced, np.where(weights[:, None] > 0, losses, 0.0), weights, bool(converged))
 
 
 def _has_fixed_terms(problem: Penalised, alphas: Array) -> bool:
     """Whether every fold would have the same terms. Knots and imputed means are learnt from the rows."""
-    schema = problem.training.schema
+    training, schema = problem.training, problem.training.schema
+    if not has_own_path(training.loss, problem.penalty, training.settings):
+        return False
     return schema.formula is None and not schema.indicated and not len(problem.free) and bool(alphas.all())
 
 
@@ -77,23 +76,15 @@ def _refit(problem: Penalised, alphas: Array, fold: Fold) -> FoldResult:
     train, test = whole.rows.split(fold)
     if not len(test.y) or (np.ptp(train.y) == 0 and not whole.loss.is_quadratic):
         return FoldResult(np.zeros(len(alphas)), 0.0)
-    part = Penalised(whole.on_part(train), problem)
-    traced, design = part.trace(alphas), part.design
-    storage, offset, _ = encode(
-        part.training.schema, test.table, np.array(whole.schema.indicated) if whole.schema.indicated else None
+    part = Penalised(whole.on_part(train))
+    traced, losses = part.trace(alphas), list[float]()
+    held_out = HeldOut(
+        part.training, test, np.array(whole.schema.indicated) if whole.schema.indicated else None
     )
-    centres = design.storage.term_centres()
-    storage.centres, offset = centres[storage.dense_terms], add_offsets(test.offset, offset)
-    uncentred, losses = centres - storage.term_centres(), []
-    per_batch = max(min(2**22 // design.n_terms, 2**23 // storage.n_rows) // part.n_classes, 1)
+    per_batch = max(min(2**22 // part.design.n_terms, 2**23 // len(test.y)) // part.n_classes, 1)
     for batch in chunks(slice(0, len(alphas)), per_batch):
         coefs = np.vstack([part.coefficients(point) for point, _ in traced[batch]])
-        coefs[:, 0] -= coefs @ uncentred
-        etas = scores(storage, coefs, offset).reshape(-1, part.n_classes, storage.n_rows)
-        for eta, (_, loss) in zip(etas, traced[batch]):
-            eta = eta[0] if len(eta) == 1 else eta[1:] - eta[0]
-            rows = held_out_measure(loss, estimates_theta(whole.loss), test.y, eta)
-            losses.append(rows.mean() if test.weights is None else rows @ test.weights / test.weights.sum())
+        losses += map(held_out.mean, held_out.row_losses(coefs, [loss for _, loss in traced[batch]]))
     weight = len(test.y) if test.weights is None else test.weights.sum()
     return FoldResult(np.array(losses), float(weight), all(point.converged for point, _ in traced))
 
@@ -139,7 +130,7 @@ def _from_sums(
     variance[faint] = 0.0
     held = problem.penalty.held | (faint if problem.training.intercept else squares == 0)
     held[0] = problem.penalty.held[0]
-    penalty = problem.penalty_for(Moments(means + storage.term_centres(), variance), held)
+    penalty = problem.training.penalty(Moments(means + storage.term_centres(), variance), held)
     falling, position = np.unique(-alphas, return_inverse=True)
     coefs, converged = gram_path(train, penalty, -falling, problem.training.settings)
     for levels in storage.level_terms:  # A level that training lacks gets the average effect.
@@ -157,7 +148,8 @@ def _is_leave_one_out(cv: Any, problem: Penalised) -> bool:
 def _leave_each_out(problem: Penalised, alphas: Array) -> Validated:
     training, design, penalty = problem.training, problem.design, problem.penalty
     losses, standardised = np.full((design.n_rows, len(alphas)), np.nan), training.standardised_terms()
-    if training.loss.is_quadratic and not penalty.lasso.any() and _has_fixed_terms(problem, alphas):
+    is_ridge = not penalty.lasso.any() and penalty.constraint is None
+    if training.loss.is_quadratic and is_ridge and _has_fixed_terms(problem, alphas):
         has_learnt_values = standardised.any() or design.storage.level_terms
         if not has_learnt_values and row_space.is_worthwhile(design, penalty):
             space = row_space.RowSpace(design, penalty)

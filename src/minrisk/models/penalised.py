@@ -5,20 +5,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minrisk.data.by_column import only_terms
+from minrisk.data.by_column import with_terms
 from minrisk.data.cross_products import CrossProducts
-from minrisk.data.design import make_design
-from minrisk.data.moments import Moments
 from minrisk.models.estimation import Estimate, Status, estimate_unpenalised, screen, with_theta
 from minrisk.models.linear_training import Training
-from minrisk.models.penalties import term_weights
+from minrisk.objective.corners import Cornered, may_be_sharp, spread_curvature
 from minrisk.objective.deviance import estimates_theta
 from minrisk.objective.loss import Loss
 from minrisk.objective.multinomial import against_first_class, over_all_classes
-from minrisk.objective.penalty import Penalty
 from minrisk.objective.risk import make_risk
-from minrisk.solvers.newton import newton
-from minrisk.solvers.paths import largest_useful_alpha, plain_risk, solve_path, suits_cross_products
+from minrisk.solvers.dispatch import fit_intercept
+from minrisk.solvers.history import History
+from minrisk.solvers.paths import (
+    as_point,
+    has_own_path,
+    largest_useful_alpha,
+    plain_risk,
+    solve_path,
+    suits_cross_products,
+)
 from minrisk.solvers.settings import Settings
 from minrisk.solvers.solution import PathPoint, Solution
 
@@ -41,51 +46,29 @@ class Null(NamedTuple):
 
 
 class Penalised:
-    def __init__(self, training: Training, whole: "Penalised | None" = None) -> None:
-        """A fold takes its penalty weights from the `whole`, by name, since it may lack some terms."""
-        self.training, self.design, given = training, training.design, training.options.penalty_weights
-        n_terms = self.design.n_terms
-        if given is None:
-            self.weights = np.ones(n_terms)
-        elif whole is None or whole.design.n_terms == n_terms:
-            self.weights = term_weights(training.schema, n_terms, given)
-        else:
-            by_name = dict(zip(whole.training.schema.term_names, whole.weights))
-            self.weights = np.array([by_name.get(name, 1.0) for name in training.schema.term_names])
+    def __init__(self, training: Training) -> None:
+        self.training, self.design = training, training.design
         self.status = screen(self.design, training.intercept)
-        self.free = np.flatnonzero((self.weights == 0) & (self.status == Status.ESTIMATED))
+        self.free = np.flatnonzero((training.penalty_weights == 0) & (self.status == Status.ESTIMATED))
         self.n_classes = 1 if training.loss.n_outputs == 1 else training.loss.n_outputs + 1
-        prior = self.null.prior if len(self.free) else np.zeros(n_terms)
-        self.penalty = self.penalty_for(self.design.moments, self.status > 0)._replace(prior=prior)
-
-    def penalty_for(self, moments: Moments, held: Array) -> Penalty:
-        """Scaled by these moments. An infinite weight holds its term at zero."""
-        squares, share = self.training.penalty_scales(moments), self.training.lasso_share
-        excluded = np.isinf(self.weights)
-        weights = np.where(excluded, 1.0, self.weights)
-        lasso, ridge = share * weights * np.sqrt(squares), (1 - share) * weights * squares
-        return Penalty(lasso, ridge, np.zeros(len(held)), held | excluded)
+        prior = self.null.prior if len(self.free) else np.zeros(self.design.n_terms)
+        self.penalty = training.penalty(self.design.moments, self.status > 0)._replace(prior=prior)
 
     @cached_property
     def null(self) -> Null:
         """Unpenalised terms may be aliased or separated, as in any unpenalised fit; this marks them."""
         training, design, own = self.training, self.design, np.r_[0, self.free]
         if len(self.free):
-            centred = design.moments.mean - design.storage.term_centres()
-            moments = Moments(centred[own], design.moments.variance[own])
-            part = make_design(
-                only_terms(design.storage, self.free), moments, design.y, design.weights, design.offset
-            )
+            part = with_terms(design, self.free)
             bases = np.flatnonzero(np.isin(own, training.schema.base_terms(training.intercept)))
             risk, solution, self.status[own], *_ = estimate_unpenalised(
                 part, training.loss, training.intercept, bases, Settings(), False
             )
         else:
-            held = None if training.intercept else np.ones(1, dtype=bool)
 
             def solve(loss: Loss, _: Array | None) -> Estimate:
-                risk = make_risk(design.without_columns(), loss, held=held)
-                return Estimate(risk, newton(risk, True), self.status)
+                risk, coef = fit_intercept(design, loss, training.intercept)
+                return Estimate(risk, Solution(coef, 0.0, 0.0, True, History(), None), self.status)
 
             risk, solution, *_ = with_theta(solve, design.without_columns(), training.loss, None)
         coef, prior = np.zeros((self.n_classes, design.n_terms)), np.zeros(design.n_terms)
@@ -103,6 +86,10 @@ class Penalised:
         bend = (
             1.0 if point.curvature is None else design.mean_of(np.atleast_2d(point.curvature).mean(axis=0))
         ) or 1.0
+        if may_be_sharp(loss := self.null.loss) or not loss.is_smooth:
+            bend = spread_curvature(loss, design, self.null.coef)
+        if isinstance(loss, Cornered) and not loss.is_smooth and self.training.intercept:
+            point = point._replace(gradient=design.mean_products(loss.level_slopes(design, self.null.coef)))
         shrunk = (penalty.ridge > 0) & ~penalty.held
         curvatures = bend * (
             design.mean_squares[shrunk] / penalty.ridge[shrunk] if shrunk.any() else np.ones(1)
@@ -136,7 +123,8 @@ class Penalised:
         """A point of a long path, as accurate as a fit at that penalty alone."""
         point, loss = traced
         settings, is_exact = self.training.settings, suits_cross_products(self.design, loss)
-        if settings.tol is not None or is_exact or not self.training.lasso_share:
+        is_rough = self.training.lasso_share and has_own_path(loss, self.penalty, settings)
+        if settings.tol is not None or is_exact or not is_rough:
             return traced
         start = point.dense(len(self.null.coef))
         return Traced(
@@ -156,12 +144,7 @@ class Penalised:
         return self._as_traced(with_theta(solve, self.design, self.training.loss, start, guess))
 
     def _as_traced(self, estimate: Estimate) -> Traced:
-        risk, (coef, value, gap, converged, history, _), *_ = estimate
-        values = coef if self.n_classes == 1 else over_all_classes(risk.shaped(coef)).ravel()
-        terms = np.flatnonzero(values)
-        return Traced(
-            PathPoint(terms, values[terms], value - risk.penalty(coef), gap, converged, history), risk.loss
-        )
+        return Traced(as_point(estimate.risk, estimate.solution), estimate.risk.loss)
 
     def coefficients(self, point: PathPoint) -> Array:
         """For the centred terms; with several classes a row for each, and unpenalised terms sum to zero."""

@@ -1,4 +1,4 @@
-"""From the penalty's options to a penalty on each term."""
+"""From options that are given by column to a number for each term."""
 
 from collections.abc import Mapping
 from numbers import Real
@@ -8,6 +8,7 @@ import numpy as np
 
 from minrisk.data.schema import Schema
 from minrisk.errors import InputError, listed
+from minrisk.objective.constraints import as_limits
 
 Array = np.ndarray
 
@@ -20,33 +21,30 @@ def lasso_share(penalty: str | None, l1_ratio: Any) -> float:
     return float(l1_ratio)
 
 
-def term_weights(schema: Schema, n_terms: int, given: Any) -> Array:
-    """From a weight per column of X, or a mapping from columns, formula terms or single terms to weights."""
-    weights = np.ones(n_terms)
-    try:
-        values = np.array(list(given.values()) if isinstance(given, Mapping) else given, dtype=np.float64)
-    except (TypeError, ValueError):
-        values = np.array(np.nan)
-    if values.ndim != 1 or not np.all(values >= 0):
-        raise InputError(
-            f"penalty_weights must be a list or a mapping of numbers of 0 or more; got {given!r}."
-        )
+def per_term(schema: Schema, n_terms: int, given: Any, default: float, what: str) -> Array:
+    """From one value, one per column or term, or a mapping from columns, formula terms or single terms."""
+    spread = np.full(n_terms, default)
+    values = as_limits(list(given.values()) if isinstance(given, Mapping) else given, default, what)
+    if values.ndim > 1:
+        raise InputError(f"{what} must be a number, a list or a mapping; got {given!r}.")
     if isinstance(given, Mapping):
         for key, value in zip(given, values):
-            weights[_terms_named(schema, key)] = value
-    elif len(values) == schema.n_columns and schema.formula is None:
-        weights[1:] = np.repeat(values, np.diff(schema.first_terms()))
-    elif len(values) == n_terms - 1:
-        weights[1:] = values
+            spread[_terms_named(schema, key, what)] = value
+    elif values.shape == (schema.n_columns,) and schema.formula is None:
+        spread[1:] = np.repeat(values, np.diff(schema.first_terms()))
+    elif values.shape in ((), (n_terms - 1,)):
+        spread[1:] = values
+    elif len(values) == len(shown := np.setdiff1d(np.arange(1, n_terms), schema.base_terms(True))):
+        spread[shown] = values
     else:
         raise InputError(
-            f"penalty_weights has {len(values):,} values, for {schema.n_columns:,} columns and "
+            f"{what} has {len(values):,} values, for {schema.n_columns:,} columns and "
             f"{n_terms - 1:,} terms. Give one for each, or a mapping by name."
         )
-    return weights
+    return spread
 
 
-def _terms_named(schema: Schema, key: Any) -> Array:
+def _terms_named(schema: Schema, key: Any, what: str) -> Array:
     name = str(key)
     if isinstance(key, int | np.integer) and name not in (schema.names or ()) and 0 <= key < schema.n_columns:
         name = schema.name(int(key))
@@ -56,4 +54,4 @@ def _terms_named(schema: Schema, key: Any) -> Array:
     if name in schema.term_names[1:]:
         return np.array([schema.term_names.index(name, 1)])
     known = listed((group.name for group in schema.groups), 30)
-    raise InputError(f"penalty_weights names {key!r}, which is no predictor. The predictors are {known}.")
+    raise InputError(f"{what} names {key!r}, which is no predictor. The predictors are {known}.")

@@ -8,6 +8,7 @@ import numpy as np
 from minrisk.data.table import Table, as_table
 from minrisk.data.vectors import as_numbers, as_vector, as_weights, encode_labels
 from minrisk.errors import InputError, listed
+from minrisk.objective.loss import Loss
 from minrisk.selection.folds import Fold, make_folds
 
 MOST_CLASSES = 10_000
@@ -49,6 +50,13 @@ class Rows(NamedTuple):
             y=number[test.y]
         )
 
+    def scored_for(self, loss: Loss) -> "Rows":
+        """A margin loss takes two classes as -1 and 1."""
+        return self._replace(y=2 * self.y - 1) if loss.is_margin and loss.n_outputs == 1 else self
+
+    def one_against_rest(self, k: int) -> "Rows":
+        return self._replace(y=np.where(self.y == k, 1.0, -1.0), classes=np.array([-1, 1]), kept=None)
+
     def folds(self, cv: Any, random_state: Any) -> list[Fold]:
         stratify = self.classes is not None
         if (
@@ -83,6 +91,32 @@ def read_rows(X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any, clas
     _check_classes(classes)
     codes = codes.astype(np.float64 if len(classes) == 2 else np.intp)
     return Rows(rows.table, codes, rows.weights, rows.offset, rows.groups, classes, rows.kept)
+
+
+def read_more_rows(X: Any, y: Any, sample_weight: Any, offset: Any, classes: np.ndarray | None) -> Rows:
+    """For a model whose classes, if it has any, are settled."""
+    if classes is None:
+        return read_rows(X, y, sample_weight, offset, None, False)
+    table = as_table(X)
+    labels = as_vector(y, "y", table.n_rows)
+    if (numbers := class_numbers(classes, labels)).min() < 0:
+        strays = listed(dict.fromkeys(labels[numbers < 0].tolist()))
+        raise InputError(f"y has {strays}, but the model's classes are {listed(classes)}.")
+    rows = read_rows(table, numbers, sample_weight, offset, None, False)
+    return rows._replace(y=rows.y if len(classes) == 2 else rows.y.astype(np.intp), classes=classes)
+
+
+def read_classes(labels: Any) -> np.ndarray:
+    classes = encode_labels(as_vector(labels, "classes", len(labels)), "classes")[0]
+    _check_classes(classes)
+    return classes
+
+
+def class_numbers(classes: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Each label's position among the classes, or -1."""
+    labels, codes = encode_labels(y, "y")
+    number_of = {label: k for k, label in enumerate(classes.tolist())}
+    return np.array([number_of.get(label, -1) for label in labels.tolist()])[codes]
 
 
 def _check_classes(classes: np.ndarray) -> None:

@@ -29,9 +29,7 @@ class Probe:
     def __init__(self, f: Callable[..., Any], x: Any, is_scalar: bool = False) -> None:
         if not callable(f):
             raise InputError(f"f must be a function; got {type(f).__name__}.")
-        point = _real_array(x, "x")
-        if not (point.size and np.isfinite(point).all()):
-            raise InputError(f"x must hold one or more finite numbers; got {point}.")
+        point = as_point(x, "x")
         self.f, self.x, self.x_shape = f, point.ravel(), point.shape
         try:
             with np.errstate(all="ignore"):
@@ -63,6 +61,13 @@ class Probe:
     def first_steps(self) -> Array:
         """Powers of two. Tiny entries get no tiny step, in which `exp(x) - 1` would seem constant."""
         return _FIRST_STEP * 2 ** np.round(np.log2(np.maximum(np.abs(self.x), 1)))
+
+
+def as_point(values: Any, name: str) -> Array:
+    point = _real_array(values, name)
+    if not (point.size and np.isfinite(point).all()):
+        raise InputError(f"{name} must hold one or more finite numbers; got {point}.")
+    return point
 
 
 def _real_array(values: Any, name: str) -> Array:

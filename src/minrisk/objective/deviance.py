@@ -9,6 +9,7 @@ import numpy as np
 
 from minrisk.data.design import Design
 from minrisk.errors import InputError, check_choice
+from minrisk.objective.corners import Absolute, Cornered
 from minrisk.objective.families import FAMILIES, Binomial, Family, Gaussian, NegativeBinomial, Tweedie
 from minrisk.objective.links import LINKS, to_natural
 from minrisk.objective.loss import Array, Loss
@@ -120,6 +121,10 @@ def estimates_theta(loss: Loss) -> bool:
 def regression_loss(loss: Any, link: Any) -> Loss:
     """What the `loss` and `link` options stand for."""
     check_choice("link", link, (None, *LINKS))
+    loss = Absolute() if isinstance(loss, str) and loss == "absolute" else loss
+    if isinstance(loss, Cornered):
+        check_choice(f"The link of the {loss.name}", link, (None, "identity"))
+        return loss
     if isinstance(loss, Loss):
         if link is not None:
             raise InputError("A Loss of your own takes no link: write it in terms of the linear predictor.")
@@ -127,6 +132,9 @@ def regression_loss(loss: Any, link: Any) -> Loss:
     if isinstance(loss, Family):
         return deviance(loss, link)
     if not isinstance(loss, str) or loss not in FAMILIES:
-        names = ", ".join(map(repr, FAMILIES))
-        raise InputError(f"loss must be one of {names}, a Tweedie or an instance of Loss; got {loss!r}.")
+        names = ", ".join(map(repr, [*FAMILIES, "absolute"]))
+        raise InputError(
+            f"loss must be one of {names}, a Tweedie(power), a Quantile(tau), a Huber(delta) or an instance of "
+            f"Loss; got {loss!r}."
+        )
     return deviance(FAMILIES[loss], link)

@@ -67,3 +67,23 @@ class LogNegativeBinomial(NamedTuple):
         log_ratio = np.log1p(y / self.theta) - np.log1p(mean / self.theta)
         value = y * (np.log(np.maximum(y, _TINY)) - eta) - (y + self.theta) * log_ratio
         return value, (mean - y) / spread, mean / spread * (1.0 + y / self.theta) / spread
+
+
+class Corner(NamedTuple):
+    """See objective/corners.py. `sharpness` is 1 / width, and `is_margin` is 0 or 1."""
+
+    low: float
+    high: float
+    width: float
+    sharpness: float
+    is_margin: float
+    floor: float
+
+    def terms(self, y: Any, eta: Any) -> tuple[Any, Any, Any]:
+        sign = y * self.is_margin + (1.0 - self.is_margin)
+        residual = sign * (eta - y)
+        pull = residual * self.sharpness
+        slope = np.minimum(np.maximum(pull, self.low), self.high)
+        least = self.floor / (abs(residual) + (self.width * self.floor + _TINY))
+        curvature = self.sharpness * (slope == pull) + least * (slope != pull)
+        return slope * (residual - 0.5 * self.width * slope), sign * slope, curvature

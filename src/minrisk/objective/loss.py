@@ -18,6 +18,8 @@ class Loss:
     name = "loss"
     formula: Any = None  # A NamedTuple whose `terms` method compiles; see data/kernels.py.
     is_quadratic = False
+    is_smooth = True  # False for a loss with a corner, whose slope there may be any subgradient.
+    is_margin = False  # Whether it takes two classes as -1 and 1, and gives no probabilities.
     has_limited_range = False  # Whether some linear predictors give no valid mean.
     n_outputs = 1
     held_out_factor = 1.0  # Turns `value` into the measure that people quote.

@@ -1,8 +1,11 @@
 """The elastic net, of which the lasso and ridge are the two ends."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+
+from minrisk.objective.restraint import Restraint
 
 Array = np.ndarray
 
@@ -14,9 +17,32 @@ class Penalty(NamedTuple):
     ridge: Array
     prior: Array
     held: Array
+    constraint: Restraint | None = None
 
     def for_outputs(self, n_outputs: int) -> "Penalty":
-        return self if n_outputs == 1 else Penalty(*(np.tile(part, n_outputs) for part in self))
+        parts = (self.lasso, self.ridge, self.prior, self.held)
+        lasso, ridge, prior, held = (np.tile(part, n_outputs) for part in parts)
+        return self if n_outputs == 1 else Penalty(lasso, ridge, prior, held)
+
+    def limits(self, terms: Array) -> Array:
+        """The lower and upper bounds of these terms, as two rows."""
+        if self.constraint is None:
+            return np.repeat([[-np.inf], [np.inf]], len(terms), axis=1)
+        return np.array([self.constraint.lower[terms], self.constraint.upper[terms]])
+
+    def pulls(self, gradient: Array, coef: Array | float) -> Array:
+        """The gradient's sizes, or zero where it presses a coefficient against its bound."""
+        if self.constraint is None:
+            return np.abs(gradient)
+        return np.abs(gradient) * np.where(
+            gradient > 0, coef > self.constraint.lower, coef < self.constraint.upper
+        )
+
+    def restraint(self, alpha: float, n_vectors: int) -> Restraint | None:
+        if not (alpha and self.lasso.any()):
+            return self.constraint
+        lasso = alpha * np.tile(self.lasso, n_vectors)
+        return replace(self.constraint or Restraint.none(len(lasso)), lasso=lasso)
 
     def value(self, alpha: float, terms: Array | slice, coef: Array) -> float:
         """Of coefficients that are zero outside `terms`."""

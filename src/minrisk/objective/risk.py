@@ -1,36 +1,47 @@
-"""The function that solvers minimise: a mean loss over a design, plus a ridge penalty."""
+"""The function that solvers minimise: a mean loss over a design, plus penalties."""
 
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 
 from minrisk.data.design import Costs, Design
 from minrisk.objective.loss import Array, Loss
-from minrisk.objective.multinomial import against_first_class
+from minrisk.objective.multinomial import against_first_class, over_all_classes
+from minrisk.objective.objective import Hessian, Objective, Point
+from minrisk.objective.restraint import Restraint
+
+_MOST_MODEL_TERMS = 2500  # That a quadratic model forms its Hessian for.
 
 
-class Point(NamedTuple):
-    coef: Array
-    value: float
-    gradient: Array
-    curvature: Array | None
-
-
-class Risk:
+class Risk(Objective):
     """mean loss + sum(ridge * coef ** 2) / 2, over a flat vector of coefficients for the centred terms.
 
     `held` terms stay at 0: their gradient is 0, and factors of the Hessian leave them out.
     """
 
-    def __init__(self, design: Design, loss: Loss, ridge: Array | None, held: Array | None) -> None:
-        self.design, self.loss, self.ridge, self.held = design, loss, ridge, held
-        self.size = design.n_terms * loss.n_outputs
+    has_first_class = False
+
+    def __init__(
+        self,
+        design: Design,
+        loss: Loss,
+        ridge: Array | None,
+        held: Array | None,
+        restraint: Restraint | None = None,
+    ) -> None:
+        self.design, self.loss, self.ridge, self.held, self.restraint = design, loss, ridge, held, restraint
+        n_vectors = loss.n_outputs + self.has_first_class
+        self.size, self.n_rows, self.is_smooth = design.n_terms * n_vectors, design.n_rows, loss.is_smooth
         self.free_terms = self.free = None if held is None else np.flatnonzero(~held)
+        if held is not None and n_vectors > 1:
+            self.free = np.flatnonzero(~np.tile(held, n_vectors))
 
     def on(self, design: Design) -> "Risk":
-        return type(self)(design, self.loss, self.ridge, self.held)
+        return type(self)(design, self.loss, self.ridge, self.held, self.restraint)
+
+    def under(self, loss: Loss) -> "Risk":
+        return type(self)(self.design, loss, self.ridge, self.held, self.restraint)
 
     def shaped(self, coef: Array) -> Array:
         """As the design takes them."""
@@ -40,7 +51,7 @@ class Risk:
         coef = np.zeros(self.size)
         if self.held is None or not self.held[0]:
             self.shaped(coef)[..., 0] = self.loss.start(self.design)
-        return coef
+        return self.inside(coef)
 
     def pull(self, coef: Array) -> Array:
         """The penalty's gradient."""
@@ -48,7 +59,22 @@ class Risk:
         return self.ridge * coef
 
     def evaluate(self, coef: Array) -> Point:
-        value, gradient, curvature = self.design.evaluate(self.loss, self.shaped(coef))
+        return self._penalised(coef, *self.design.evaluate(self.loss, self.shaped(coef)))
+
+    def evaluate_batch(self, coef: Array, starts: Array, run: int) -> Point:
+        return self._penalised(
+            coef, *self.design.evaluate_batch(self.loss, self.shaped(coef), starts, run), None
+        )
+
+    def value(self, coef: Array) -> float:
+        shaped = self.shaped(coef)
+        if self.design.storage.is_small or self.loss.n_outputs > 1 or shaped[1:].any():
+            return self.evaluate(coef).value
+        return self.design.constant_loss(self.loss, shaped[0])
+
+    def _penalised(self, coef: Array, value: float, gradient: Array, curvature: Array | None) -> Point:
+        if self.restraint is not None:
+            value += self.restraint.value(coef)
         if self.held is not None:
             gradient[..., self.held] = 0.0
         gradient = gradient.ravel()
@@ -59,7 +85,40 @@ class Risk:
         return Point(coef, value, gradient, curvature)
 
     def penalty(self, coef: Array) -> float:
-        return 0.0 if self.ridge is None else 0.5 * float(self.pull(coef).dot(coef))
+        return (0.0 if self.ridge is None else 0.5 * float(self.pull(coef).dot(coef))) + self.lasso_value(
+            coef
+        )
+
+    def floor(self, size: float, last_fall: float) -> float:
+        return 0.0 if self.loss.is_quadratic and self.restraint is None else 1e-20 * size
+
+    def is_rounding(self, point: Point, gap: float, size: float) -> bool:
+        if super().is_rounding(point, gap, size):
+            return True
+        curvature = 1.0 if point.curvature is None else float(point.curvature.mean())
+        squared_scores = np.sum(self.shaped(point.coef) ** 2 * self.design.mean_squares)
+        return bool(gap <= 1e-26 * curvature * (squared_scores + (not self.loss.is_quadratic)))
+
+    def hessian_at(self, point: Point, is_rough: bool = False) -> Hessian:
+        design, curvature = self.design, point.curvature
+        rows = design.smallest_sample if is_rough else design.sample or design
+        if rows is not design and (is_rough or curvature is not None) and self.size <= _MOST_MODEL_TERMS:
+            part = self.on(rows)
+            return Hessian.of(part.hessian(part.evaluate(point.coef).curvature), is_exact=False)
+        sweep, grams = self.costs()
+        if self.size <= _MOST_MODEL_TERMS and grams <= 300 * sweep:
+            return Hessian.of(self.hessian(curvature))
+        return self.unformed_hessian(curvature)
+
+    def unformed_hessian(self, curvature: Array | None) -> Hessian:
+        design = self.design
+        if curvature is None or curvature.ndim == 1:
+            diagonal = design.gram_diagonal(curvature)[1]
+        else:
+            own = (curvature * (1 - curvature))[not self.has_first_class :]
+            diagonal = np.concatenate([design.gram_diagonal(row)[1] for row in own])
+        diagonal = diagonal if self.ridge is None else diagonal + np.resize(self.ridge, self.size)
+        return Hessian(lambda direction: self.hessian_product(curvature, direction), diagonal)
 
     def hessian_product(self, curvature: Array | None, direction: Array) -> Array:
         product = self.design.hessian_product(self.loss, curvature, self.shaped(direction))
@@ -96,10 +155,6 @@ class Risk:
 
 class MultinomialRisk(Risk):
     """Coefficients contrast each later class with the first. The penalty sees them less their class mean."""
-
-    def __init__(self, design: Design, loss: Loss, ridge: Array | None, held: Array | None) -> None:
-        super().__init__(design, loss, ridge, held)
-        self.free = None if held is None else np.flatnonzero(~np.tile(held, loss.n_outputs))
 
     def shaped(self, coef: Array) -> Array:
         return coef.reshape(self.loss.n_outputs, -1)
@@ -143,29 +198,58 @@ class MultinomialRisk(Risk):
         return self.evaluate(coef).curvature
 
 
-def make_risk(design: Design, loss: Loss, ridge: Array | None = None, held: Array | None = None) -> Risk:
-    return (Risk if loss.n_outputs == 1 else MultinomialRisk)(design, loss, ridge, held)
+def make_risk(
+    design: Design,
+    loss: Loss,
+    ridge: Array | None = None,
+    held: Array | None = None,
+    restraint: Restraint | None = None,
+) -> Risk:
+    kind = Risk if loss.n_outputs == 1 else MultinomialRisk if restraint is None else AllClassesRisk
+    return kind(design, loss, ridge, held, restraint)
 
 
 class AllClassesRisk(Risk):
-    """The unpenalised multinomial loss with a row of coefficients for every class, as the lasso needs."""
+    """The multinomial loss with a row of coefficients for every class, as the lasso needs."""
 
-    def __init__(self, design: Design, loss: Loss) -> None:
-        super().__init__(design, loss, None, None)
-        self.contrasts, self.size = make_risk(design, loss), design.n_terms * (loss.n_outputs + 1)
+    has_first_class = True
+
+    @cached_property
+    def contrasts(self) -> Risk:
+        return make_risk(self.design, self.loss)
+
+    def start(self) -> Array:
+        return over_all_classes(
+            self.shaped(make_risk(self.design, self.loss, held=self.held).start())
+        ).ravel()
+
+    def pull(self, coef: Array) -> Array:
+        return (self.shaped(coef) * self.ridge).ravel()
 
     def shaped(self, coef: Array) -> Array:
         return coef.reshape(-1, self.design.n_terms)
 
     def evaluate(self, coef: Array) -> Point:
-        point = self.contrasts.evaluate(against_first_class(self.shaped(coef)))
-        return point._replace(coef=coef, gradient=_with_first_class(self.shaped(point.gradient)).ravel())
+        return self._widened(coef, self.contrasts.evaluate(against_first_class(self.shaped(coef))))
+
+    def evaluate_batch(self, coef: Array, starts: Array, run: int) -> Point:
+        contrasts = against_first_class(self.shaped(coef))
+        return self._widened(coef, self.contrasts.evaluate_batch(contrasts, starts, run))
+
+    def _widened(self, coef: Array, point: Point) -> Point:
+        return self._penalised(
+            coef, point.value, _with_first_class(self.shaped(point.gradient)), point.curvature
+        )
+
+    def hessian_product(self, curvature: Array | None, direction: Array) -> Array:
+        product = self.contrasts.hessian_product(curvature, against_first_class(self.shaped(direction)))
+        return self._widened(direction, Point(direction, 0.0, product, None)).gradient
 
     def hessian(self, curvature: Array | None) -> Array:
         hessian = self.contrasts.hessian(curvature)
         for _ in range(2):  # The rows, and then the columns.
             hessian = _with_first_class(hessian.reshape(self.loss.n_outputs, -1)).reshape(self.size, -1).T
-        return hessian
+        return hessian if self.ridge is None else hessian + np.diag(np.resize(self.ridge, self.size))
 
 
 def _with_first_class(derivatives: Array) -> Array:

@@ -28,7 +28,7 @@ def make_folds(
     if isinstance(cv, Integral):
         if int(cv) < 2:
             raise InputError(f"cv must be at least 2; got {cv}.")
-        fold_of_row = _deal(int(cv), y, stratify, groups, random_state)
+        fold_of_row = _shuffle(y, stratify, groups, random_state) % int(cv)
         held_out = (fold_of_row == k for k in range(fold_of_row.max() + 1))
         return [Fold(np.flatnonzero(~test), np.flatnonzero(test)) for test in held_out]
     if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
@@ -44,10 +44,22 @@ def make_folds(
     return folds
 
 
-def _deal(
-    n_folds: int, y: np.ndarray, stratify: bool, groups: np.ndarray | None, random_state: Any
-) -> np.ndarray:
-    """Deal shuffled rows, or groups, round the folds like cards, one class after another."""
+def hold_out(
+    share: float, y: np.ndarray, stratify: bool, groups: np.ndarray | None, random_state: Any
+) -> Fold:
+    """About that share of the rows, or of the groups, and of each class. Training keeps every class."""
+    place = _shuffle(y, stratify, groups, random_state)
+    is_held_out = np.floor((place + 1) * share + 0.5) > np.floor(place * share + 0.5)
+    for lost in np.setdiff1d(y, y[~is_held_out]) if stratify else ():
+        is_held_out &= place != place[y == lost][0]
+    if not 0 < np.count_nonzero(is_held_out) < len(y):
+        unit = counted(int(place.max()) + 1, "sample" if groups is None else "group")
+        raise InputError(f"{unit} are too few to hold out a share of {share:g} and train on the rest.")
+    return Fold(np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out))
+
+
+def _shuffle(y: np.ndarray, stratify: bool, groups: np.ndarray | None, random_state: Any) -> np.ndarray:
+    """Each row's place in a shuffled pack of rows, or of groups, that has one class after another."""
     unit_of_row = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
     sizes = np.bincount(unit_of_row)
     if len(sizes) < 2:
@@ -60,9 +72,9 @@ def _deal(
         np.maximum.at(strata, unit_of_row, rarity[classes])  # A group counts as its rarest class.
     shuffled = np.random.default_rng(random_state).permutation(len(sizes))
     order = shuffled[np.lexsort((-sizes[shuffled], strata[shuffled]))]
-    fold_of_unit = np.empty(len(sizes), dtype=np.intp)
-    fold_of_unit[order] = np.arange(len(sizes)) % n_folds
-    return fold_of_unit[unit_of_row]
+    place = np.empty(len(sizes), dtype=np.intp)
+    place[order] = np.arange(len(sizes))
+    return place[unit_of_row]
 
 
 def forward_folds(time: np.ndarray, n_folds: int = 5, groups: np.ndarray | None = None) -> list[Fold]:

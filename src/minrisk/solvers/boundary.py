@@ -8,7 +8,8 @@ from minrisk.data.design import Design, make_design
 from minrisk.objective.deviance import Deviance, deviance
 from minrisk.objective.families import Binomial
 from minrisk.objective.loss import Loss
-from minrisk.objective.risk import Risk, make_risk
+from minrisk.objective.risk import Risk
+from minrisk.solvers.history import History
 from minrisk.solvers.newton import newton
 from minrisk.solvers.solution import Solution
 
@@ -34,13 +35,13 @@ def pulled_inside(design: Design, loss: Loss, margins: Iterable[float]) -> Itera
 
 def approach_boundary(risk: Risk, tol: float | None, max_iter: int | None) -> tuple[Solution, bool]:
     """The optimum, by a shrinking barrier, and whether it is on the edge."""
-    design, loss, history = risk.design, risk.loss, []
+    design, loss, history = risk.design, risk.loss, History()
     assert isinstance(loss, Deviance)
     solution: Solution | None = None
     for pulled, inside in pulled_inside(design, loss, np.geomspace(1e-1, 1e-10, 10)):
         start = None if solution is None else solution.coef
-        solution = newton(make_risk(pulled, inside, risk.ridge, risk.held), True, start, tol, max_iter)
-        history.append(risk.evaluate(solution.coef).value)
+        solution = newton(risk.on(pulled).under(inside), True, start, tol, max_iter)
+        history.record(solution.coef, risk.evaluate(solution.coef).value)
     assert solution is not None
     means = loss.mean(design.products(solution.coef, design.offset))
     at_zero = loss.link == "identity" and means.min() < 1e-6 * design.mean_of(design.y)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from minrisk.data.by_column import compressed_columns
+from minrisk.objective.objective import Point
 from minrisk.objective.penalty import Penalty
-from minrisk.objective.risk import Point, Risk
+from minrisk.objective.risk import Risk
 from minrisk.runtime.compiler import frozen, kernel, unsigned
 from minrisk.runtime.threads import parallel_map, split_evenly
 from minrisk.solvers.gram_descent import coordinate_step, shuffle
@@ -66,7 +67,7 @@ def _sweep(
     working: Working,
     weights: Array,
     probabilities: Array | None,
-    parts: tuple[Array, Array, Array, Array, Array],
+    parts: tuple[Array, Array, Array, Array, Array, Array],
     total: float,
     negligible: float,
     order: Array,
@@ -74,8 +75,8 @@ def _sweep(
     coef: Array,
     moves: Array,
 ) -> float:
-    """One pass over `order`. `parts` are the slopes at the centre, curvatures, means, lasso and ridge."""
-    slopes, curvatures, means, lasso, ridge = parts
+    """One pass over `order`. `parts` are the slopes at the centre, curvatures, means, lasso, ridge, bounds."""
+    slopes, curvatures, means, lasso, ridge, limits = parts
     drift, fall, shared = moves[0].sum(), 0.0, moves[-1]
     shuffle(order, random_state)
     for j in order:
@@ -85,7 +86,13 @@ def _sweep(
             i = rows[k]
             change += values[k] * (moved[i] if probabilities is None else moved[i] - own[i] * shared[i])
         best, gain = coordinate_step(
-            coef[j], slopes[j] + change - means[j] * drift, curvatures[j], lasso[j], ridge[j]
+            coef[j],
+            slopes[j] + change - means[j] * drift,
+            curvatures[j],
+            lasso[j],
+            ridge[j],
+            limits[0, j],
+            limits[1, j],
         )
         if gain > negligible or (best == 0 and coef[j] != 0):
             step = best - coef[j]
@@ -143,9 +150,9 @@ class ColumnModel(LocalModel):
         self.curvatures = np.maximum(squares - self.means * sums, 1e-12 * squares)
 
     def _descend(self, lasso: Array, ridge: Array, tolerance: float, coef: Array, slope: Array) -> float:
-        centre, everything = coef.copy(), np.arange(len(coef))
+        centre, everything, limits = coef.copy(), np.arange(len(coef)), self.penalty.limits(self.terms)
         moves = np.zeros((len(self.weights) + (self.probabilities is not None), self.weights.shape[1]))
-        parts = (slope, self.curvatures, self.means, lasso, ridge)
+        parts = (slope, self.curvatures, self.means, lasso, ridge, limits)
         model = (*self.entries, self.working, self.weights, self.probabilities, parts, self.total)
 
         def objective(coef: Array, moves: Array) -> float:
@@ -155,7 +162,7 @@ class ColumnModel(LocalModel):
             return float(slope @ (coef - centre) + self._quadratic_part(moves) + penalty)
 
         fall, last_gain, history = 0.0, 0.0, []
-        for _ in range(_MOST_SWEEPS):
+        for _ in range(self.sweeps or _MOST_SWEEPS):
             gain = _sweep(
                 *model, 0.1 * tolerance / (len(coef) + 1), everything, self.random_state, coef, moves
             )
@@ -168,7 +175,8 @@ class ColumnModel(LocalModel):
             history.append((coef.copy(), moves.copy()))
             if len(history) > _HISTORY:
                 guess = _extrapolate(history)
-                if (extra := objective(coef, moves) - objective(*guess)) > 0:
+                is_inside = np.all((limits[0] <= guess[0]) & (guess[0] <= limits[1]))
+                if is_inside and (extra := objective(coef, moves) - objective(*guess)) > 0:
                     coef[:], moves[:], fall, last_gain = *guess, fall + extra, 0.0
                 history.clear()
         return fall

@@ -10,8 +10,9 @@ from math import inf, isfinite, log
 import numpy as np
 
 from minrisk.data.by_column import largest_sizes, size_bounds
+from minrisk.objective.objective import Point
 from minrisk.objective.penalty import Penalty
-from minrisk.objective.risk import Point, Risk
+from minrisk.objective.risk import Risk
 from minrisk.solvers.column_descent import ColumnModel
 from minrisk.solvers.local_models import FullGramModel, GramModel, GrowingGramModel, LocalModel
 from minrisk.solvers.settings import MOST_GRAM_TERMS, Settings
@@ -60,12 +61,18 @@ class CoordinateSolver:
     def solve(self, alpha: float, is_rough: bool = False) -> PathPoint:
         """A rough solution only has to be a good start for the next."""
         point, value = self._first_point(alpha)
-        history, last_fall, best_fall, idle = [value], inf, inf, 0
+        history, last_fall, best_fall, idle = self.settings.history(), inf, inf, 0
+        history.record(point.coef, value)
+        sweeps = (self.settings.coordinate and self.settings.coordinate.sweeps) or 0
         is_slow = converged = False
         while True:
             target = (max(self.tol, 1e-4) if is_rough else self.tol) * abs(value) + 1e-20 * self.size
             is_complete = self._prepare(point, alpha, is_slow)
-            coef, fall = self.model.minimise(point, alpha, min(1e-3 * target, 2e-7 * abs(value)))
+            tolerance, self.model.sweeps = min(1e-3 * target, 2e-7 * abs(value)), int(sweeps)
+            coef, fall = self.model.minimise(point, alpha, tolerance)
+            if sweeps and fall <= max(target, 1e-13 * self.size):  # A few sweeps do not show how far is left.
+                self.model.sweeps = 0
+                coef, fall = self.model.minimise(point, alpha, tolerance)
             is_slow, last_fall = fall > 0.1 * last_fall, fall
             gap = fall * (1 if point.curvature is None or self.model.is_fresh else 5 if is_slow else 2)
             idle, best_fall = 0 if fall < 0.8 * best_fall else idle + 1, min(fall, best_fall)
@@ -74,16 +81,18 @@ class CoordinateSolver:
             if converged and self._is_safe_untried(point, coef, fall / (abs(value) or inf)):
                 value -= fall
                 break
-            if len(history) > (self.settings.max_iter or _MOST_STEPS):
+            if history.is_over(self.settings.max_iter or _MOST_STEPS * (30 if sweeps else 1)):
                 coef = point.coef
                 break
             following = self._search_line(point, value, coef, fall, alpha)
             if following is not None:
                 point, value = following
-                history.append(value)
+                history.record(point.coef, value)
             if following is None or converged:
                 coef, converged = point.coef, converged or gap <= 1e-13 * self.size
                 break
+        if self.penalty.constraint is not None:
+            coef = self.penalty.constraint.project(coef)
         self.point, self.solved = point, [*self.solved[-1:], (alpha, coef)]
         terms = np.flatnonzero(coef != 0)
         mean_loss = value - self.penalty.value(alpha, terms, coef[terms])
@@ -104,6 +113,7 @@ class CoordinateSolver:
             return known
         guess = np.zeros(len(coef))
         guess[terms] = np.where((values * coef[terms] < 0) & (self.penalty.lasso[terms] > 0), 0.0, values)
+        guess[terms] = np.clip(guess[terms], *self.penalty.limits(terms))
         point = self.model.evaluate(guess)
         value = self._objective(point, alpha)
         return (point, value) if value < known[1] else known
@@ -113,7 +123,7 @@ class CoordinateSolver:
         model, is_complete = self.model, True
         wanted = model.terms[:0]
         if not isinstance(model, FullGramModel):
-            urgency = np.abs(point.gradient) * self.inverse_lasso
+            urgency = self.penalty.pulls(point.gradient, 0.0) * self.inverse_lasso
             wanted = np.flatnonzero(urgency > 0.9 * alpha)
             wanted = wanted[model.outside[wanted] & (point.coef[wanted] == 0)]
             # Correlated terms all fail until one of them is in, so they come a few at a time.
@@ -134,6 +144,8 @@ class CoordinateSolver:
         """Whether no slope is far beyond its threshold. One outlier's curvature can make a gap look small."""
         terms = self.model.terms[self.penalty.lasso[self.model.terms] * alpha > 0]
         slopes = point.gradient[terms] + alpha * self.penalty.ridge[terms] * point.coef[terms]
+        if self.penalty.constraint is not None:
+            slopes *= point.coef[terms] != np.where(slopes > 0, *self.penalty.limits(terms))
         return bool(
             np.all(np.abs(slopes) <= (1.01 + 100 * self.tol**0.5) * alpha * self.penalty.lasso[terms])
         )

@@ -138,11 +138,26 @@ def is_ill_conditioned(risk: Risk) -> bool:
     return factor is None or factor.conditioning(gram.diagonal(), True) < 1e-7
 
 
-def factorise(risk: Risk, curvature: Array | None, for_covariance: bool = False) -> Factor:
-    """Newton's later steps correct a rough factor's errors. Nothing corrects a covariance's."""
-    design, hessian = risk.design, risk.hessian(curvature)
+def factorise(
+    risk: Risk, curvature: Array | None, for_covariance: bool = False, extra_rows: Array | None = None
+) -> Factor:
+    """Newton's later steps correct a rough factor's errors. Nothing corrects a covariance's.
+
+    The Gram matrix of `extra_rows` is added to the Hessian.
+    """
+
+    def formed() -> Array:
+        return (
+            risk.hessian(curvature)
+            if extra_rows is None
+            else risk.hessian(curvature) + extra_rows.T @ extra_rows
+        )
+
+    design, hessian = risk.design, formed()
     diagonal = hessian.diagonal().copy() if risk.ridge is None or for_covariance else None
-    factor = cholesky(hessian, risk.free, risk.diagonal_terms if design.n_terms > 100 else None)
+    factor = cholesky(
+        hessian, risk.free, risk.diagonal_terms if design.n_terms > 100 and extra_rows is None else None
+    )
     if factor is not None:
         least = 1e-5 if for_covariance and design.n_terms < 50 and design.storage.is_small else 1e-9
         if diagonal is None or factor.conditioning(diagonal, for_covariance) > least:
@@ -151,6 +166,8 @@ def factorise(risk: Risk, curvature: Array | None, for_covariance: bool = False)
         triangle = design.triangular_factor(curvature)
         if risk.ridge is not None:
             triangle = np.vstack([triangle, np.diag(np.sqrt(risk.ridge))])
+        if extra_rows is not None:
+            triangle = np.vstack([extra_rows, triangle])
         triangle = upper_triangle(triangle if risk.free is None else triangle[:, risk.free])
         if len(triangle) == triangle.shape[1] and np.all(np.abs(triangle.diagonal()) > 1e-150):
             return Factor(triangle.T, risk.free, risk.size, from_qr=True)
@@ -160,4 +177,4 @@ def factorise(risk: Risk, curvature: Array | None, for_covariance: bool = False)
         return RootFactor(
             to_original @ shifted_cholesky(white.hessian(curvature), white.free).inverse_root()[white.free]
         )
-    return factor or shifted_cholesky(risk.hessian(curvature), risk.free)
+    return factor or shifted_cholesky(formed(), risk.free)

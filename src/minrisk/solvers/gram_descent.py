@@ -17,19 +17,20 @@ _MOST_SWEEPS = 10_000
 
 @inlined
 def coordinate_step(
-    coef: float, slope: float, curvature: float, lasso: float, ridge: float
+    coef: float, slope: float, curvature: float, lasso: float, ridge: float, lower: float, upper: float
 ) -> tuple[float, float]:
     """The best value of one coefficient, and how much the objective falls on the way there."""
     pull = curvature * coef - slope
     if not curvature + ridge > 0:
         return coef, 0.0
-    best = (pull - lasso if pull > lasso else pull + lasso if pull < -lasso else 0.0) / (curvature + ridge)
+    free = (pull - lasso if pull > lasso else pull + lasso if pull < -lasso else 0.0) / (curvature + ridge)
+    best = lower if free < lower else upper if free > upper else free
     step = best - coef
-    # Written as two parts that cannot be negative, since the plain difference cancels for small steps.
-    subgradient = lasso if best > 0 else -lasso if best < 0 else pull
-    return best, 0.5 * (curvature + ridge) * step * step + abs(coef) * (
-        lasso - (subgradient if coef > 0 else -subgradient)
-    )
+    # Written as parts that cannot be negative, since the plain difference cancels for small steps.
+    subgradient = lasso if best > 0 or (best == 0 and free > 0) else -lasso if best < 0 or free < 0 else pull
+    pressure = 0.0 if best == free else pull - subgradient - (curvature + ridge) * best
+    kink = abs(coef) * (lasso - (subgradient if coef > 0 else -subgradient))
+    return best, step * (0.5 * (curvature + ridge) * step + pressure) + kink
 
 
 @callee
@@ -41,12 +42,21 @@ def _move(gram: Array, term: int, step: float, slope: Array) -> None:
 
 @callee
 def _sweep(
-    gram: Array, order: Array, lasso: Array, ridge: Array, negligible: float, coef: Array, slope: Array
+    gram: Array,
+    order: Array,
+    lasso: Array,
+    ridge: Array,
+    limits: Array,
+    negligible: float,
+    coef: Array,
+    slope: Array,
 ) -> tuple[float, int]:
     """Returns the objective's fall and the number of terms moved."""
     fall, moved = 0.0, 0
     for j in order:
-        best, gain = coordinate_step(coef[j], slope[j], gram[j, j], lasso[j], ridge[j])
+        best, gain = coordinate_step(
+            coef[j], slope[j], gram[j, j], lasso[j], ridge[j], limits[0, j], limits[1, j]
+        )
         if gain > negligible or (best == 0 and coef[j] != 0):
             _move(gram, j, best - coef[j], slope)
             coef[j], fall, moved = best, fall + gain, moved + 1
@@ -54,12 +64,14 @@ def _sweep(
 
 
 @inlined
-def _is_active(gram: Array, lasso: Array, coef: Array, j: int) -> bool:
-    return gram[j, j] > 0 and (coef[j] != 0 or lasso[j] == 0)
+def _is_active(gram: Array, lasso: Array, limits: Array, coef: Array, j: int) -> bool:
+    return gram[j, j] > 0 and (coef[j] != 0 or lasso[j] == 0) and limits[0, j] < coef[j] < limits[1, j]
 
 
 @callee
-def _newton_cost(factor: ActiveFactor, gram: Array, lasso: Array, ridge: Array, coef: Array) -> float:
+def _newton_cost(
+    factor: ActiveFactor, gram: Array, lasso: Array, ridge: Array, limits: Array, coef: Array
+) -> float:
     """In multiplications. Clears a factor that was made for another ridge."""
     for i in range(factor.length[0]):
         if factor.ridges[i] != ridge[factor.members[i]]:
@@ -67,39 +79,44 @@ def _newton_cost(factor: ActiveFactor, gram: Array, lasso: Array, ridge: Array, 
             break
     active = kept = 0
     for j in range(len(coef)):
-        if _is_active(gram, lasso, coef, j):
+        if _is_active(gram, lasso, limits, coef, j):
             active, kept = active + 1, kept + (factor.place[j] >= 0)
     return (active**3 - kept**3) / 6 + (factor.length[0] - kept + 1) * active**2
 
 
 @callee
-def _newton(factor: ActiveFactor, gram: Array, lasso: Array, ridge: Array, coef: Array, slope: Array) -> None:
-    """Minimise over the active terms with their signs fixed, dropping each one that reaches zero."""
+def _newton(
+    factor: ActiveFactor, gram: Array, lasso: Array, ridge: Array, limits: Array, coef: Array, slope: Array
+) -> None:
+    """Minimise over the active terms with their signs fixed, dropping each one that reaches zero or a bound."""
     size, members = len(coef), factor.members
     before, pull, buffer = scratch(size, 0.0), scratch(size, 0.0), scratch(size, 0.0)
     for i in range(factor.length[0] - 1, -1, -1):
-        if not _is_active(gram, lasso, coef, members[i]):
+        if not _is_active(gram, lasso, limits, coef, members[i]):
             active_factor.remove(factor, i)
     for j in range(size):
         before[j] = coef[j]
         pull[j] = -slope[j] - ridge[j] * coef[j] - (lasso[j] if coef[j] > 0 else -lasso[j])
-        if factor.place[j] < 0 and _is_active(gram, lasso, coef, j):
+        if factor.place[j] < 0 and _is_active(gram, lasso, limits, coef, j):
             active_factor.append(factor, gram, j, ridge[j], buffer)
     remaining = 1.0  # A partial step shrinks every member's pull by the same factor.
     while factor.length[0] > 0:
-        direction, length, blocking = buffer[: factor.length[0]], 1.0, -1
+        direction, length, blocking, stop = buffer[: factor.length[0]], 1.0, -1, 0.0
         for i in range(len(direction)):
             direction[i] = remaining * pull[members[i]]
         active_factor.solve(factor, direction)
         for i in range(len(direction)):
             j = members[i]
-            if lasso[j] > 0 and direction[i] * before[j] < 0 and abs(coef[j]) < length * abs(direction[i]):
-                length, blocking = abs(coef[j] / direction[i]), i
+            end = limits[1, j] if direction[i] > 0 else limits[0, j]
+            if lasso[j] > 0 and direction[i] * before[j] < 0 and end * before[j] < 0:
+                end = 0.0
+            if abs(end - coef[j]) < length * abs(direction[i]):
+                length, blocking, stop = abs((end - coef[j]) / direction[i]), i, end
         for i in range(len(direction)):
             coef[members[i]] += length * direction[i]
         if blocking < 0:
             break
-        coef[members[blocking]], remaining = 0.0, remaining * (1 - length)
+        coef[members[blocking]], remaining = stop, remaining * (1 - length)
         active_factor.remove(factor, blocking)
     for j in range(size):
         if coef[j] != before[j]:
@@ -121,23 +138,28 @@ def descend(
     factor: ActiveFactor,
     lasso: Array,
     ridge: Array,
+    limits: Array,
     tolerance: float,
+    sweeps: int,
     random_state: Array,
     coef: Array,
     slope: Array,
 ) -> bool:
-    """Minimise to within `tolerance`. Only the first len(coef) rows and columns of `gram` count."""
+    """Minimise to within `tolerance`, or unless `sweeps` is 0 make that many.
+
+    Only the first len(coef) rows and columns of `gram` count. `limits` are the lower and the upper bounds.
+    """
     size = len(coef)
     order, negligible = np.arange(size), 1e-4 * tolerance / (size + 1)
     budget, last_fall, settling = 20.0 * size * (size + 1) / 2, np.inf, 0
-    for _ in range(_MOST_SWEEPS):
+    for _ in range(sweeps or _MOST_SWEEPS):
         # A Newton step waits until the sweeps that it would spare have cost as much as it does.
-        cost = _newton_cost(factor, gram, lasso, ridge, coef)
-        is_polished = cost <= budget
+        cost = _newton_cost(factor, gram, lasso, ridge, limits, coef)
+        is_polished = cost <= budget and sweeps == 0
         if is_polished:
-            _newton(factor, gram, lasso, ridge, coef, slope)
+            _newton(factor, gram, lasso, ridge, limits, coef, slope)
         shuffle(order, random_state)
-        fall, moved = _sweep(gram, order, lasso, ridge, negligible, coef, slope)
+        fall, moved = _sweep(gram, order, lasso, ridge, limits, negligible, coef, slope)
         budget += (moved + 1) * size
         rate = min(fall / last_fall, 0.9999)
         settling = settling + 1 if fall <= 0.1 * (1 - rate) * tolerance else 0
@@ -153,19 +175,24 @@ def descend_along(
     factor: ActiveFactor,
     lasso: Array,
     ridge: Array,
+    limits: Array,
     alphas: Array,
     tolerance: float,
     random_state: Array,
     slope: Array,
     out: Array,
 ) -> bool:
-    """From zero, a solution in `out` for each multiple of the penalties, each the start of the next."""
+    """From `out[0]`, a solution in `out` for each multiple of the penalties, each the start of the next."""
     size, converged = len(slope), True
     coef, lasso_now, ridge_now = scratch(size, 0.0), scratch(size, 0.0), scratch(size, 0.0)
+    for j in range(size):
+        coef[j] = out[0, j]
     for k in range(len(alphas)):
         for j in range(size):
             lasso_now[j], ridge_now[j] = alphas[k] * lasso[j], alphas[k] * ridge[j]
-        converged &= descend(gram, factor, lasso_now, ridge_now, tolerance, random_state, coef, slope)
+        converged &= descend(
+            gram, factor, lasso_now, ridge_now, limits, tolerance, np.intp(0), random_state, coef, slope
+        )
         for j in range(size):
             out[k, j] = coef[j]
     return converged

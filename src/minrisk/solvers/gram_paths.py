@@ -58,7 +58,7 @@ def gram_path(sums: CrossProducts, penalty: Penalty, alphas: Array, settings: Se
     """Coefficients for each of the falling `alphas`, and whether they all converged."""
     terms, means, target_mean, gram, with_target = profile(sums, penalty.held)
     lasso, ridge, converged = penalty.lasso[terms], penalty.ridge[terms], True
-    if not lasso.any() and settings.coordinate is None:
+    if not lasso.any() and settings.coordinate is None and penalty.constraint is None:
         basis = RidgeBasis(gram, ridge)
         slopes = (basis.gains(alphas) * (with_target @ basis.vectors)) @ basis.vectors.T
     else:
@@ -69,9 +69,11 @@ def gram_path(sums: CrossProducts, penalty: Penalty, alphas: Array, settings: Se
         variance = max(sums.target_squares / sums.weight - target_mean**2, 0.0)
         tolerance = 1e-3 * min(settings.path_tol(gram.size), 1e-6) * variance
         slopes, factor = np.zeros((len(alphas), len(terms))), ActiveFactor.empty(len(terms))
-        stream = settings.random_stream()
+        stream, limits = settings.random_stream(), penalty.limits(terms)
+        slopes[0] = np.clip(0.0, *limits)
+        first_slope = gram @ slopes[0] - with_target
         converged = descend_along(
-            gram, factor, lasso, ridge, np.array(alphas), tolerance, stream, -with_target, slopes
+            gram, factor, lasso, ridge, limits, np.array(alphas), tolerance, stream, first_slope, slopes
         )
     coefs = np.zeros((len(alphas), len(penalty.held)))
     coefs[:, 0], coefs[:, terms] = target_mean - slopes @ means, slopes

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from minrisk.data.by_column import dense_columns
+from minrisk.objective.objective import Point
 from minrisk.objective.penalty import Penalty
-from minrisk.objective.risk import Point, Risk
+from minrisk.objective.risk import Risk
 from minrisk.runtime.threads import parallel_map, split_evenly
 from minrisk.solvers.active_factor import ActiveFactor
 from minrisk.solvers.gram_descent import descend
@@ -21,6 +22,7 @@ class LocalModel:
     """
 
     is_fresh = True
+    sweeps = 0  # Unless 0, `minimise` makes only so many.
 
     def __init__(self, risk: Risk, penalty: Penalty, random_state: Array) -> None:
         self.risk, self.penalty, self.random_state = risk, penalty, random_state
@@ -111,7 +113,8 @@ class GramModel(LocalModel):
         return self.total * self.scale
 
     def descend(self, lasso: Array, ridge: Array, tolerance: float, coef: Array, slope: Array) -> bool:
-        return descend(self.gram, self.factor, lasso, ridge, tolerance, self.random_state, coef, slope)
+        limits, rest = self.penalty.limits(self.terms), (self.sweeps, self.random_state, coef, slope)
+        return descend(self.gram, self.factor, lasso, ridge, limits, tolerance, *rest)
 
     def _descend(self, lasso: Array, ridge: Array, tolerance: float, coef: Array, slope: Array) -> float:
         before, first_slope, scale = coef.copy(), slope.copy(), self.scale

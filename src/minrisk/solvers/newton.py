@@ -1,4 +1,4 @@
-"""Newton's method with a safeguarded step, for any smooth risk."""
+"""Newton's method with a safeguarded step, for any smooth objective."""
 
 from collections.abc import Callable
 from math import inf, isfinite
@@ -7,9 +7,11 @@ import numpy as np
 
 from minrisk.data.design import LEAST_SAMPLED_ROWS
 from minrisk.errors import InputError
-from minrisk.objective.risk import Point, Risk
+from minrisk.objective.objective import Objective, Point
+from minrisk.objective.risk import Risk
+from minrisk.solvers.history import History, Watch
 from minrisk.solvers.solution import Solution
-from minrisk.solvers.steps import Exact, Stepper, choose_stepper
+from minrisk.solvers.steps import Exact, Modelled, Stepper, choose_stepper
 
 MOST_STEPS = 500
 
@@ -21,62 +23,76 @@ def newton(
     tol: float | None = None,
     max_iter: int | None = None,
     has_no_minimum: Callable[[Solution], bool] | None = None,
+    watch: Watch | None = None,
+) -> Solution:
+    """Call with NumPy's floating-point warnings off: a trial step may overflow."""
+    stepper, history = choose_stepper(risk, is_penalised), History(watch=watch)
+    one_step_suffices = risk.loss.is_quadratic and isinstance(stepper, Exact | Modelled)
+    point, size = first_point(risk, start, None if one_step_suffices or watch else is_penalised)
+    return take_steps(risk, stepper, point, abs(size), tol, max_iter, history, has_no_minimum)
+
+
+def take_steps(
+    objective: Objective,
+    stepper: Stepper,
+    point: Point,
+    size: float,
+    tol: float | None,
+    max_iter: int | None,
+    history: History,
+    has_no_minimum: Callable[[Solution], bool] | None = None,
 ) -> Solution:
     """Stops when the gap that the next step predicts is within `tol` of the objective, relatively.
 
     Near a minimum Newton's gap collapses. If it only dwindles, `has_no_minimum` is asked whether to give up.
-    Call with NumPy's floating-point warnings off: a trial step may overflow.
     """
-    stepper, n_rows = choose_stepper(risk, is_penalised), risk.design.n_rows
     tol = stepper.settled if tol is None else tol
-    point, first_value = _first_point(risk, stepper, is_penalised, start)
-    history, best_gap, last_gap, idle = [point.value], inf, inf, 0
-    size = abs(first_value)
-    floor = 0.0 if risk.loss.is_quadratic else 1e-20 * size  # For an objective that tends to zero.
+    best_gap, last_gap, last_fall, idle = inf, inf, 0.0, 0
+    history.record(point.coef, point.value)
 
     def solution(converged: bool) -> Solution:
         return Solution(point.coef, point.value, gap, converged, history, point.curvature)
 
     while True:
+        floor = objective.floor(size, last_fall)
         target = tol * abs(point.value) + floor
         step, gap = stepper.propose(point, target)
         # A loose tolerance must not hide a fit that is running off to infinity.
         may_run_off = has_no_minimum is not None and gap > 0.25 * last_gap and stepper.is_sharp
         if gap <= target and not (may_run_off and gap > stepper.settled * abs(point.value) + floor):
             if stepper.is_safe_untried(gap / (abs(point.value) or inf)):
-                return Solution(point.coef - step, point.value - gap, gap, True, history, point.curvature)
+                coef = objective.inside(point.coef - step)
+                return Solution(coef, point.value - gap, gap, True, history, point.curvature)
             return solution(True)
-        if has_no_minimum is not None and 0.2 * last_gap < gap < 1e-10 * size / n_rows:
+        if has_no_minimum is not None and 0.2 * last_gap < gap < 1e-10 * size / objective.n_rows:
             if has_no_minimum(solution(False)):
                 return solution(False)
             has_no_minimum = None
         # An outlier can stall the gap for many steps, but the objective then still falls as predicted.
-        is_moving = len(history) > 1 and 0.5 * last_gap < history[-2] - history[-1] < 2 * last_gap
-        idle = 0 if gap < 0.8 * best_gap or is_moving else idle + 1
+        idle = 0 if gap < 0.8 * best_gap or 0.5 * last_gap < last_fall < 2 * last_gap else idle + 1
         best_gap, last_gap = min(gap, best_gap), gap
-        if idle >= (2 if stepper.is_exact else 8) and _is_rounding(risk, point, gap, size):
+        if idle >= (2 if stepper.is_exact else stepper.patience) and objective.is_rounding(point, gap, size):
             return solution(True)
-        if len(history) > (MOST_STEPS if max_iter is None else max_iter):
+        if history.is_over(MOST_STEPS if max_iter is None else max_iter):
             return solution(False)
-        if len(history) == 1 and stepper.is_exact and np.count_nonzero(point.coef) <= 1:
-            step *= risk.loss.first_stride(gap)
-        following = _search_line(risk, point, step, 1e-6 * abs(point.value) + 1e-13 * size)
+        if best_gap == gap and not last_fall:
+            step *= stepper.first_stride(point, gap)
+        following = search_line(objective, point, step, size)
         if following is None:
-            return solution(_is_rounding(risk, point, gap, size))
-        point = following
-        history.append(point.value)
+            return solution(objective.is_rounding(point, gap, size))
+        point, last_fall = following, point.value - following.value
+        history.record(point.coef, point.value)
 
 
-def _first_point(
-    risk: Risk, stepper: Stepper, is_penalised: bool, start: np.ndarray | None
+def first_point(
+    risk: Risk, start: np.ndarray | None, is_penalised: bool | None = None
 ) -> tuple[Point, float]:
-    """Where to start, and the objective's size before any fitting."""
-    if start is not None and isfinite((point := risk.evaluate(start)).value):
+    """Where to start, and the objective's size before any fitting. Given `is_penalised`, a sample may help."""
+    if start is not None and isfinite((point := risk.evaluate(risk.inside(start))).value):
         return point, point.value
-    one_step_suffices = risk.loss.is_quadratic and isinstance(stepper, Exact)
     if (
         risk.design.n_rows >= LEAST_SAMPLED_ROWS
-        and not one_step_suffices
+        and is_penalised is not None
         and (sample := risk.design.sample) is not None
     ):
         sampling_error = risk.size / sample.n_rows
@@ -88,7 +104,7 @@ def _first_point(
             return point, trial.history[0]
     point = risk.evaluate(risk.start())
     if not isfinite(point.value):
-        point = risk.evaluate(_imitate_intercept(risk))
+        point = risk.evaluate(risk.inside(_imitate_intercept(risk)))
     if not isfinite(point.value):
         raise InputError(
             f"The {risk.loss.name} is not finite at any start that was tried. Check the link, the offset "
@@ -105,30 +121,22 @@ def _imitate_intercept(risk: Risk) -> np.ndarray:
     return Exact(risk).propose(Point(constant, 0.0, pull, None), 0.0)[0]
 
 
-def _search_line(risk: Risk, point: Point, step: np.ndarray, noise: float) -> Point | None:
+def search_line(objective: Objective, point: Point, step: np.ndarray, size: float) -> Point | None:
     """Shorten the step until the objective falls. None if it never does."""
-    trial = risk.evaluate(point.coef - step)
-    fall, length = float(step.dot(point.gradient)), 1.0
+    trial, noise = objective.evaluate(objective.inside(point.coef - step)), objective.noise(point.value, size)
+    lasso_fall = objective.lasso_value(point.coef) - objective.lasso_value(trial.coef)
+    fall, length = float(step.dot(point.gradient)) + lasso_fall, 1.0
     for _ in range(100):
         rise = trial.value - point.value
         if rise <= -1e-4 * length * fall:
             return trial
         # Once rounding hides the objective's fall, its slope still tells whether the step overshot.
-        if rise <= noise and -float(step.dot(trial.gradient)) <= 0.8 * fall:
+        if rise <= noise and -float(step.dot(trial.gradient)) - lasso_fall <= 0.8 * fall:
             return trial
         vertex = 0.5 * length * fall / (rise + length * fall) if rise + length * fall > 0 else 0.0
         length *= min(max(vertex, 0.1), 0.5)
         coef = point.coef - length * step
         if np.array_equal(coef, point.coef) or not isfinite(fall):
             break
-        trial = risk.evaluate(coef)
+        trial = objective.evaluate(coef)
     return None
-
-
-def _is_rounding(risk: Risk, point: Point, gap: float, first_value: float) -> bool:
-    """Whether a gap that has stopped shrinking is as small as float64 lets it be."""
-    if gap <= 1e-9 * abs(point.value) + 1e-20 * abs(first_value):
-        return True
-    curvature = 1.0 if point.curvature is None else float(point.curvature.mean())
-    squared_scores = np.sum(risk.shaped(point.coef) ** 2 * risk.design.mean_squares)
-    return bool(gap <= 1e-26 * curvature * (squared_scores + (not risk.loss.is_quadratic)))

@@ -5,15 +5,18 @@ import numpy as np
 from minrisk.data.cross_products import CrossProducts, cross_products
 from minrisk.data.design import Design
 from minrisk.data.single_precision import in_single_precision
+from minrisk.objective.corners import may_be_sharp
 from minrisk.objective.loss import Loss
 from minrisk.objective.multinomial import against_first_class, over_all_classes
 from minrisk.objective.penalty import Penalty
 from minrisk.objective.risk import AllClassesRisk, Risk, make_risk
 from minrisk.solvers import row_space
 from minrisk.solvers.boundary import has_boundary, pulled_inside
+from minrisk.solvers.dispatch import HUBER_STEPS, minimise_risk
 from minrisk.solvers.gram_paths import gram_path
-from minrisk.solvers.newton import newton
-from minrisk.solvers.settings import MOST_GRAM_TERMS, Settings
+from minrisk.solvers.history import History
+from minrisk.solvers.narrowing import minimise_cornered
+from minrisk.solvers.settings import MOST_GRAM_TERMS, Coordinate, Newton, Settings
 from minrisk.solvers.solution import PathPoint, Solution
 
 Array = np.ndarray
@@ -26,6 +29,18 @@ def suits_cross_products(design: Design, loss: Loss) -> bool:
     return loss.is_quadratic and is_tall and design.costs.gram <= 300 * design.costs.sweep
 
 
+def has_own_path(loss: Loss, penalty: Penalty, settings: Settings) -> bool:
+    """Whether a method for whole paths applies. Otherwise each penalty is a fit of its own."""
+    constraint, solver = penalty.constraint, settings.solver
+    if constraint is not None and (constraint.shape is not None or isinstance(solver, Newton)):
+        return False
+    return (
+        loss.is_smooth
+        and not settings.is_first_order
+        and (settings.watch is None or isinstance(solver, Coordinate))
+    )
+
+
 def target_shift(design: Design, penalty: Penalty) -> float:
     """Taken off the target before it is squared, to keep its digits."""
     if penalty.held[0]:
@@ -35,15 +50,14 @@ def target_shift(design: Design, penalty: Penalty) -> float:
 
 def plain_risk(design: Design, loss: Loss) -> Risk:
     """Without a penalty, and with coefficients for every class."""
-    return make_risk(design, loss) if loss.n_outputs == 1 else AllClassesRisk(design, loss)
+    return make_risk(design, loss) if loss.n_outputs == 1 else AllClassesRisk(design, loss, None, None)
 
 
 def largest_useful_alpha(gradient: Array, penalty: Penalty) -> float:
     """The least lasso penalty that keeps every term at zero, from the gradient where they all are."""
     entering = (penalty.lasso > 0) & ~penalty.held
-    return float(
-        (np.abs(gradient.reshape(-1, len(entering))[:, entering]) / penalty.lasso[entering]).max(initial=0)
-    )
+    pulls = penalty.pulls(gradient, 0.0).reshape(-1, len(entering))
+    return float((pulls[:, entering] / penalty.lasso[entering]).max(initial=0))
 
 
 def solve_path(
@@ -56,7 +70,9 @@ def solve_path(
     sums: CrossProducts | None = None,
 ) -> list[PathPoint]:
     """For distinct, falling, positive `alphas`. `start` is flat, with coefficients for every class."""
-    if has_boundary(design, loss):
+    if penalty.constraint is not None:
+        start = penalty.constraint.project(start)
+    if has_boundary(design, loss) and not (settings.is_first_order or settings.watch):
         (widest, inside), *narrower = pulled_inside(design, loss, [1e-2, 1e-4, 1e-6, 1e-8])
         points = solve_path(widest, inside, penalty, alphas, start, settings)
         for pulled, _ in narrower:
@@ -65,7 +81,9 @@ def solve_path(
                     pulled, inside, penalty, alphas[[k]], point.dense(len(start)), settings
                 )
         return points
-    if suits_cross_products(design, loss):
+    is_own = has_own_path(loss, penalty, settings)
+    shows_steps = settings.coordinate is not None and len(alphas) == 1
+    if is_own and not shows_steps and suits_cross_products(design, loss):
         shift = target_shift(design, penalty)
         sums = sums or cross_products(design, shift)
         coefs, converged = gram_path(sums, penalty, alphas, settings)
@@ -73,20 +91,28 @@ def solve_path(
         coefs[:, 0] += shift
         return [
             PathPoint(
-                slice(None), coef, value, 0.0, converged, [value + penalty.value(alpha, slice(None), coef)]
+                slice(None),
+                coef,
+                value,
+                0.0,
+                converged,
+                History([value + penalty.value(alpha, slice(None), coef)]),
             )
             for alpha, coef, value in zip(alphas, coefs, losses)
         ]
-    if penalty.lasso.any() or settings.coordinate is not None:
+    if is_own and (penalty.lasso.any() or settings.coordinate is not None):
         # The coefficients of a short path are read, not just plotted.
         if settings.tol is None and len(alphas) < _LONG_PATH:
             settings = settings._replace(tol=min(settings.path_tol(design.n_rows * design.n_terms), 1e-13))
         makes_many_passes = len(alphas) >= _LONG_PATH and loss.formula is not None and not loss.is_quadratic
         if makes_many_passes and (settings.tol is None or settings.tol >= 1e-10):
             design = in_single_precision(design)
+        if may_be_sharp(loss) and settings.coordinate is None:
+            return _descend_or_narrow(design, loss, penalty, alphas, start, settings)
         return _descend(plain_risk(design, loss), penalty, alphas, start, settings)
     if (
-        len(alphas) > 1
+        (len(alphas) > 1 or not loss.is_smooth)
+        and not (settings.is_first_order or settings.watch or penalty.lasso.any())
         and design.n_rows**3 < 3e4 * design.costs.sweep
         and row_space.is_worthwhile(design, penalty)
     ):
@@ -97,7 +123,7 @@ def solve_path(
             np.concatenate([point.values for point in points]).reshape(-1, space.design.n_terms)
         )
         return [point._replace(values=coef) for point, coef in zip(points, coefs.reshape(len(points), -1))]
-    return _newton_path(design, loss, penalty, alphas, start, settings)
+    return _one_by_one(design, loss, penalty, alphas, start, settings)
 
 
 def _descend(
@@ -111,6 +137,8 @@ def _descend(
     # Stepping stones keep the working set small, and are quicker than one long jump.
     stones: list[float] = []
     wanted, above = [], largest_useful_alpha(solver.point.gradient, penalty)
+    if settings.coordinate is not None and len(alphas) == 1:  # Its history should tell the whole way.
+        return [solver.solve(float(alphas[0]))]
     for alpha in alphas.tolist():
         while alpha < _LONGEST_STRIDE * above and above > 1e-8 * (stones or [above])[0]:
             above *= _LONGEST_STRIDE
@@ -125,13 +153,30 @@ def _descend(
     return [points[k] for k in wanted]
 
 
+def _descend_or_narrow(
+    design: Design, loss: Loss, penalty: Penalty, alphas: Array, start: Array, settings: Settings
+) -> list[PathPoint]:
+    """Where a Huber loss proves too narrow for coordinate descent, it is treated as a corner."""
+    brief = settings._replace(max_iter=min(settings.max_iter or HUBER_STEPS, HUBER_STEPS))
+    points = _descend(plain_risk(design, loss), penalty, alphas, start, brief)
+    for k, point in enumerate(points):
+        if not point.converged and brief != settings:
+            risk = risk_at(design, loss, penalty, alphas[k])
+            points[k] = as_point(risk, minimise_cornered(risk, point.dense(risk.size), settings))
+    return points
+
+
 def descend_once(risk: Risk, start: Array | None, settings: Settings) -> Solution:
     """Coordinate descent on what Newton's method would be given."""
     from minrisk.solvers.coordinate import CoordinateSolver
 
     plain, none = plain_risk(risk.design, risk.loss), np.zeros(risk.design.n_terms)
     penalty = Penalty(
-        none, none, none if risk.ridge is None else risk.ridge, none > 0 if risk.held is None else risk.held
+        none,
+        none,
+        none if risk.ridge is None else risk.ridge,
+        none > 0 if risk.held is None else risk.held,
+        risk.restraint,
     )
     start = risk.shaped(risk.start() if start is None else start)
     start = start if start.ndim == 1 else over_all_classes(start).ravel()
@@ -142,19 +187,37 @@ def descend_once(risk: Risk, start: Array | None, settings: Settings) -> Solutio
     return Solution(coef, value, point.gap, point.converged, point.history, solver.point.curvature)
 
 
-def _newton_path(
+def _one_by_one(
     design: Design, loss: Loss, penalty: Penalty, alphas: Array, start: Array, settings: Settings
 ) -> list[PathPoint]:
     """Each fit starts where the last two point."""
-    held, points = penalty.held if penalty.held.any() else None, []
-    solved = [(0.0, against_first_class(start.reshape(-1, design.n_terms)))]
+    points: list[PathPoint] = []
+    solved: list[tuple[float, Array]] = []
     for alpha in alphas.tolist():
-        (earlier, before), (later, guess) = solved[0], solved[-1]
-        if earlier > later:
-            guess = guess + min(np.log(later / alpha) / np.log(earlier / later), 1.0) * (guess - before)
-        risk = make_risk(design, loss, alpha * penalty.ridge + penalty.prior, held)
-        coef, value, gap, converged, history, _ = newton(risk, True, guess, settings.tol, settings.max_iter)
-        solved = [solved[-1], (alpha, coef)]
-        values = coef if loss.n_outputs == 1 else over_all_classes(risk.shaped(coef)).ravel()
-        points.append(PathPoint(slice(None), values, value - risk.penalty(coef), gap, converged, history))
+        risk, guess = risk_at(design, loss, penalty, alpha), None
+        if solved:
+            (earlier, before), (later, guess) = solved[0], solved[-1]
+            if earlier > later and risk.restraint is None:
+                guess = guess + min(np.log(later / alpha) / np.log(earlier / later), 1.0) * (guess - before)
+        elif (rows := start.reshape(-1, design.n_terms))[:, 1:].any():
+            guess = start if risk.has_first_class else against_first_class(rows)
+        solution = minimise_risk(risk, guess, settings)
+        solved = [*solved[-1:], (alpha, solution.coef)]
+        points.append(as_point(risk, solution))
     return points
+
+
+def risk_at(design: Design, loss: Loss, penalty: Penalty, alpha: float) -> Risk:
+    ridge, held = alpha * penalty.ridge + penalty.prior, penalty.held if penalty.held.any() else None
+    restraint = penalty.restraint(alpha, 1 if loss.n_outputs == 1 else loss.n_outputs + 1)
+    return make_risk(design, loss, ridge if ridge.any() else None, held, restraint)
+
+
+def as_point(risk: Risk, solution: Solution) -> PathPoint:
+    coef, value, gap, converged, history, _ = solution
+    values = (
+        coef
+        if risk.has_first_class or risk.loss.n_outputs == 1
+        else over_all_classes(risk.shaped(coef)).ravel()
+    )
+    return PathPoint(slice(None), values, value - risk.penalty(coef), gap, converged, history)

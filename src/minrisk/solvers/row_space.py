@@ -19,7 +19,7 @@ MOST_ROWS = 4000
 def is_worthwhile(design: Design, penalty: Penalty) -> bool:
     """For a wide table where no term is so large that rounding would hide the others."""
     shrunk = (penalty.ridge > 0) & ~penalty.held
-    if not design.n_rows < np.count_nonzero(shrunk) or design.n_rows > MOST_ROWS:
+    if not design.n_rows < np.count_nonzero(shrunk) or design.n_rows > MOST_ROWS or penalty.constraint:
         return False
     sizes = design.mean_squares[shrunk] / penalty.ridge[shrunk]
     return bool(sizes.max() <= 1e6 * np.median(sizes))

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from minrisk.solvers.history import History
+
 
 class Solution(NamedTuple):
     """`converged` means that `gap`, the estimated distance of `value` from the minimum, was checked.
@@ -16,7 +18,7 @@ class Solution(NamedTuple):
     value: float
     gap: float
     converged: bool
-    history: list[float]
+    history: History
     curvature: np.ndarray | None
 
 
@@ -31,7 +33,7 @@ class PathPoint(NamedTuple):
     mean_loss: float
     gap: float
     converged: bool
-    history: list[float]
+    history: History
 
     def dense(self, size: int) -> np.ndarray:
         coef = np.zeros(size)

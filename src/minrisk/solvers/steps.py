@@ -1,13 +1,13 @@
-"""Three ways to solve for a Newton step, and the choice among them by cost."""
+"""Ways to solve for a Newton step, and the choice among them by cost."""
 
-from collections import deque
 from collections.abc import Callable
 from math import inf, log
 from typing import NamedTuple
 
 import numpy as np
 
-from minrisk.objective.risk import MultinomialRisk, Point, Risk
+from minrisk.objective.objective import Hessian, Objective, Point
+from minrisk.objective.risk import MultinomialRisk, Risk
 from minrisk.solvers.factors import (
     MOST_HESSIAN_TERMS,
     Factor,
@@ -17,6 +17,8 @@ from minrisk.solvers.factors import (
     hessian_fits,
 )
 from minrisk.solvers.preconditioners import kronecker, uncorrelated
+from minrisk.solvers.quadratic import minimise_model
+from minrisk.solvers.secants import Secants
 
 Array = np.ndarray
 
@@ -30,9 +32,7 @@ class Stepper:
 
     settled = 1e-17
     is_exact = False
-
-    def __init__(self, risk: Risk) -> None:
-        self.risk = risk
+    patience = 8  # How many inexact steps may leave the gap as it was.
 
     @property
     def is_sharp(self) -> bool:
@@ -44,12 +44,54 @@ class Stepper:
 
     def is_safe_untried(self, relative_gap: float) -> bool:
         """Whether the last proposal needs no pass to check it, being within a standard error."""
+        return False
+
+    def first_stride(self, point: Point, gap: float) -> float:
+        return 1.0
+
+
+class Modelled(Stepper):
+    """To the minimum of any objective's quadratic model, under its lasso and constraint."""
+
+    settled = 1e-15
+
+    def __init__(self, objective: Objective, is_quadratic: bool = False) -> None:
+        self.objective, self.is_quadratic = objective, is_quadratic
+        self.hessian: Hessian | None = None
+
+    @property
+    def is_sharp(self) -> bool:
+        return self.is_exact
+
+    def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
+        if self.hessian is None or not self.is_quadratic:
+            self.hessian = None  # Free the old one before building the next.
+            self.hessian = self.objective.hessian_at(point)
+        self.is_exact = self.hessian.is_exact and self.hessian.matrix is not None
+        coef, fall = minimise_model(self.objective, point, self.hessian)
+        return point.coef - coef, fall if self.is_exact else 1.5 * fall
+
+    def is_safe_untried(self, relative_gap: float) -> bool:
+        is_valid_everywhere = isinstance(self.objective, Risk) and not self.objective.loss.has_limited_range
+        return is_valid_everywhere and relative_gap <= (1 if self.is_quadratic and self.is_exact else 1e-12)
+
+
+class RiskStepper(Stepper):
+    def __init__(self, risk: Risk) -> None:
+        self.risk = risk
+
+    def first_stride(self, point: Point, gap: float) -> float:
+        return (
+            self.risk.loss.first_stride(gap) if self.is_exact and np.count_nonzero(point.coef) <= 1 else 1.0
+        )
+
+    def is_safe_untried(self, relative_gap: float) -> bool:
         if self.risk.loss.has_limited_range:
             return False
         return relative_gap <= (1 / self.risk.design.n_rows if self.is_exact else 1e-12)
 
 
-class Exact(Stepper):
+class Exact(RiskStepper):
     """A new Hessian at every point."""
 
     is_exact = True
@@ -70,7 +112,7 @@ class Source(NamedTuple):
     is_exact: bool = False
 
 
-class Corrected(Stepper):
+class Corrected(RiskStepper):
     """An earlier or approximate Hessian, corrected by BFGS updates from exact gradients.
 
     It moves on to the next source, and renews the last one, when that costs fewer passes than it saves.
@@ -79,16 +121,12 @@ class Corrected(Stepper):
     def __init__(self, risk: Risk, sources: list[Source], settled: float = Stepper.settled) -> None:
         super().__init__(risk)
         self.sources, self.settled = sources, settled
-        self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=30)
+        self.secants = Secants(30)
         self.gaps: list[float] = []
-        self.last: tuple[Array, Array] | None = None
 
     def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
-        if self.last is not None:
-            moved, changed = point.coef - self.last[0], point.gradient - self.last[1]
-            if (curvature := float(moved @ changed)) > 0:
-                self.pairs.append((moved, changed, curvature))
-        self.is_exact, self.last = False, (point.coef, point.gradient)
+        self.secants.learn(point)
+        self.is_exact = False
         if self.gaps:
             step = self._solve(point.gradient)
             self.gaps.append(0.5 * float(step @ point.gradient))
@@ -96,7 +134,7 @@ class Corrected(Stepper):
             self.base = None  # Free the old factor before building the next.
             source = self.sources.pop(0) if len(self.sources) > 1 else self.sources[0]
             self.base, self.is_exact = source.build(point), source.is_exact
-            self.pairs.clear()
+            self.secants.pairs.clear()
             step = self._solve(point.gradient)
             self.gaps = [0.5 * float(step @ point.gradient)]
         # Slow progress shows that the curvature is overstated somewhere, and so the gap understated.
@@ -110,14 +148,7 @@ class Corrected(Stepper):
 
     def _solve(self, gradient: Array) -> Array:
         assert self.base is not None
-        vector, factors = gradient.copy(), []
-        for moved, changed, curvature in reversed(self.pairs):
-            factors.append(float(moved @ vector) / curvature)
-            vector -= factors[-1] * changed
-        vector = self.base.solve(vector)
-        for (moved, changed, curvature), factor in zip(self.pairs, reversed(factors)):
-            vector += (factor - float(changed @ vector) / curvature) * moved
-        return vector
+        return self.secants.solve(gradient, self.base.solve)
 
     def _rate(self) -> float:
         """The recent factor by which a step shrinks the gap."""
@@ -134,7 +165,7 @@ class Corrected(Stepper):
         return passes_left > cost + 4
 
 
-class Conjugate(Stepper):
+class Conjugate(RiskStepper):
     """Conjugate gradients on products with the Hessian, which is never formed."""
 
     settled = 1e-14
@@ -166,6 +197,8 @@ class Conjugate(Stepper):
 
 
 def choose_stepper(risk: Risk, is_penalised: bool) -> Stepper:
+    if risk.restraint is not None:
+        return Modelled(risk, risk.loss.is_quadratic)
     design, n_outputs = risk.design, risk.loss.n_outputs
     sweep, grams = risk.costs()
     exact = (grams + _factor_cost(risk, risk.size)) / sweep

@@ -9,6 +9,7 @@ import numpy as np
 from minrisk.data.design import Design
 from minrisk.runtime.threads import chunks, parallel_map
 from minrisk.solvers.coordinate import CoordinateSolver
+from minrisk.solvers.history import History
 from minrisk.solvers.local_models import GrowingGramModel
 from minrisk.solvers.settings import MOST_GRAM_TERMS
 from minrisk.solvers.solution import PathPoint
@@ -60,7 +61,7 @@ def solve_in_batches(solver: CoordinateSolver, alphas: Array) -> list[PathPoint]
     model.prepare(origin, np.union1d(solver.unpenalised, np.flatnonzero(origin.coef * model.outside)), False)
     roots = np.sqrt(model.shares)
     first_residuals = roots * (design.products(origin.coef, design.offset) - design.y)
-    coef, urgency = origin.coef, np.abs(origin.gradient) * solver.inverse_lasso / alphas[0]
+    coef, urgency = origin.coef, penalty.pulls(origin.gradient, 0.0) * solver.inverse_lasso / alphas[0]
     while len(points) < len(alphas):
         batch = alphas[len(points) :]
         batch = batch[: max(np.count_nonzero(batch >= _BATCH_RATIO * batch[0]), 1)][:12]
@@ -90,7 +91,7 @@ def solve_in_batches(solver: CoordinateSolver, alphas: Array) -> list[PathPoint]
         residuals = first_residuals - pull * roots + steps @ model.columns[:size]
         gradients, squares = screen.products(residuals * roots), np.einsum("bi,bi->b", residuals, residuals)
         margins = _FLOAT32_ERROR * np.sqrt(squares.max()) * screen.spreads
-        ratios = (np.abs(gradients) + margins) * (solver.inverse_lasso * model.outside)
+        ratios = (penalty.pulls(gradients, 0.0) + margins) * (solver.inverse_lasso * model.outside)
         ratios /= batch[:, None]
         failed = ratios.max(axis=1) > 1
         n_good = int(failed.argmax()) if failed.any() else len(batch)
@@ -100,13 +101,15 @@ def solve_in_batches(solver: CoordinateSolver, alphas: Array) -> list[PathPoint]
             coef[0] = origin.coef[0] - pull - model.means @ steps[k]
             active = np.r_[0, terms[solutions[k] != 0]]
             value = squares[k] / 2 + penalty.value(batch[k], active, coef[active])
-            points.append(PathPoint(active, coef[active], squares[k] / 2, 0.0, converged, [value]))
+            points.append(PathPoint(active, coef[active], squares[k] / 2, 0.0, converged, History([value])))
         urgency = ratios.max(axis=0)
         if len(batch) > 1 and len(points) < len(alphas):  # Gradients are piecewise linear in the penalty.
             horizon = max(_BATCH_RATIO * alphas[len(points)], alphas[-1])
             reach = (batch[-1] - horizon) / (batch[0] - batch[-1])
             ahead = gradients[-1] + reach * (gradients[-1] - gradients[0])
-            urgency = np.maximum(urgency + (urgency > 1), np.abs(ahead) * solver.inverse_lasso / horizon)
+            urgency = np.maximum(
+                urgency + (urgency > 1), penalty.pulls(ahead, 0.0) * solver.inverse_lasso / horizon
+            )
     if len(points) < len(alphas):
         solver.point = solver.risk.evaluate(coef)
     return points

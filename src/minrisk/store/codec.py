@@ -1,7 +1,7 @@
 """Models to JSON and arrays, and back. Only the types listed here are ever built from a file."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from math import isfinite
 from numbers import Integral
 from typing import Any
@@ -21,12 +21,16 @@ from minrisk.inference.evidence import Evidence
 from minrisk.models.linear import LinearClassifier, LinearRegressor
 from minrisk.models.linear_base import LinearModel
 from minrisk.models.linear_fit import LinearFit
+from minrisk.objective.constraints import Ball, Bounds, Simplex
+from minrisk.objective.corners import MARGIN_LOSSES, Absolute, EachAgainstRest, Huber, Quantile
 from minrisk.objective.deviance import Deviance
 from minrisk.objective.families import FAMILIES, Tweedie
 from minrisk.objective.loss import Loss
 from minrisk.objective.multinomial import Multinomial
+from minrisk.objective.past import Past
 from minrisk.selection.path import Path
-from minrisk.solvers.settings import Coordinate
+from minrisk.solvers.history import History
+from minrisk.solvers.settings import SOLVERS
 from minrisk.store.consistency import check_linear
 
 # These classes' names and fields are the file format: a change to them needs a new version and a migration.
@@ -35,7 +39,9 @@ _RECORDS = {
     for kind in (
         *(Category, Columns, Factor, Formula, Polynomials, Schema, Spline),
         *(Deviance, Multinomial, Tweedie, *map(type, FAMILIES.values())),
-        *(Coordinate, Evidence, LinearFit, Path),
+        *(Absolute, EachAgainstRest, Huber, Quantile, *map(type, MARGIN_LOSSES.values())),
+        *(Ball, Bounds, Simplex, *map(type, SOLVERS.values())),
+        *(Evidence, LinearFit, Past, Path),
     )
 }
 ESTIMATORS: dict[str, Any] = {
@@ -51,11 +57,13 @@ def _state(model: Any) -> list[Any] | None:
 
 
 def _parameters(model: Any) -> dict[str, Any]:
-    """Splitters and generators are code, and they served their purpose in the fit."""
+    """Splitters, generators and schedules are code, and they served their purpose in the fit."""
     parameters = model.get_params(deep=False)
     for name, default in (("cv", 5), ("random_state", None)):
         if name in parameters and not isinstance(parameters[name], Integral):
             parameters[name] = default
+    if callable(getattr(solver := parameters.get("solver"), "step", None)):
+        parameters["solver"] = replace(solver, step=None, decay=0.0)
     return parameters
 
 
@@ -85,6 +93,8 @@ def encode(value: Any, keep_array: Callable[[np.ndarray], str]) -> Any:
         if value.dtype.kind in "OT":
             return {"type": "labels", "items": each(value.tolist())}
         return {"type": "array", "file": keep_array(value)}
+    if isinstance(value, History):
+        return {"type": "history", "values": each(value.values.tolist())}
     if scipy.sparse.issparse(value):
         entries = value.tocoo()
         parts = {"values": entries.data, "positions": np.array(entries.coords), "shape": list(value.shape)}
@@ -126,6 +136,8 @@ def decode(node: Any, read_array: Callable[[str], np.ndarray]) -> Any:
             return dict(zip(each(keys), each(values), strict=True))
         case {"type": "labels", "items": list() as items}:
             return np.fromiter(each(items), dtype=object)
+        case {"type": "history", "values": list() as values}:
+            return History(map(float, each(values)))
         case {"type": "array", "file": str() as name}:
             return read_array(name)
         case {"type": "sparse", "values": values, "positions": positions, "shape": list() as shape}:

@@ -22,7 +22,17 @@ def check_linear(model: LinearModel) -> None:
     fit = model.fitted_
     n_terms, n_outputs = _check_schema(fit.schema), fit.loss.n_outputs
     _require(_are_floats(fit.coef, (n_terms,) if n_outputs == 1 else (n_outputs, n_terms)), "coefficients")
-    _require(all(_are_floats(array, (n_terms,)) for array in (fit.centres, fit.means)), "column means")
+    _require(
+        all(_are_floats(array, (n_terms,)) for array in (fit.centres, fit.means, fit.variances)),
+        "column means",
+    )
+    for past in fit.pasts or ():
+        size = past.coef.size
+        _require(
+            size % n_terms == 0 and _are_floats(past.coef, (size,)) and _are_floats(past.gradient, (size,)),
+            "past rows",
+        )
+        _require(_are_floats(past.curvature, (size, size)[: past.curvature.ndim]), "past rows")
     _require(fit.first_class is None or _are_floats(fit.first_class, (n_terms,)), "coefficients")
     _require(fit.status.shape == (n_terms,), "terms")
     _require(len(model.classes_) == n_outputs + 1 if is_classifier(model) else n_outputs == 1, "classes")

@@ -1,0 +1,43 @@
+"""Rows that took no part in a fit, ready to judge many sets of its coefficients."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from minrisk.data.design import scores
+from minrisk.data.encoding import encode
+from minrisk.models.linear_fit import add_offsets, held_out_measure
+from minrisk.models.linear_training import Training
+from minrisk.models.rows import Rows
+from minrisk.objective.deviance import estimates_theta
+from minrisk.objective.loss import Loss
+
+Array = np.ndarray
+
+
+class HeldOut:
+    def __init__(self, training: Training, rows: Rows, gappy_columns: Array | None) -> None:
+        self.storage, offset, self.gaps = encode(training.schema, rows.table, gappy_columns)
+        centres, self.rows = training.design.storage.term_centres(), rows
+        self.storage.centres, self.offset = (
+            centres[self.storage.dense_terms],
+            add_offsets(rows.offset, offset),
+        )
+        self.uncentred, self.estimates_theta = (
+            centres - self.storage.term_centres(),
+            estimates_theta(training.loss),
+        )
+
+    def row_losses(self, coefs: Array, losses: Sequence[Loss]) -> list[Array]:
+        """For each fit. `coefs` has a row for each, or for each of its classes, and is overwritten."""
+        coefs[:, 0] -= coefs @ self.uncentred
+        etas = scores(self.storage, coefs[0] if len(coefs) == 1 else coefs, self.offset)
+        return [
+            held_out_measure(
+                loss, self.estimates_theta, self.rows.y, eta[0] if len(eta) == 1 else eta[1:] - eta[0]
+            )
+            for eta, loss in zip(etas.reshape(len(losses), -1, len(self.rows.y)), losses)
+        ]
+
+    def mean(self, values: Array) -> float:
+        return float(np.average(values, weights=self.rows.weights))

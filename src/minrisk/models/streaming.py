@@ -1,0 +1,147 @@
+"""Fitting a linear model to one batch of rows after another."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from minrisk.data.encoding import encode
+from minrisk.data.learning import Learnt
+from minrisk.data.moments import Moments, measure
+from minrisk.data.schema import Schema
+from minrisk.errors import InputError, listed
+from minrisk.models.estimation import Estimate, screen
+from minrisk.models.linear_fit import LinearFit
+from minrisk.models.linear_path import joined
+from minrisk.models.linear_training import Training
+from minrisk.models.rows import Rows
+from minrisk.objective.deviance import estimates_theta
+from minrisk.objective.loss import Loss
+from minrisk.objective.multinomial import against_first_class
+from minrisk.objective.past import MOST_FORMED, Past
+from minrisk.objective.risk import make_risk
+from minrisk.solvers.history import History
+from minrisk.solvers.online import is_exact, online_step
+from minrisk.solvers.paths import risk_at
+from minrisk.solvers.solution import Solution
+
+Array = np.ndarray
+_MOST_STEPS_KEPT = 10_000
+
+
+def learn_batch(
+    options: Any, loss: Loss, rows: Rows, alpha: float, fit: LinearFit | None
+) -> tuple[LinearFit, Training]:
+    """The model after these rows. `fit`, the one before them, is left as it is."""
+    if estimates_theta(loss):
+        raise InputError("partial_fit cannot estimate theta. Give it, as in NegativeBinomial(theta=2).")
+    if fit is None:
+        training = Training(options, loss, rows)
+    else:
+        fit.given_offset(rows.offset, len(rows.y))
+        fit = _with_new_levels(fit, rows)
+        training = Training(options, loss, rows, learnt=_encoded(fit, rows))
+    design, seen, n_rows = (
+        training.design,
+        0.0 if fit is None else fit.total_weight,
+        len(rows.y) + (fit.n_rows if fit else 0),
+    )
+    status = screen(design, training.intercept)
+    penalty, estimates, pasts = training.penalty(design.moments, status > 0), [], []
+    for k, part in enumerate(parts := training.binary_parts()):
+        risk, coef, past = risk_at(part.design, part.loss, penalty, alpha), None, None
+        if fit is not None:
+            coef = (
+                fit.public_coef()[k]
+                if len(parts) > 1
+                else (fit.public_coef() if risk.has_first_class else fit.coef).ravel()
+            )
+            past = fit.pasts[k] if fit.pasts and fit.pasts[k].coef.shape == coef.shape else None
+        is_lopsided = np.ptp(part.design.y) == 0 and (rows.classes is not None or not part.design.y[0])
+        past, value = online_step(risk, past, coef, seen, n_rows, bool(is_lopsided))
+        rows_of_coef = risk.shaped(past.coef)
+        flat = against_first_class(rows_of_coef) if risk.has_first_class else past.coef
+        solution = Solution(flat, past.value, 0.0, is_exact(risk), History([value]), None)
+        first_class = rows_of_coef[0] if risk.has_first_class else None
+        estimates.append(
+            Estimate(make_risk(part.design, part.loss), solution, status, first_class=first_class)
+        )
+        pasts.append(past)
+    estimate, total = joined(training, estimates), seen + design.total_weight
+    values = [
+        *(() if fit is None else fit.history[-_MOST_STEPS_KEPT:].tolist()),
+        estimate.solution.history[-1],
+    ]
+    notices = [message for message, _ in training.status_notices(status)]
+    learnt = training.as_fit(estimate, alpha, notices)
+    deviance = 2 * total * estimate.solution.value
+    return replace(
+        learnt, n_rows=n_rows, total_weight=total, deviance=deviance, history=History(values), pasts=pasts
+    ), training
+
+
+def _encoded(fit: LinearFit, rows: Rows) -> Learnt:
+    """The batch, centred as the first one was, with the moments of all rows so far."""
+    schema = replace(fit.schema, refuse_unseen=True) if fit.schema.formula is not None else fit.schema
+    storage, offset, gaps = encode(schema, rows.table.with_whole_entries(), schema.numbers)
+    storage, own = measure(storage, rows.weights)
+    if not np.isfinite(own.variance).all():
+        raise InputError(
+            f"The values of {listed(np.flatnonzero(~np.isfinite(own.variance)), name=schema.term_name)} are too large to square."
+        )
+    if len(uncentred := np.setdiff1d(np.flatnonzero(fit.centres), storage.dense_terms)):
+        storage = storage.with_dense(uncentred)
+    storage.centres = fit.centres[storage.dense_terms]
+    weight = len(rows.y) if rows.weights is None else rows.weights.sum()
+    moments = Moments(fit.means, fit.variances).merged(own, weight / (weight + fit.total_weight))
+    return Learnt(_following(fit.schema, moments), storage, moments, offset, gaps)
+
+
+def _following(schema: Schema, moments: Moments) -> Schema:
+    """Gaps are filled by the means and shares of all rows so far."""
+    if schema.formula is not None:
+        return schema
+    starts = schema.first_terms()
+    categories = (
+        replace(c, shares=moments.mean[slice(*starts[c.position : c.position + 2])])
+        for c in schema.categories
+    )
+    return replace(schema, means=moments.mean[starts[schema.numbers]], categories=tuple(categories))
+
+
+def _with_new_levels(fit: LinearFit, rows: Rows) -> LinearFit:
+    """A level that is new in this batch gets a term, which starts at zero."""
+    old = fit.schema
+    if old.formula is not None or old.refuse_unseen:
+        return fit
+    categories = tuple(c.with_levels_of(rows.table.labels(c.position)) for c in old.categories)
+    if all(new is category for new, category in zip(categories, old.categories)):
+        return fit
+    schema = replace(old, categories=categories)
+    starts, old_starts = schema.first_terms(), old.first_terms()
+    places = np.arange(old_starts[-1]) + np.repeat(
+        np.r_[0, starts - old_starts][:-1], np.diff(old_starts, prepend=0)
+    )
+    for new, category in zip(categories, old.categories):
+        code_of = {level: code for code, level in enumerate(new.levels)}
+        places[old_starts[new.position] + np.arange(len(category.levels))] = [
+            starts[new.position] + code_of[level] for level in category.levels
+        ]
+
+    def widened(array: Array) -> Array:
+        """Along the last axis, which runs over the terms once or for each class."""
+        by_class = array.reshape(*array.shape[:-1], -1, len(places))
+        wide = np.zeros((*by_class.shape[:-1], starts[-1]), dtype=array.dtype)
+        wide[..., places] = by_class
+        return wide.reshape(*array.shape[:-1], -1)
+
+    def widened_past(past: Past) -> Past:
+        coef, curvature = widened(past.coef), past.curvature
+        if curvature.ndim == 2:
+            curvature = widened(widened(curvature).T) if len(coef) <= MOST_FORMED else curvature.diagonal()
+        curvature = curvature if curvature.ndim == 2 else widened(curvature)
+        return replace(past, coef=coef, gradient=widened(past.gradient), curvature=curvature)
+
+    names = ("coef", "centres", "means", "variances", "status", "first_class")
+    arrays: dict[str, Any] = {name: widened(array) for name in names if (array := getattr(fit, name)) is not None}
+    return replace(fit, schema=schema, pasts=fit.pasts and list(map(widened_past, fit.pasts)), **arrays)

@@ -1,0 +1,36 @@
+"""Dealing rows into batches, each row once in an epoch."""
+
+import numpy as np
+
+Array = np.ndarray
+_LARGE = 2**17
+_STRATA = 16
+
+
+class Batches:
+    """A batch is runs of `run` neighbouring rows, which a large table can read at full speed.
+
+    Each 16 runs come from 16 different stretches of the table, so a batch of sorted rows is a fair sample.
+    """
+
+    def __init__(self, n_rows: int, least_size: int, rng: np.random.Generator) -> None:
+        self.n_rows, self.rng = n_rows, rng
+        self.run = max(min(least_size // (2 * _STRATA), 128), 1) if n_rows >= _LARGE else 1
+        self.run -= (least_size % self.run != 0) * (self.run - np.gcd(self.run, least_size))
+        self.starts = np.empty(0, dtype=np.intp)
+
+    @property
+    def ends_epoch(self) -> bool:
+        return not len(self.starts)
+
+    def draw(self, size: int) -> Array:
+        """The first row of each run. A remainder of under half a batch joins it."""
+        if self.ends_epoch:
+            depth = -(-self.n_rows // (self.run * _STRATA))
+            runs = self.rng.permuted(np.arange(depth * _STRATA).reshape(_STRATA, depth), axis=1)
+            starts = self.rng.permuted(runs, axis=0).T.ravel() * self.run
+            self.starts = starts[starts < self.n_rows]
+        count = max(size // self.run, 1)
+        count = len(self.starts) if len(self.starts) < 1.5 * count else count
+        batch, self.starts = self.starts[:count], self.starts[count:]
+        return batch

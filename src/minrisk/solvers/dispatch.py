@@ -1,0 +1,119 @@
+"""Running the solver that was asked for, or the one that suits."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+
+from minrisk.data.design import Design
+from minrisk.objective.corners import Cornered, may_be_sharp
+from minrisk.objective.deviance import Deviance
+from minrisk.objective.loss import Loss
+from minrisk.objective.multinomial import Multinomial
+from minrisk.objective.objective import Objective, Point
+from minrisk.objective.risk import Risk, make_risk
+from minrisk.solvers import gradient, quasi_newton, stochastic, subgradient
+from minrisk.solvers.audit import Audit, Measure, model_gap
+from minrisk.solvers.metric import make_metric
+from minrisk.solvers.narrowing import minimise_cornered
+from minrisk.solvers.newton import first_point, newton, take_steps
+from minrisk.solvers.settings import Auto, Gradient, QuasiNewton, Settings, Stochastic, Subgradient
+from minrisk.solvers.solution import Solution
+
+Array = np.ndarray
+DEFAULT_TOL = {"quasi_newton": 1e-14, "gradient": 1e-11, "stochastic": 1e-3, "subgradient": 1e-2}
+HUBER_STEPS = 40
+
+
+def minimise_risk(
+    risk: Risk,
+    start: Array | None,
+    settings: Settings,
+    is_penalised: bool = True,
+    has_no_minimum: Callable[[Solution], bool] | None = None,
+) -> Solution:
+    """By any solver but coordinate descent, which takes whole paths."""
+    if settings.is_first_order:
+        return _first_order(risk, start, settings)
+    if not risk.is_smooth:
+        if isinstance(risk.loss, Cornered):
+            return minimise_cornered(risk, start, settings)
+        return _first_order(risk, start, settings._replace(solver=Subgradient()))
+    tol, max_iter = settings.tol, settings.max_iter
+    if not (may_be_sharp(risk.loss) and isinstance(settings.solver, Auto)):
+        return newton(risk, is_penalised, start, tol, max_iter, has_no_minimum, settings.watch)
+    found = newton(risk, is_penalised, start, tol, min(max_iter or HUBER_STEPS, HUBER_STEPS))
+    is_done = found.converged or len(found.history) - 1 == max_iter
+    return found if is_done else minimise_cornered(risk, found.coef, settings)
+
+
+def fit_intercept(design: Design, loss: Loss, is_fitted: bool) -> tuple[Risk, Array]:
+    """The model with no other term, and its coefficients."""
+    risk = make_risk(design.without_columns(), loss, held=None if is_fitted else np.ones(1, dtype=bool))
+    is_known = design.offset is None and isinstance(loss, Deviance | Multinomial)
+    if not is_fitted or is_known or (isinstance(loss, Cornered) and not loss.is_smooth):
+        return risk, risk.start()
+    return risk, minimise_risk(risk, None, Settings()).coef
+
+
+def _first_order(risk: Risk, start: Array | None, settings: Settings) -> Solution:
+    is_warm = start is not None
+    if start is not None or risk.loss.has_limited_range:
+        start = first_point(risk, start)[0].coef
+    start = risk.start() if start is None else start
+    if not may_be_sharp(risk.loss) or (risk.is_smooth and _tol(settings) < 1e-6):
+        return descend(risk, start, settings, partial(model_gap, risk) if risk.is_smooth else None, is_warm)
+
+    @cache
+    def lower_bound() -> float:
+        """A quadratic model says little of a corner, so the bound comes from rounding it."""
+        found = minimise_risk(risk, None, Settings(tol=_tol(settings) / 5))
+        return found.value - found.gap
+
+    def measure(point: Point) -> float:
+        return max(point.value - lower_bound(), 0.0)
+
+    return descend(risk, start, settings, measure, is_warm)
+
+
+def _tol(settings: Settings) -> float:
+    return DEFAULT_TOL[settings.solver.name] if settings.tol is None else settings.tol
+
+
+def descend(
+    objective: Objective, start: Array, settings: Settings, measure: Measure | None, is_warm: bool = False
+) -> Solution:
+    """By the method in `settings` that needs only gradients."""
+    options, limit, history = settings.solver, settings.max_iter, settings.history()
+    audit = Audit(measure, _tol(settings))
+    if isinstance(options, Stochastic):
+        rng = np.random.default_rng(settings.random_state)
+        descent = stochastic.StochasticDescent(objective, start, options, audit, history, rng)
+        return descent.solve(limit or stochastic.MOST_EPOCHS, is_warm)
+    point = objective.evaluate(start)
+    audit.begin(objective, point.value)
+    if isinstance(options, QuasiNewton):
+        steps = quasi_newton.QuasiNewtonSteps(
+            objective, make_metric(objective, start, True, False), options.memory, audit
+        )
+        return take_steps(
+            objective,
+            steps,
+            point,
+            objective.unit(point.value),
+            audit.tol,
+            limit or quasi_newton.MOST_STEPS,
+            history,
+        )
+    assert isinstance(options, Gradient | Subgradient)
+    metric = make_metric(
+        objective, start, options.step is None, isinstance(options, Subgradient) and not settings.watch
+    )
+    history.record(start, point.value)
+    if isinstance(options, Gradient):
+        return gradient.gradient_descent(
+            objective, point, metric, options, audit, history, limit or gradient.MOST_STEPS
+        )
+    return subgradient.subgradient_descent(
+        objective, point, metric, options, audit, history, limit or subgradient.MOST_STEPS
+    )

@@ -1,0 +1,62 @@
+"""L-BFGS steps, within any bounds, for the loop of Newton's method."""
+
+import numpy as np
+
+from minrisk.objective.objective import Objective, Point
+from minrisk.solvers.audit import Audit
+from minrisk.solvers.metric import Metric
+from minrisk.solvers.secants import Secants
+from minrisk.solvers.steps import Stepper
+
+Array = np.ndarray
+MOST_STEPS = 10_000
+
+
+class QuasiNewtonSteps(Stepper):
+    settled = 1e-14
+
+    def __init__(self, objective: Objective, metric: Metric, memory: int, audit: Audit) -> None:
+        self.objective, self.metric, self.audit, self.secants = objective, metric, audit, Secants(memory)
+        self.scale, self.patience = 0.0, 200
+
+    def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
+        metric, secants, gradient = self.metric, self.secants, point.gradient
+        free = np.ones(len(gradient), dtype=bool)
+        if (bounds := self.objective.restraint) is not None:
+            free = np.where(gradient > 0, point.coef > bounds.lower, point.coef < bounds.upper)
+            free |= (point.coef > bounds.lower) & (point.coef < bounds.upper)
+
+        def scaled(vector: Array) -> Array:
+            return metric.solve(vector * free) * free
+
+        if secants.learn(point):
+            _, changed, curvature = secants.pairs[-1]
+            self.scale = curvature / (float(changed.dot(scaled(changed))) or curvature / self.scale)
+        elif self.scale:  # No curvature, or a negative one: what was learnt only holds the steps back.
+            self.scale *= 2
+            secants.pairs.clear()
+        else:
+            self.scale = min(1.0, 1 / (np.sqrt(gradient.dot(scaled(gradient))) or 1.0))
+        step = (secants if free.all() else secants.on(free)).solve(
+            gradient * free, lambda v: self.scale * scaled(v)
+        )
+        if bounds is not None:
+            step = self._within_bounds(point, step)
+        self.audit.passes(point, 0.5 * float(step.dot(gradient)))
+        return step, self.audit.gap
+
+    def _within_bounds(self, point: Point, step: Array) -> Array:
+        """Clipping can turn a step uphill, but never a plain gradient step."""
+        while True:
+            clipped = point.coef - self.objective.inside(point.coef - step)
+            if not clipped.dot(point.gradient) < 0.1 * step.dot(point.gradient):
+                break
+            plain = point.coef - self.metric.advance(point.coef, point.gradient, self.scale)
+            if not plain.dot(point.gradient) < 0.1 * step.dot(point.gradient):
+                return plain
+            step = step / 2
+        return (
+            clipped
+            if clipped.any()
+            else point.coef - self.metric.advance(point.coef, point.gradient, self.scale)
+        )

@@ -1,0 +1,66 @@
+"""Telling a minimum from a saddle, where a function's gradient vanishes."""
+
+from functools import partial
+
+import numpy as np
+from scipy.linalg import eigh
+
+from minrisk.objective.function import Function, lanczos
+from minrisk.objective.objective import Point
+
+Array = np.ndarray
+_MOST_PROBED = 4
+
+
+def inspect(function: Function, point: Point, gap: float) -> tuple[str, Array | None]:
+    """ "minimum", "saddle" or "maximum", and for the last two a lower point nearby.
+
+    The Hessian names the least curved directions, and values along them decide. So x^3 and x^4 differ.
+    """
+    values, directions = _curvatures(function, point)
+    noticeable = 10 * gap + 1e-12 * abs(point.value) + 1e-20
+    for direction in directions.T[:_MOST_PROBED]:
+        for side in (direction, -direction):
+            if (lower := _lower_point(function, point, side, noticeable)) is not None:
+                return "maximum" if values[-1] < 0 else "saddle", lower
+    return "minimum", None
+
+
+def _curvatures(function: Function, point: Point) -> tuple[Array, Array]:
+    """Rising, with their directions as columns, along the part of the constraint that the gradient presses on."""
+    free, normal, bend = np.ones(function.size, dtype=bool), np.zeros(function.size), 0.0
+    if (restraint := function.restraint) is not None:
+        step = 1e-6 * (1 + np.abs(point.coef).max()) / (np.abs(point.gradient).max() or 1.0)
+        stepped, multiplier = restraint.nearest(
+            point.coef - step * point.gradient, np.full(function.size, step)
+        )
+        face = restraint.face(stepped, multiplier)
+        pull = point.gradient + multiplier * (restraint.shape == "simplex")
+        free, bend = face.free | (np.abs(pull) <= 1e-9 * np.abs(point.gradient).max()), face.bend
+        if face.normal is not None:
+            normal = free * (1.0 if restraint.shape == "simplex" else face.normal)
+            normal /= np.linalg.norm(normal) or 1.0
+
+    def tangent(vectors: Array) -> Array:
+        return vectors * free - np.multiply.outer(vectors @ normal, normal)
+
+    if (matrix := function.second_derivatives(point)) is None:
+        times = partial(function.times, point)
+        values, vectors = lanczos(lambda v: tangent(times(tangent(v)) + bend * v), function.size)
+    else:
+        values, vectors = eigh(tangent(tangent(matrix + bend * np.eye(function.size)).T))
+    directions = tangent(vectors.T)
+    are_real = np.linalg.norm(directions, axis=1) > 0.1
+    return values[are_real], directions[are_real].T
+
+
+def _lower_point(function: Function, point: Point, direction: Array, noticeable: float) -> Array | None:
+    """Go out until the value changes noticeably. If it has fallen, go on while it falls."""
+    lower, least = None, point.value - noticeable
+    for length in max(np.abs(point.coef).max(), 1.0) * 2.0 ** np.arange(-40, 1):
+        value = function.value(coef := function.inside(point.coef + length * direction))
+        if value < least:
+            lower, least = coef, value
+        elif lower is not None or not value <= point.value + noticeable:
+            break
+    return lower

@@ -1,0 +1,171 @@
+"""Stochastic descent: steps on batches of rows, checked on all rows after each epoch."""
+
+from dataclasses import dataclass
+from math import isfinite, sqrt
+
+import numpy as np
+
+from minrisk.objective.objective import Objective, Point
+from minrisk.objective.risk import Risk
+from minrisk.solvers.audit import Audit
+from minrisk.solvers.batches import Batches
+from minrisk.solvers.gradient import gradient_descent
+from minrisk.solvers.history import History
+from minrisk.solvers.metric import Whitened, make_metric
+from minrisk.solvers.settings import Gradient, Stochastic, Subgradient
+from minrisk.solvers.solution import Solution
+from minrisk.solvers.subgradient import subgradient_descent
+
+Array = np.ndarray
+MOST_EPOCHS = 1000
+_ROUND = 6  # Steps between one look at the noise and the next.
+
+
+@dataclass
+class StochasticDescent:
+    """`history` gets the start, and then each check: the objective of the average, if there is one."""
+
+    objective: Objective
+    coef: Array
+    options: Stochastic
+    audit: Audit
+    history: History
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        n_rows, options = self.objective.n_rows, self.options
+        self.is_tuned = options.step is None
+        self.size: float = min(options.batch_size or _first_batch(self.objective), n_rows)
+        self.batches = Batches(n_rows, int(self.size), self.rng)
+        self.metric = make_metric(self.objective, self.coef, self.is_tuned, self.history.watch is None)
+        self.scale, self.n_steps, self.seen, self.usual_length = 1.0, 0, 0, 0.0
+        self._restart(self.coef)
+
+    def _restart(self, coef: Array) -> None:
+        self.coef, self.average, self.averaged_rows, self.weight = coef, coef, 0, 0.0
+
+    def solve(self, most_epochs: int, is_warm: bool) -> Solution:
+        """A warm start may need no step at all."""
+        objective, audit, history, options = self.objective, self.audit, self.history, self.options
+        best = objective.evaluate(self.coef) if is_warm else None
+        start, first_value = self.coef, objective.value(self.coef) if best is None else best.value
+        history.record(start, first_value)
+        audit.begin(objective, first_value)
+        converged = best is not None and objective.is_smooth and audit.passes(best, 0.0)
+        while not converged and not history.is_over(most_epochs):
+            if (
+                options.batch_size is None
+                and self.is_tuned
+                and 3 * self.size > objective.n_rows
+                and self.seen
+            ):
+                return self._finish_on_all_rows(best or objective.evaluate(start), most_epochs)
+            point = self._checked() if self._run_epoch() else None
+            least = first_value if best is None else best.value
+            ceiling = first_value + (0.0 if self.is_tuned else abs(first_value) + abs(first_value - least))
+            if point is None or not point.value <= ceiling:
+                self.scale /= 2
+                self.size *= 1 if options.batch_size else 2
+                self._restart(start if best is None else best.coef)
+                history.record(self.coef, least)
+                continue
+            history.record(point.coef, point.value)
+            best = point if point.value <= least else best
+            # A loss with a corner has no gradient that fades, so its fall is the sign to look for.
+            estimate = 0.0 if objective.is_smooth else 0.3 * abs(least - point.value)
+            converged = best is point and audit.passes(point, estimate)
+            if options.batch_size is not None:
+                self.size = min(self.size * options.growth, objective.n_rows)
+            elif self.batches.ends_epoch and least - point.value < 0.2 * audit.gap:
+                self.size = min(2 * self.size, objective.n_rows)
+        best = best or objective.evaluate(start)
+        converged = converged or (not history.was_stopped and audit.passes(best, 0.0, True))
+        return Solution(best.coef, best.value, audit.gap, converged, history, best.curvature)
+
+    def _run_epoch(self) -> bool:
+        """To its end, or until the average should be good enough. Returns whether all stayed finite."""
+        grows = self.options.batch_size is None
+        while True:
+            first, lengths, values = self.coef, 0.0, 0.0
+            for k in range(_ROUND):
+                length, value = self._step(is_tried=self.is_tuned and k == 0 and (grows or self.n_steps < 60))
+                if not isfinite(length + value):
+                    return False
+                if self.batches.ends_epoch:
+                    return True
+                lengths, values = lengths + length, values + value
+            # A random walk goes as far as the root of its summed squared steps.
+            is_noise = self.metric.squared_length(self.coef - first) <= lengths
+            if isinstance(self.metric, Whitened) and self.n_steps in (_ROUND, 3 * _ROUND):
+                self.metric = make_metric(self.objective, self.coef, True, True)
+            elif is_noise and isinstance(self.metric, Whitened) and len(self.history) == 1:
+                error = 0.5 * lengths / _ROUND / self._step_size() ** 2 * self.size / self.averaged_rows
+                if 2 * self.seen < self.objective.n_rows and error <= 0.55 * self.audit.target(
+                    values / _ROUND
+                ):
+                    return True
+            if is_noise and grows and 24 * self.size <= self.objective.n_rows:
+                self.size *= 2
+
+    def _step_size(self) -> float:
+        if not self.is_tuned:
+            return self.scale * self.options.step_at(self.n_steps)
+        is_fixed = self.options.batch_size is not None and self.options.growth == 1
+        return self.scale / sqrt(1 + self.n_steps / 30) if is_fixed else self.scale
+
+    def _step(self, is_tried: bool) -> tuple[float, float]:
+        """Returns the step's squared length, and the batch's objective before it."""
+        starts, run = self.batches.draw(int(self.size)), self.batches.run
+        point = self.objective.evaluate_batch(self.coef, starts, run)
+        step = full = self._step_size()
+        for _ in range(60):
+            coef = self.metric.advance(self.coef, point.gradient, step, self.options.strategy)
+            length = self.metric.squared_length(coef - self.coef)
+            # Trying a step on its batch doubles its cost, so only the first of a round and long ones are.
+            if not (is_tried or (self.is_tuned and not length <= 5 * self.usual_length)):
+                break
+            fall = point.value - self.objective.evaluate_batch(coef, starts, run).value
+            if fall >= 0.3 * length / step - 1e-13 * abs(point.value):
+                break
+            step /= 2
+        if is_tried:
+            is_short = step == full and fall > 0.8 * length / step and self.n_steps < 60
+            self.scale *= 2.0 if is_short else step / full
+        self.usual_length += 0.2 * (length - self.usual_length)
+        n_rows = len(starts) * run
+        self.coef, self.n_steps, self.seen = coef, self.n_steps + 1, self.seen + n_rows
+        self.averaged_rows += n_rows
+        # Far from white, early iterates stay off for long, and so must be forgotten sooner.
+        weight = n_rows * self.averaged_rows ** (0.5 if len(self.history) == 1 and self._is_white else 3.0)
+        self.weight += weight
+        self.average = self.average + weight / self.weight * (coef - self.average)
+        return length, point.value
+
+    @property
+    def _is_white(self) -> bool:
+        return isinstance(self.metric, Whitened)
+
+    def _checked(self) -> Point:
+        objective = self.objective
+        point = objective.evaluate(objective.inside(self.average if self.options.average else self.coef))
+        if objective.restraint is None or not self.options.average:
+            return point
+        # Averaging blurs zeros and bounds, and one exact step brings them back.
+        sharp = objective.evaluate(self.metric.advance(point.coef, point.gradient, self.scale))
+        return sharp if sharp.value <= point.value else point
+
+    def _finish_on_all_rows(self, point: Point, most_epochs: int) -> Solution:
+        """A batch that has grown to the whole table makes this the gradient or the subgradient method."""
+        strategy, rest = self.options.strategy, (self.audit, self.history, most_epochs)
+        metric = make_metric(self.objective, point.coef, True, self._is_white)
+        if self.objective.is_smooth:
+            return gradient_descent(self.objective, point, metric, Gradient(strategy=strategy), *rest)
+        return subgradient_descent(self.objective, point, metric, Subgradient(strategy=strategy), *rest)
+
+
+def _first_batch(objective: Objective) -> int:
+    """Large enough that a step's fixed cost, which grows with the coefficients, is worth paying."""
+    size = objective.n_rows / 256
+    if isinstance(objective, Risk):
+        size = max(size / 2, min(objective.size, objective.n_rows / 64))
+    return int(2 ** np.floor(np.log2(max(size, min(objective.n_rows / 8, 32), 1))))
