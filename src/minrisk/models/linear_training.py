@@ -187,7 +187,7 @@ class Training:
 
     def finish(self, estimate: Estimate, alpha: float, was_chosen: bool) -> tuple[LinearFit, list[Notice]]:
         design, loss, standard_errors = self.design, self.loss, self.options.standard_errors
-        (risk, solution, *_, on_boundary), notices = estimate, self._notices(estimate)
+        (risk, solution, *_, on_boundary), notices = estimate, self._notices(estimate, alpha)
         fit = self.as_fit(estimate, alpha, [message for message, _ in notices])
         # A loose first-order fit can be many standard errors away from the optimum.
         is_rough = self.settings.is_first_order and solution.gap * design.n_rows > 0.01 * abs(solution.value)
@@ -211,7 +211,7 @@ class Training:
                     notices.append((message.format(names), category))
         return notices
 
-    def _notices(self, estimate: Estimate) -> list[Notice]:
+    def _notices(self, estimate: Estimate, alpha: float) -> list[Notice]:
         _, solution, status, aliases_checked, _, on_boundary = estimate
         notices = self.status_notices(status)
         if not aliases_checked:
@@ -228,7 +228,7 @@ class Training:
             notices.append((message, MinriskWarning))
         if (
             self.loss.is_margin
-            and estimate.risk.ridge is None
+            and alpha == 0
             and solution.value < 1e-9
             and not self.loss.is_quadratic
         ):

@@ -22,7 +22,7 @@ from minrisk.solvers.newton import MOST_STEPS, take_steps
 from minrisk.solvers.quadratic import minimise_model
 from minrisk.solvers.settings import Settings, Stochastic, Subgradient, as_solver, check_limits, check_suits
 from minrisk.solvers.solution import Solution
-from minrisk.solvers.stationary import inspect
+from minrisk.solvers.stationary import corner_gap, inspect
 from minrisk.solvers.steps import Modelled
 
 Array = np.ndarray
@@ -150,7 +150,7 @@ def _starts(function: Function, x0: Array, starts: Any, random_state: Any) -> li
 
 
 def _run(function: Function, start: Array, settings: Settings) -> Minimum:
-    measure, kind = partial(model_gap, function) if function.is_smooth else None, None
+    measure, kind = partial(model_gap if function.is_smooth else corner_gap, function), None
     if settings.is_first_order:
         found = descend(function, start, settings, measure)
     elif settings.coordinate is not None:

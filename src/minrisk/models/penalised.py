@@ -86,7 +86,7 @@ class Penalised:
         bend = (
             1.0 if point.curvature is None else design.mean_of(np.atleast_2d(point.curvature).mean(axis=0))
         ) or 1.0
-        if may_be_sharp(loss := self.null.loss) or not loss.is_smooth:
+        if may_be_sharp(loss := self.null.loss):
             bend = spread_curvature(loss, design, self.null.coef)
         if isinstance(loss, Cornered) and not loss.is_smooth and self.training.intercept:
             point = point._replace(gradient=design.mean_products(loss.level_slopes(design, self.null.coef)))

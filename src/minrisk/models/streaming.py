@@ -15,6 +15,7 @@ from minrisk.models.linear_fit import LinearFit
 from minrisk.models.linear_path import joined
 from minrisk.models.linear_training import Training
 from minrisk.models.rows import Rows
+from minrisk.objective.corners import Cornered
 from minrisk.objective.deviance import estimates_theta
 from minrisk.objective.loss import Loss
 from minrisk.objective.multinomial import against_first_class
@@ -33,6 +34,8 @@ def learn_batch(
     options: Any, loss: Loss, rows: Rows, alpha: float, fit: LinearFit | None
 ) -> tuple[LinearFit, Training]:
     """The model after these rows. `fit`, the one before them, is left as it is."""
+    if not (loss.is_smooth or loss.is_margin or isinstance(loss, Cornered)):
+        raise InputError("partial_fit takes a loss of your own only if it is smooth.")
     if estimates_theta(loss):
         raise InputError("partial_fit cannot estimate theta. Give it, as in NegativeBinomial(theta=2).")
     if fit is None:

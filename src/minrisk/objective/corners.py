@@ -13,7 +13,7 @@ from minrisk.objective import formulas
 from minrisk.objective.loss import Array, Loss
 
 # Newton's steps see this share of the curvature that would bound a straight part from above.
-_CURVATURE_FLOOR = 0.005
+CURVATURE_FLOOR = 0.005
 
 
 class Cornered(Loss):
@@ -33,7 +33,7 @@ class Cornered(Loss):
     @cached_property
     def formula(self) -> formulas.Corner:
         span = self.high - self.low
-        floor = _CURVATURE_FLOOR * span if span < np.inf else 0.0
+        floor = CURVATURE_FLOOR * span if span < np.inf else 0.0
         numbers = (self.low, self.high, self.width, 1 / max(self.width, 1e-200), self.is_margin, floor)
         return formulas.Corner(*map(float, numbers))
 
@@ -52,8 +52,10 @@ class Cornered(Loss):
         return np.where(flipped, -self.high, self.low), np.where(flipped, -self.low, self.high)
 
     def rounded(self, reach: float) -> "Cornered":
-        """This loss with its corner rounded over a range of residuals at least so wide. It is never larger."""
-        width = max(reach / (self.high - self.low), self.width)
+        """With its corner rounded over a range of residuals at least so wide."""
+        return self.widened(max(reach / (self.high - self.low), self.width))
+
+    def widened(self, width: float) -> "Cornered":
         return Rounded(self.low, self.high, width, self.is_margin, self.name)
 
     def start(self, design: Design) -> float:
@@ -74,7 +76,7 @@ class Cornered(Loss):
 
 def may_be_sharp(loss: Loss) -> bool:
     """A narrow Huber loss is all but a corner too, and may hold too few rows for Newton's steps."""
-    return isinstance(loss, Cornered) and loss.high - loss.low < np.inf
+    return not loss.is_smooth or (isinstance(loss, Cornered) and loss.high - loss.low < np.inf)
 
 
 def spread_curvature(loss: Loss, design: Design, coef: Array) -> float:
@@ -82,7 +84,7 @@ def spread_curvature(loss: Loss, design: Design, coef: Array) -> float:
     eta = design.products(coef, design.offset)
     if isinstance(loss, Cornered):
         return 1 / (4 * typical_size(eta - design.y) / (loss.high - loss.low) + loss.width)
-    return design.mean_of(np.abs(loss.terms(design.y, eta)[1])) / (2 * typical_size(eta - design.y))
+    return design.mean_of(np.abs(loss.terms(design.y, eta)[1])) / (2 * typical_size(eta - design.y)) or 1.0
 
 
 def typical_size(residuals: Array) -> float:

@@ -61,6 +61,8 @@ def append(factor: ActiveFactor, gram: Array, term: int, ridge: float, buffer: A
     for i in range(size):
         factor.upper[i, size] = column[i]
         unexplained -= column[i] * column[i]
+    if not unexplained > -1e-9 * gram[term, term]:  # After several such pivots, rounding takes over.
+        return
     factor.upper[size, size] = np.sqrt(max(unexplained, 1e-12 * gram[term, term]))
     factor.members[size], factor.place[term], factor.ridges[size] = term, size, ridge
     factor.length[0] = size + 1

@@ -17,10 +17,10 @@ def model_gap(objective: Objective, point: Point) -> float:
 class Audit:
     """`measure` gives a point's distance from the minimum, at the cost of several steps, so it is rarely asked.
 
-    Without one, the solver's own estimate has to do. `gap` is the latest of either.
+    `gap` is its last answer, or the solver's own estimate.
     """
 
-    def __init__(self, measure: Measure | None, tol: float) -> None:
+    def __init__(self, measure: Measure, tol: float) -> None:
         self.measure, self.tol, self.floor, self.gap = measure, tol, 0.0, inf
         self.minimum, self.wait, self.patience = inf, 0, 1
 
@@ -28,14 +28,14 @@ class Audit:
         self.floor = self.floor or max(1e-9 * self.tol, 1e-20) * objective.unit(first_value)
 
     def target(self, value: float) -> float:
-        return self.tol * abs(value) + self.floor
+        return self.tol / (1 + self.tol) * abs(value) + self.floor
 
     def passes(self, point: Point, estimate: float, is_last: bool = False) -> bool:
         """`estimate` is the solver's cheap and hopeful one."""
         target, self.wait = self.target(point.value), self.wait - 1
         self.gap = max(estimate, point.value - self.minimum)
         is_due = self.gap <= target or (estimate <= target and self.wait <= 0)
-        if self.measure is not None and (is_due or is_last):
+        if is_due or is_last:
             self.gap = self.measure(point)
             self.minimum, self.patience = point.value - self.gap, 2 * self.patience
             self.wait = self.patience

@@ -36,9 +36,7 @@ def minimise_risk(
     if settings.is_first_order:
         return _first_order(risk, start, settings)
     if not risk.is_smooth:
-        if isinstance(risk.loss, Cornered):
-            return minimise_cornered(risk, start, settings)
-        return _first_order(risk, start, settings._replace(solver=Subgradient()))
+        return minimise_cornered(risk, start, settings)
     tol, max_iter = settings.tol, settings.max_iter
     if not (may_be_sharp(risk.loss) and isinstance(settings.solver, Auto)):
         return newton(risk, is_penalised, start, tol, max_iter, has_no_minimum, settings.watch)
@@ -62,7 +60,7 @@ def _first_order(risk: Risk, start: Array | None, settings: Settings) -> Solutio
         start = first_point(risk, start)[0].coef
     start = risk.start() if start is None else start
     if not may_be_sharp(risk.loss) or (risk.is_smooth and _tol(settings) < 1e-6):
-        return descend(risk, start, settings, partial(model_gap, risk) if risk.is_smooth else None, is_warm)
+        return descend(risk, start, settings, partial(model_gap, risk), is_warm)
 
     @cache
     def lower_bound() -> float:
@@ -81,7 +79,7 @@ def _tol(settings: Settings) -> float:
 
 
 def descend(
-    objective: Objective, start: Array, settings: Settings, measure: Measure | None, is_warm: bool = False
+    objective: Objective, start: Array, settings: Settings, measure: Measure, is_warm: bool = False
 ) -> Solution:
     """By the method in `settings` that needs only gradients."""
     options, limit, history = settings.solver, settings.max_iter, settings.history()
@@ -89,7 +87,7 @@ def descend(
     if isinstance(options, Stochastic):
         rng = np.random.default_rng(settings.random_state)
         descent = stochastic.StochasticDescent(objective, start, options, audit, history, rng)
-        return descent.solve(limit or stochastic.MOST_EPOCHS, is_warm)
+        return descent.solve(limit, is_warm)
     point = objective.evaluate(start)
     audit.begin(objective, point.value)
     if isinstance(options, QuasiNewton):
@@ -112,8 +110,8 @@ def descend(
     history.record(start, point.value)
     if isinstance(options, Gradient):
         return gradient.gradient_descent(
-            objective, point, metric, options, audit, history, limit or gradient.MOST_STEPS
+            objective, point, metric, options, audit, history, limit
         )
     return subgradient.subgradient_descent(
-        objective, point, metric, options, audit, history, limit or subgradient.MOST_STEPS
+        objective, point, metric, options, audit, history, limit
     )

@@ -12,7 +12,7 @@ from minrisk.solvers.metric import Metric
 from minrisk.solvers.settings import Gradient
 from minrisk.solvers.solution import Solution
 
-MOST_STEPS = 20_000
+_MOST_STEPS = 20_000
 
 
 def gradient_descent(
@@ -22,7 +22,7 @@ def gradient_descent(
     options: Gradient,
     audit: Audit,
     history: History,
-    most_steps: int,
+    max_iter: int | None,
 ) -> Solution:
     """From the last point of `history`. If a step that the user fixed diverges, the best point comes back."""
     best = before = point
@@ -31,7 +31,7 @@ def gradient_descent(
     while True:
         if options.step is not None:
             step = options.step_at(len(history) - 1)
-        is_last = history.is_over(most_steps)
+        is_last = history.is_over(max_iter or _MOST_STEPS)
         if _has_arrived(point, metric, step, options, audit, is_last):
             return Solution(point.coef, point.value, audit.gap, True, history, point.curvature)
         if is_last:

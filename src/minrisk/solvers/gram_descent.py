@@ -105,6 +105,8 @@ def _newton(
         for i in range(len(direction)):
             direction[i] = remaining * pull[members[i]]
         active_factor.solve(factor, direction)
+        if not abs(direction.sum()) < 1e150:
+            break
         for i in range(len(direction)):
             j = members[i]
             end = limits[1, j] if direction[i] > 0 else limits[0, j]

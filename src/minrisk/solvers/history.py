@@ -39,7 +39,7 @@ class History(NDArrayOperatorsMixin):
             self._points.append(coef)
 
     def is_over(self, most_steps: int) -> bool:
-        return self.was_stopped or len(self._values) > most_steps
+        return self.was_stopped or len(self._values) > most_steps or self._values[-1] < -1e100  # Unbounded.
 
     def with_points(self, convert: Callable[[Array], Array] | None) -> "History":
         """A copy that watches nothing, with its points converted or dropped."""

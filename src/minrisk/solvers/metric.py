@@ -69,7 +69,7 @@ def make_metric(objective: Objective, coef: Array, is_tuned: bool, whiten: bool)
     if not whiten and rows.n_rows > 20_000:
         rows = rows.take(slice(None, None, rows.n_rows // 5000 | 1))
     bend, curvature = 1.0, None
-    if is_tuned and (may_be_sharp(objective.loss) or not objective.is_smooth):
+    if is_tuned and may_be_sharp(objective.loss):
         curvature = np.full(rows.n_rows, spread_curvature(objective.loss, rows, coef))
     elif is_tuned:
         curvature = objective.on(rows).evaluate(coef).curvature

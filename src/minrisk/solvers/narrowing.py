@@ -16,18 +16,23 @@ from minrisk.objective.corners import Cornered, typical_size
 from minrisk.objective.risk import Risk
 from minrisk.solvers.history import History
 from minrisk.solvers.interior import Rest, interior_point
-from minrisk.solvers.newton import newton
+from minrisk.solvers.newton import first_point, newton
+from minrisk.solvers.multipliers import move_corners
 from minrisk.solvers.settings import Settings
 from minrisk.solvers.solution import Solution
 
 Array = np.ndarray
 _MOST_TERMS = 2500  # For the interior point method.
-_EXACT, _WITHOUT_HESSIAN = 1e-11, 1e-6
+_EXACT = 1e-11
 _MOST_STAGES = 200
 
 
 def minimise_cornered(risk: Risk, start: Array | None, settings: Settings) -> Solution:
-    return _Narrowing(risk, start, settings).solve()
+    if isinstance(risk.loss, Cornered):
+        return _Narrowing(risk, start, settings).solve()
+    history, (point, _) = settings.history(), first_point(risk, start)
+    history.record(point.coef, point.value)
+    return move_corners(risk, point.coef, settings, history)
 
 
 class _Narrowing:
@@ -62,19 +67,13 @@ class _Narrowing:
         return max(12 * n_terms, int(1.2 * np.sqrt(self.design.n_rows * n_terms)), 500)
 
     def solve(self) -> Solution:
-        n_rows, terms = self.design.n_rows, self._working_terms(None)
-        if len(terms) > _MOST_TERMS:
-            self._narrow_alone()
-        elif n_rows > 3 * self._enough_rows(len(terms)):
-            self._narrow(self._enough_rows(len(terms)) / n_rows)
-        is_done = len(terms) > _MOST_TERMS or self._is_over() or (self.settings.tol and self._is_close())
-        if not (is_done or self._finish()):
-            self._narrow_alone()
+        n_rows, n_terms = self.design.n_rows, len(self._working_terms(None))
+        if n_terms <= _MOST_TERMS and n_rows > 3 * self._enough_rows(n_terms):
+            self._narrow(self._enough_rows(n_terms) / n_rows)
+        if not (self._is_over() or (self.settings.tol and self._is_close()) or self._finish()):
+            return move_corners(self.risk, self.coef, self.settings, self.history)
         gap = max(self.value - self.lower, 0.0)
         return Solution(self.coef, self.value, gap, self._is_close(), self.history, None)
-
-    def _solve_rounded(self, risk: Risk, reach: float, tol: float, start: Array) -> Solution:
-        return newton(risk.under(self.loss.rounded(reach)), risk.ridge is not None, start, tol, 30)
 
     def _narrow(self, last_share: float) -> None:
         """In stages whose corner holds a falling share of the rows. The last is half that of the near rows."""
@@ -85,7 +84,8 @@ class _Narrowing:
             rounding = (
                 share * reach * (self.loss.high - self.loss.low) / 24
             )  # About what it takes off the loss.
-            found = self._solve_rounded(self.risk, reach, min(0.03 * rounding / self.value, 0.01), self.coef)
+            rounded, tol = self.risk.under(self.loss.rounded(reach)), min(0.03 * rounding / self.value, 0.01)
+            found = newton(rounded, rounded.ridge is not None, self.coef, tol, 30)
             if found.converged:
                 self.lower = max(self.lower, found.value - found.gap)
             if self._reach(found.coef) or (self.settings.tol and self._is_close()):
@@ -102,29 +102,6 @@ class _Narrowing:
         sizes = np.abs(self.residuals[:: int(len(self.residuals) * share) // 200 + 1])
         sizes = sizes[sizes > 0]
         return float(np.quantile(sizes, share)) if len(sizes) else typical_size(self.residuals)
-
-    def _narrow_alone(self) -> None:
-        """Too many terms for a Hessian: move each row's corner to its slope (the method of multipliers)."""
-        if self.settings.tol is None:
-            self.tol = _WITHOUT_HESSIAN
-        design, span = self.design, self.loss.high - self.loss.low
-        reach, slopes, gap = 2 * typical_size(self.residuals), np.zeros(design.n_rows), self.value
-        for _ in range(_MOST_STAGES):
-            rounded = self.loss.rounded(reach)
-            added = rounded.width - self.loss.width
-            offset = added * slopes + (0.0 if design.offset is None else design.offset)
-            shifted = make_design(design.storage, design.moments, design.y, design.weights, offset)
-            constant = 0.5 * added * design.mean_of(slopes * slopes)
-            tol = min(0.03 * gap / (self.value + constant or 1.0), 0.01)
-            found = self._solve_rounded(self.risk.on(shifted), reach, tol, self.coef)
-            if found.converged:
-                self.lower = max(self.lower, found.value - constant - 2 * found.gap)
-            if self._reach(found.coef) or self._is_close():
-                return
-            slopes = rounded.derivatives(design.y, self.residuals + design.y + added * slopes)[0]
-            gap, before = self.value - self.lower, gap
-            if found.converged and gap > 0.2 * before:
-                reach = max(reach / 2, 1e-9 * self.size / span)
 
     def _working_terms(self, gradient: Array | None) -> Array:
         """Under a lasso on many terms, those that are not zero and the keenest of the others."""

@@ -130,14 +130,15 @@ def _descend(
     risk: Risk, penalty: Penalty, alphas: Array, start: Array, settings: Settings
 ) -> list[PathPoint]:
     from minrisk.solvers.coordinate import CoordinateSolver
-    from minrisk.solvers.local_models import GrowingGramModel
+    from minrisk.solvers.local_models import FullGramModel, GrowingGramModel
     from minrisk.solvers.wide_lasso import solve_in_batches
 
     solver = CoordinateSolver(risk, penalty.for_outputs(risk.size // risk.design.n_terms), start, settings)
     # Stepping stones keep the working set small, and are quicker than one long jump.
     stones: list[float] = []
     wanted, above = [], largest_useful_alpha(solver.point.gradient, penalty)
-    if settings.coordinate is not None and len(alphas) == 1:  # Its history should tell the whole way.
+    # Where it can, the history of a fit by this very solver tells the whole way.
+    if (own := settings.coordinate) and len(alphas) == 1 and (own.sweeps or isinstance(solver.model, FullGramModel)):
         return [solver.solve(float(alphas[0]))]
     for alpha in alphas.tolist():
         while alpha < _LONGEST_STRIDE * above and above > 1e-8 * (stones or [above])[0]:

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 from scipy.linalg import eigh
+from scipy.optimize import nnls
 
 from minrisk.objective.function import Function, lanczos
 from minrisk.objective.objective import Point
@@ -12,18 +13,47 @@ Array = np.ndarray
 _MOST_PROBED = 4
 
 
-def inspect(function: Function, point: Point, gap: float) -> tuple[str, Array | None]:
-    """ "minimum", "saddle" or "maximum", and for the last two a lower point nearby.
+def inspect(function: Function, point: Point, gap: float) -> tuple[str | None, Array | None]:
+    """The point's kind, and unless it is a "minimum" a lower point nearby. None is no stationary point at all.
 
     The Hessian names the least curved directions, and values along them decide. So x^3 and x^4 differ.
     """
-    values, directions = _curvatures(function, point)
+    if function.is_smooth:
+        values, directions = _curvatures(function, point)
+    else:
+        values, directions = np.zeros(1), np.eye(function.size, _MOST_PROBED)
     noticeable = 10 * gap + 1e-12 * abs(point.value) + 1e-20
     for direction in directions.T[:_MOST_PROBED]:
         for side in (direction, -direction):
             if (lower := _lower_point(function, point, side, noticeable)) is not None:
-                return "maximum" if values[-1] < 0 else "saddle", lower
+                if point.gradient.dot(point.coef - lower) > 0.5 * (point.value - function.value(lower)):
+                    return None, lower
+                return "maximum" if values[-1] < 0 and len(values) == function.size else "saddle", lower
     return "minimum", None
+
+
+def corner_gap(function: Function, point: Point) -> float:
+    """Twice the largest fall that a search finds, as in Wolfe's method for functions with corners.
+
+    It looks along the shortest mix of the subgradients met so far, and adds the one that blocks the way.
+    """
+    slopes, here, fall, scale = list[Array](), point, 0.0, max(np.abs(point.coef).max(), 1.0)
+    for _ in range(min(3 * function.size + 5, 100)):
+        step = 1e-6 * scale / (np.linalg.norm(here.gradient) or 1.0)
+        slopes.append(here.gradient if function.restraint is None else (point.coef - function.inside(point.coef - step * here.gradient)) / step)
+        matrix = np.transpose(slopes) / (np.abs(slopes).max() or 1.0)
+        direction = -matrix @ nnls(np.vstack([matrix, np.ones(len(slopes))]), np.r_[np.zeros(function.size), 1.0], maxiter=10_000)[0]
+        if not (length := np.linalg.norm(direction)) > 1e-9:
+            break
+        tried = [function.inside(point.coef + distance * direction / length) for distance in scale * 4.0 ** np.arange(-22, 2)]
+        falls = point.value - np.nan_to_num(list(map(function.value, tried)), nan=np.inf)
+        fall = max(fall, falls.max())
+        # The way is blocked where the value has risen by more than the falls at stake.
+        beyond = np.flatnonzero((falls < -fall - 1e-14 * abs(point.value)) & np.isfinite(falls))
+        if not len(beyond):
+            break
+        here = function.evaluate(tried[beyond[0]])
+    return 2 * fall
 
 
 def _curvatures(function: Function, point: Point) -> tuple[Array, Array]:

@@ -44,7 +44,7 @@ class StochasticDescent:
     def _restart(self, coef: Array) -> None:
         self.coef, self.average, self.averaged_rows, self.weight = coef, coef, 0, 0.0
 
-    def solve(self, most_epochs: int, is_warm: bool) -> Solution:
+    def solve(self, max_iter: int | None, is_warm: bool) -> Solution:
         """A warm start may need no step at all."""
         objective, audit, history, options = self.objective, self.audit, self.history, self.options
         best = objective.evaluate(self.coef) if is_warm else None
@@ -52,14 +52,14 @@ class StochasticDescent:
         history.record(start, first_value)
         audit.begin(objective, first_value)
         converged = best is not None and objective.is_smooth and audit.passes(best, 0.0)
-        while not converged and not history.is_over(most_epochs):
+        while not converged and not history.is_over(max_iter or MOST_EPOCHS):
             if (
                 options.batch_size is None
                 and self.is_tuned
                 and 3 * self.size > objective.n_rows
                 and self.seen
             ):
-                return self._finish_on_all_rows(best or objective.evaluate(start), most_epochs)
+                return self._finish_on_all_rows(best or objective.evaluate(start), max_iter)
             point = self._checked() if self._run_epoch() else None
             least = first_value if best is None else best.value
             ceiling = first_value + (0.0 if self.is_tuned else abs(first_value) + abs(first_value - least))
@@ -154,9 +154,9 @@ class StochasticDescent:
         sharp = objective.evaluate(self.metric.advance(point.coef, point.gradient, self.scale))
         return sharp if sharp.value <= point.value else point
 
-    def _finish_on_all_rows(self, point: Point, most_epochs: int) -> Solution:
+    def _finish_on_all_rows(self, point: Point, max_iter: int | None) -> Solution:
         """A batch that has grown to the whole table makes this the gradient or the subgradient method."""
-        strategy, rest = self.options.strategy, (self.audit, self.history, most_epochs)
+        strategy, rest = self.options.strategy, (self.audit, self.history, max_iter)
         metric = make_metric(self.objective, point.coef, True, self._is_white)
         if self.objective.is_smooth:
             return gradient_descent(self.objective, point, metric, Gradient(strategy=strategy), *rest)

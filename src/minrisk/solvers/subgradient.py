@@ -5,13 +5,14 @@ from math import inf, isfinite
 import numpy as np
 
 from minrisk.objective.objective import Objective, Point
+from minrisk.objective.risk import Risk
 from minrisk.solvers.audit import Audit
 from minrisk.solvers.history import History
 from minrisk.solvers.metric import Metric
 from minrisk.solvers.settings import Subgradient
 from minrisk.solvers.solution import Solution
 
-MOST_STEPS = 50_000
+_MOST_STEPS = 50_000
 
 
 def subgradient_descent(
@@ -21,7 +22,7 @@ def subgradient_descent(
     options: Subgradient,
     audit: Audit,
     history: History,
-    most_steps: int,
+    max_iter: int | None,
 ) -> Solution:
     """From the last point of `history`, in rounds of steps.
 
@@ -37,7 +38,7 @@ def subgradient_descent(
             0.0,
             False,
         )
-        while len(values) < n_steps and not history.is_over(most_steps):
+        while len(values) < n_steps and not history.is_over(max_iter or _MOST_STEPS):
             if options.step is not None:
                 step = options.step_at(len(history) - 1)
             coef = metric.advance(point.coef, point.gradient, step, options.strategy)
@@ -52,7 +53,7 @@ def subgradient_descent(
             history.record(coef, point.value)
             total += coef
             values.append(point.value)
-        is_last = history.is_over(most_steps) or (is_wild and (options.step is not None or step < 1e-200))
+        is_last = history.is_over(max_iter or _MOST_STEPS) or (is_wild and (options.step is not None or step < 1e-200))
         if is_wild and not is_last:
             point, step, last_mean = best, step / 4, inf
             continue
@@ -61,12 +62,13 @@ def subgradient_descent(
         drift = metric.squared_length(point.coef - first) / (step * count)
         # A steady fall may go on for as long again as it has so far.
         estimate = jitter / 2 + drift * len(history) / count if values else inf
-        if audit.passes(best, estimate, is_last) or is_last:
+        # A risk's bound is worked out once, so asking again costs nothing.
+        if audit.passes(best, 0.0 if isinstance(objective, Risk) else estimate, is_last) or is_last:
             converged = audit.gap <= audit.target(best.value)
             return Solution(best.coef, best.value, audit.gap, converged, history, None)
         if options.step is not None:
             continue
-        if drift > 0.9 * count * jitter:  # Every step pointed the same way.
+        if drift > 0.9 * count * jitter and mean < last_mean:  # Every step pointed the same way.
             step *= 4
         elif last_mean - mean <= 0.1 * jitter or mean > last_mean:
             if audit.gap > 30 * jitter and estimate < audit.gap / 10:

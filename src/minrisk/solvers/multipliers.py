@@ -1,0 +1,45 @@
+"""Corners that the interior point method cannot take: a user's own, or those of very many terms.
+
+This is the method of multipliers. Each round minimises the rounded loss, with every row's corner moved by
+that row's last slope. Each such minimum is a bound below the true one.
+"""
+
+import numpy as np
+
+from minrisk.data.design import make_design
+from minrisk.objective.corners import spread_curvature
+from minrisk.objective.envelope import envelope
+from minrisk.objective.risk import Risk
+from minrisk.solvers.history import History
+from minrisk.solvers.newton import newton
+from minrisk.solvers.settings import Settings
+from minrisk.solvers.solution import Solution
+
+_TOL, _MOST_ROUNDS = 1e-6, 200
+
+
+def move_corners(risk: Risk, coef: np.ndarray, settings: Settings, history: History) -> Solution:
+    """From `coef`, the last point of `history`."""
+    design, tol = risk.design, _TOL if settings.tol is None else settings.tol
+    width, slopes = 0.5 / spread_curvature(risk.loss, design, coef), np.zeros(design.n_rows)
+    value, lower, narrowest = history[-1], -np.inf, 1e-7 * width
+    gap, best = abs(value), coef
+    while not history.is_over(settings.max_iter or _MOST_ROUNDS):
+        rounded = envelope(risk.loss, width)
+        offset = width * slopes if design.offset is None else width * slopes + design.offset
+        shifted = make_design(design.storage, design.moments, design.y, design.weights, offset)
+        constant = 0.5 * width * design.mean_of(slopes * slopes)
+        inner_tol = min(0.03 * gap / (abs(value) + constant or 1.0), 0.01)
+        found = newton(risk.on(shifted).under(rounded), risk.ridge is not None, coef, inner_tol, 30)
+        coef = found.coef
+        history.record(coef, risk.value(coef))
+        best, value = (coef, history[-1]) if history[-1] <= value else (best, value)
+        if not found.converged:
+            continue
+        lower = max(lower if lower <= value else -np.inf, found.value - constant - 3 * found.gap)
+        gap, before = max(value - lower, 0.0), gap
+        if gap <= tol * abs(value) + 1e-12 * abs(history[0]):
+            return Solution(best, value, gap, True, history, None)
+        slopes = rounded.terms(design.y, shifted.products(coef, offset))[1]
+        width = max(width / 2, narrowest) if gap > 0.2 * before else width
+    return Solution(best, value, gap, False, history, None)
