@@ -35,7 +35,9 @@ def tweedie(y, eta):
 
 
 def negative_binomial(y, eta):
-    return cp.multiply(y + 2, cp.logistic(eta - np.log(2)) - np.log1p(y / 2)) - cp.multiply(y, eta) + xlogy(y, y)
+    return (
+        cp.multiply(y + 2, cp.logistic(eta - np.log(2)) - np.log1p(y / 2)) - cp.multiply(y, eta) + xlogy(y, y)
+    )
 
 
 # By name: the estimator's loss, the kind of target, and the loss of each row.
@@ -73,7 +75,11 @@ class Problem:
     def __init__(self, loss, penalty, constraint, n_rows=160, n_columns=5, seed=0, alpha=0.02):
         rng, (own_loss, kind, row_loss) = np.random.default_rng(seed), LOSSES[loss]
         X = correlated(rng, n_rows, n_columns)
-        y = rng.binomial(5, 0.5 + 0.4 * np.tanh(X[:, 0])) / 5 if kind == "proportion" else target(rng, kind, X)
+        y = (
+            rng.binomial(5, 0.5 + 0.4 * np.tanh(X[:, 0])) / 5
+            if kind == "proportion"
+            else target(rng, kind, X)
+        )
         self.X = X = (X + rng.normal(0, 3, n_columns)) * np.geomspace(0.2, 20, n_columns)
         self.y, self.weights = y, rng.integers(1, 4, n_rows)
         shares, alpha = self.weights / self.weights.sum(), alpha * (penalty is not None)
@@ -89,13 +95,17 @@ class Problem:
         scaled, share = self.coef @ np.diag(np.sqrt(shares @ (X - self.means) ** 2)), PENALTIES[penalty]
         self.objective = shares @ losses
         if alpha:
-            self.objective += alpha * (share * cp.sum(cp.abs(scaled)) + (1 - share) / 2 * cp.sum_squares(scaled))
+            self.objective += alpha * (
+                share * cp.sum(cp.abs(scaled)) + (1 - share) / 2 * cp.sum_squares(scaled)
+            )
         self.constraints = CONSTRAINTS[constraint][1](self.coef[0])
 
     def minimum(self):
         problem = cp.Problem(cp.Minimize(self.objective), self.constraints)
         with warnings.catch_warnings(action="ignore"):  # These tolerances are at the edge of what it can do.
-            problem.solve(cp.CLARABEL, tol_gap_abs=1e-11, tol_gap_rel=1e-11, tol_feas=1e-11, max_step_fraction=0.9)
+            problem.solve(
+                cp.CLARABEL, tol_gap_abs=1e-11, tol_gap_rel=1e-11, tol_feas=1e-11, max_step_fraction=0.9
+            )
         return problem.value
 
     def fit(self, X=None, **options):

@@ -13,6 +13,7 @@ from minrisk.runtime.threads import chunks, parallel_map, parallel_sum, split_ev
 Array = np.ndarray
 LEAST_SAMPLED_ROWS = 10_000
 _CACHED_ENTRIES = 2**15
+_PRIMES = (5, 11, 17, 29, 47, 79, 127, 211, 353, 587, 977)
 
 
 def upper_triangle(matrix: Array) -> Array:
@@ -172,13 +173,19 @@ class Design:
     @cached_property
     def sample(self) -> "Design | None":
         """A share of the rows whose curvature is like the whole's, if there is one and it saves work."""
-        size = max(self.n_rows // 17, 45 * self.n_terms, LEAST_SAMPLED_ROWS // 5)
+        return self._spaced_rows(max(self.n_rows // 17, self._least_sample), (5, 11, 13, 17))
+
+    @property
+    def _least_sample(self) -> int:
+        return max(45 * self.n_terms, LEAST_SAMPLED_ROWS // 5)
+
+    def _spaced_rows(self, size: int, strides: tuple[int, ...]) -> "Design | None":
         if 5 * size > self.n_rows:
             return None
         if any(self.moments.mean[terms].min() * size < 20 for terms in self.storage.level_terms):
             return None
         # Evenly spaced rows need no copy, and a prime spacing is the least likely to follow a period.
-        rows = slice(None, None, max(stride for stride in (5, 11, 13, 17) if stride * size <= self.n_rows))
+        rows = slice(None, None, max(stride for stride in strides if stride * size <= self.n_rows))
         sample = self.take(rows)
         varies = self.moments.variance > 0
         first, second = sample.gram_diagonal(None)
@@ -187,7 +194,14 @@ class Design:
 
     @property
     def smallest_sample(self) -> "Design":
+        """Or else itself. Samples that are already made may have been checked further, so they come first."""
+        if "sample" not in vars(self) and self._tiny_sample is not None:
+            return self._tiny_sample
         return self if self.sample is None else self.sample.smallest_sample
+
+    @cached_property
+    def _tiny_sample(self) -> "Design | None":
+        return self._spaced_rows(self._least_sample, _PRIMES)
 
 
 class ExpandedDesign(Design):

@@ -226,12 +226,7 @@ class Training:
                 "reach. Standard errors do not hold there; the family's default link avoids it."
             )
             notices.append((message, MinriskWarning))
-        if (
-            self.loss.is_margin
-            and alpha == 0
-            and solution.value < 1e-9
-            and not self.loss.is_quadratic
-        ):
+        if self.loss.is_margin and alpha == 0 and solution.value < 1e-9 and not self.loss.is_quadratic:
             message = (
                 "The classes are separable, so many boundaries have no loss and this is only one of them. Add "
                 "penalty='ridge' for the one with the widest margin."

@@ -146,5 +146,7 @@ def _with_new_levels(fit: LinearFit, rows: Rows) -> LinearFit:
         return replace(past, coef=coef, gradient=widened(past.gradient), curvature=curvature)
 
     names = ("coef", "centres", "means", "variances", "status", "first_class")
-    arrays: dict[str, Any] = {name: widened(array) for name in names if (array := getattr(fit, name)) is not None}
+    arrays: dict[str, Any] = {
+        name: widened(array) for name in names if (array := getattr(fit, name)) is not None
+    }
     return replace(fit, schema=schema, pasts=fit.pasts and list(map(widened_past, fit.pasts)), **arrays)

@@ -25,6 +25,9 @@ class Cornered(Loss):
     low: float
     high: float
     width = 0.0
+    centred_width = (
+        0.0  # So much of the width lies evenly on both sides of r = 0, and leaves the rest as it was.
+    )
 
     @property
     def is_smooth(self) -> bool:  # type: ignore[override]
@@ -34,7 +37,22 @@ class Cornered(Loss):
     def formula(self) -> formulas.Corner:
         span = self.high - self.low
         floor = CURVATURE_FLOOR * span if span < np.inf else 0.0
-        numbers = (self.low, self.high, self.width, 1 / max(self.width, 1e-200), self.is_margin, floor)
+        shift, lift = 0.0, 0.0
+        if self.centred_width:
+            shift, lift = (
+                self.centred_width * (self.low + self.high) / 2,
+                -self.centred_width * self.low * self.high / 2,
+            )
+        numbers = (
+            self.low,
+            self.high,
+            self.width,
+            1 / max(self.width, 1e-200),
+            shift,
+            lift,
+            floor,
+            self.is_margin,
+        )
         return formulas.Corner(*map(float, numbers))
 
     def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Any]:
@@ -51,12 +69,18 @@ class Cornered(Loss):
         flipped = (y < 0) & self.is_margin
         return np.where(flipped, -self.high, self.low), np.where(flipped, -self.low, self.high)
 
-    def rounded(self, reach: float) -> "Cornered":
-        """With its corner rounded over a range of residuals at least so wide."""
-        return self.widened(max(reach / (self.high - self.low), self.width))
+    def rounded(self, reach: float, for_samples: Loss | None = None) -> "Cornered":
+        """With its corner rounded at least as far as residuals of `reach`, on both sides."""
+        width = max(2 * reach / (self.high - self.low), self.width)
+        return Rounded(self.low, self.high, width, self.is_margin, self.name, width - self.width, for_samples)
 
     def widened(self, width: float) -> "Cornered":
         return Rounded(self.low, self.high, width, self.is_margin, self.name)
+
+    def reporting_residuals(self) -> "Cornered":
+        reporter = self.widened(self.width)
+        vars(reporter)["formula"] = self.formula._replace(reports_residual=1.0)
+        return reporter
 
     def start(self, design: Design) -> float:
         """For a sharp corner, this is the best intercept on its own."""
@@ -101,6 +125,8 @@ class Rounded(Cornered):
     width: float
     is_margin: bool
     name: str
+    centred_width: float = 0.0
+    for_samples: Loss | None = None
 
 
 @dataclass(frozen=True)

@@ -22,12 +22,18 @@ class _Envelope(Loss):
         for _ in range(_HALVINGS):
             gap = gap / 2
             trial = near + gap
-            near = np.where((trial - eta + self.width * self.loss.derivatives(y, trial)[0]) * gap < 0, trial, near)
+            near = np.where(
+                (trial - eta + self.width * self.loss.derivatives(y, trial)[0]) * gap < 0, trial, near
+            )
         (before, bend), after = self.loss.derivatives(y, near), self.loss.derivatives(y, near + 2 * gap)[0]
         slope, is_on_corner = (eta - near) / self.width, np.abs(after - before) > 1e-9 * np.abs(before)
         curvature = np.where(is_on_corner, 1 / self.width, bend / (1 + self.width * bend))
         floor = 0.1 * CURVATURE_FLOOR / self.width
-        return self.loss.value(y, near) + 0.5 * self.width * slope * slope, slope, np.maximum(curvature, floor)
+        return (
+            self.loss.value(y, near) + 0.5 * self.width * slope * slope,
+            slope,
+            np.maximum(curvature, floor),
+        )
 
 
 def envelope(loss: Loss, width: float) -> Loss:

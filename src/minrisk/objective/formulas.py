@@ -70,20 +70,27 @@ class LogNegativeBinomial(NamedTuple):
 
 
 class Corner(NamedTuple):
-    """See objective/corners.py. `sharpness` is 1 / width, and `is_margin` is 0 or 1."""
+    """See objective/corners.py. `sharpness` is 1 / width, and the last two fields are 0 or 1.
+
+    With `reports_residual`, eta - y comes in the place of the curvature, which saves a pass.
+    """
 
     low: float
     high: float
     width: float
     sharpness: float
-    is_margin: float
+    shift: float
+    lift: float
     floor: float
+    is_margin: float
+    reports_residual: float = 0.0
 
     def terms(self, y: Any, eta: Any) -> tuple[Any, Any, Any]:
         sign = y * self.is_margin + (1.0 - self.is_margin)
-        residual = sign * (eta - y)
+        residual = sign * (eta - y) + self.shift
         pull = residual * self.sharpness
         slope = np.minimum(np.maximum(pull, self.low), self.high)
-        least = self.floor / (abs(residual) + (self.width * self.floor + _TINY))
+        least = self.floor / (abs(residual) + (self.width * self.floor + 1e-200))
         curvature = self.sharpness * (slope == pull) + least * (slope != pull)
-        return slope * (residual - 0.5 * self.width * slope), sign * slope, curvature
+        third = eta - y if self.reports_residual else curvature
+        return slope * (residual - 0.5 * self.width * slope) + self.lift, sign * slope, third

@@ -120,7 +120,9 @@ class Function(Objective):
         """Where the function is not convex, curvature counts by its size, so every step leads downhill."""
         matrix = self.second_derivatives(point)
         # Without curvature, a step is about as long as x.
-        least = np.linalg.norm(point.gradient * self._unpinned(point)) / max(float(np.linalg.norm(point.coef)), 1.0)
+        least = np.linalg.norm(point.gradient * self._unpinned(point)) / max(
+            float(np.linalg.norm(point.coef)), 1.0
+        )
         if matrix is None:
             values, _ = lanczos(partial(self.times, point), self.size)
             shift = 0.0 if values[0] > 0 else least - 2 * values[0]

@@ -40,6 +40,10 @@ class Risk(Objective):
     def on(self, design: Design) -> "Risk":
         return type(self)(design, self.loss, self.ridge, self.held, self.restraint)
 
+    def sampled(self, rows: Design) -> "Risk":
+        """For its curvature."""
+        return self.on(rows).under(self.loss.for_samples or self.loss)
+
     def under(self, loss: Loss) -> "Risk":
         return type(self)(self.design, loss, self.ridge, self.held, self.restraint)
 
@@ -103,7 +107,7 @@ class Risk(Objective):
         design, curvature = self.design, point.curvature
         rows = design.smallest_sample if is_rough else design.sample or design
         if rows is not design and (is_rough or curvature is not None) and self.size <= _MOST_MODEL_TERMS:
-            part = self.on(rows)
+            part = self.sampled(rows)
             return Hessian.of(part.hessian(part.evaluate(point.coef).curvature), is_exact=False)
         sweep, grams = self.costs()
         if self.size <= _MOST_MODEL_TERMS and grams <= 300 * sweep:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from math import inf
 
 from minrisk.objective.objective import Objective, Point
+from minrisk.objective.risk import Risk
 from minrisk.solvers.quadratic import minimise_model
 
 Measure = Callable[[Point], float]
@@ -22,13 +23,19 @@ class Audit:
 
     def __init__(self, measure: Measure, tol: float) -> None:
         self.measure, self.tol, self.floor, self.gap = measure, tol, 0.0, inf
-        self.minimum, self.wait, self.patience = inf, 0, 1
+        self.minimum, self.ceiling, self.wait, self.patience = inf, inf, 0, 1
 
     def begin(self, objective: Objective, first_value: float) -> None:
-        self.floor = self.floor or max(1e-9 * self.tol, 1e-20) * objective.unit(first_value)
+        self.floor = max(1e-9 * self.tol, 1e-20) * objective.unit(first_value)
+        self.ceiling = inf if isinstance(objective, Risk) else first_value
 
     def target(self, value: float) -> float:
-        return self.tol / (1 + self.tol) * abs(value) + self.floor
+        """A user's function may hold any constant, so its fall counts where that is less than its value."""
+        relative = self.tol / (1 + self.tol)
+        return (
+            min(relative * abs(value), relative * max(self.ceiling - value, 0.0) + 1e-11 * abs(value))
+            + self.floor
+        )
 
     def passes(self, point: Point, estimate: float, is_last: bool = False) -> bool:
         """`estimate` is the solver's cheap and hopeful one."""

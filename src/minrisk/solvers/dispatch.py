@@ -109,9 +109,5 @@ def descend(
     )
     history.record(start, point.value)
     if isinstance(options, Gradient):
-        return gradient.gradient_descent(
-            objective, point, metric, options, audit, history, limit
-        )
-    return subgradient.subgradient_descent(
-        objective, point, metric, options, audit, history, limit
-    )
+        return gradient.gradient_descent(objective, point, metric, options, audit, history, limit)
+    return subgradient.subgradient_descent(objective, point, metric, options, audit, history, limit)

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from minrisk.data.design import Design, make_design
 from minrisk.objective.corners import Cornered, may_be_sharp, typical_size
 from minrisk.objective.past import MOST_FORMED, Past, WithPast
 from minrisk.objective.risk import Risk
@@ -97,7 +96,7 @@ def _scaled_penalties(risk: Risk, factor: float) -> Risk:
 
 
 def _rounded(risk: Risk, past: Past | None, coef: Array, share: float, n_rows: int) -> tuple[float, Risk]:
-    """The typical residual, and the risk with its corner rounded evenly on both sides, less as rows add up."""
+    """The typical residual, and the risk with its corner rounded, less as rows add up."""
     design, loss = risk.design, risk.loss
     if not (isinstance(loss, Cornered) and may_be_sharp(loss)):
         return 0.0, risk
@@ -107,8 +106,4 @@ def _rounded(risk: Risk, past: Past | None, coef: Array, share: float, n_rows: i
         if past is None
         else past.spread + max(share, 0.1) * (min(spread, 3 * past.spread) - past.spread)
     )
-    rounded = loss.rounded(4 * spread * min(min(risk.size, 100) / n_rows, 1.0) ** (1 / 3))
-    offset = (rounded.width - loss.width) * np.add(*loss.slope_range(design.y)) / 2
-    offset = offset if design.offset is None else offset + design.offset
-    shifted: Design = make_design(design.storage, design.moments, design.y, design.weights, offset)
-    return spread, risk.on(shifted).under(rounded)
+    return spread, risk.under(loss.rounded(2 * spread * min(min(risk.size, 100) / n_rows, 1.0) ** (1 / 3)))

@@ -138,7 +138,11 @@ def _descend(
     stones: list[float] = []
     wanted, above = [], largest_useful_alpha(solver.point.gradient, penalty)
     # Where it can, the history of a fit by this very solver tells the whole way.
-    if (own := settings.coordinate) and len(alphas) == 1 and (own.sweeps or isinstance(solver.model, FullGramModel)):
+    if (
+        (own := settings.coordinate)
+        and len(alphas) == 1
+        and (own.sweeps or isinstance(solver.model, FullGramModel))
+    ):
         return [solver.solve(float(alphas[0]))]
     for alpha in alphas.tolist():
         while alpha < _LONGEST_STRIDE * above and above > 1e-8 * (stones or [above])[0]:

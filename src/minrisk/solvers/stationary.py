@@ -40,12 +40,24 @@ def corner_gap(function: Function, point: Point) -> float:
     slopes, here, fall, scale = list[Array](), point, 0.0, max(np.abs(point.coef).max(), 1.0)
     for _ in range(min(3 * function.size + 5, 100)):
         step = 1e-6 * scale / (np.linalg.norm(here.gradient) or 1.0)
-        slopes.append(here.gradient if function.restraint is None else (point.coef - function.inside(point.coef - step * here.gradient)) / step)
+        slopes.append(
+            here.gradient
+            if function.restraint is None
+            else (point.coef - function.inside(point.coef - step * here.gradient)) / step
+        )
         matrix = np.transpose(slopes) / (np.abs(slopes).max() or 1.0)
-        direction = -matrix @ nnls(np.vstack([matrix, np.ones(len(slopes))]), np.r_[np.zeros(function.size), 1.0], maxiter=10_000)[0]
+        direction = (
+            -matrix
+            @ nnls(
+                np.vstack([matrix, np.ones(len(slopes))]), np.r_[np.zeros(function.size), 1.0], maxiter=10_000
+            )[0]
+        )
         if not (length := np.linalg.norm(direction)) > 1e-9:
             break
-        tried = [function.inside(point.coef + distance * direction / length) for distance in scale * 4.0 ** np.arange(-22, 2)]
+        tried = [
+            function.inside(point.coef + distance * direction / length)
+            for distance in scale * 4.0 ** np.arange(-22, 2)
+        ]
         falls = point.value - np.nan_to_num(list(map(function.value, tried)), nan=np.inf)
         fall = max(fall, falls.max())
         # The way is blocked where the value has risen by more than the falls at stake.

@@ -207,7 +207,7 @@ def choose_stepper(risk: Risk, is_penalised: bool) -> Stepper:
     # Without a penalty nothing bounds the condition number, so a Hessian is worth far more.
     limit = 60 if is_penalised else inf
     sources = [Source(lambda point: factorise(risk, point.curvature), exact, is_exact=True)]
-    rows = risk if design.sample is None else risk.on(design.sample)
+    rows = risk if design.sample is None else risk.sampled(design.sample)
 
     def curvature(point: Point) -> Array | None:
         needs_pass = rows is not risk and point.curvature is not None

@@ -1,7 +1,7 @@
 """Stochastic descent: steps on batches of rows, checked on all rows after each epoch."""
 
 from dataclasses import dataclass
-from math import isfinite, sqrt
+from math import inf, isfinite, sqrt
 
 import numpy as np
 
@@ -39,6 +39,7 @@ class StochasticDescent:
         self.batches = Batches(n_rows, int(self.size), self.rng)
         self.metric = make_metric(self.objective, self.coef, self.is_tuned, self.history.watch is None)
         self.scale, self.n_steps, self.seen, self.usual_length = 1.0, 0, 0, 0.0
+        self.needed, self.checked, self.renewal = inf, 0, 0.0  # In rows seen.
         self._restart(self.coef)
 
     def _restart(self, coef: Array) -> None:
@@ -84,27 +85,30 @@ class StochasticDescent:
 
     def _run_epoch(self) -> bool:
         """To its end, or until the average should be good enough. Returns whether all stayed finite."""
-        grows = self.options.batch_size is None
+        grows, n_rows = self.options.batch_size is None, self.objective.n_rows
         while True:
             first, lengths, values = self.coef, 0.0, 0.0
             for k in range(_ROUND):
                 length, value = self._step(is_tried=self.is_tuned and k == 0 and (grows or self.n_steps < 60))
                 if not isfinite(length + value):
                     return False
-                if self.batches.ends_epoch:
+                if self.batches.ends_epoch or max(self.needed, self.checked) <= self.seen < n_rows / 2:
+                    self.checked = 2 * self.seen
                     return True
                 lengths, values = lengths + length, values + value
             # A random walk goes as far as the root of its summed squared steps.
             is_noise = self.metric.squared_length(self.coef - first) <= lengths
-            if isinstance(self.metric, Whitened) and self.n_steps in (_ROUND, 3 * _ROUND):
-                self.metric = make_metric(self.objective, self.coef, True, True)
-            elif is_noise and isinstance(self.metric, Whitened) and len(self.history) == 1:
-                error = 0.5 * lengths / _ROUND / self._step_size() ** 2 * self.size / self.averaged_rows
-                if 2 * self.seen < self.objective.n_rows and error <= 0.55 * self.audit.target(
-                    values / _ROUND
-                ):
-                    return True
-            if is_noise and grows and 24 * self.size <= self.objective.n_rows:
+            if self._is_white and self.seen >= self.renewal:
+                self.metric, self.renewal = (
+                    make_metric(self.objective, self.coef, True, True),
+                    inf if self.renewal else 2.5 * self.seen,
+                )
+            elif self._is_white and is_noise:
+                # The average of m rows' steps is about noise / 2m above the minimum.
+                step = self._step_size()
+                noise = lengths / _ROUND / step**2 * self.size * (1 - min(step, 1.0) / 2)
+                self.needed = noise / self.audit.target(values / _ROUND)
+            if is_noise and grows and 24 * self.size <= n_rows:
                 self.size *= 2
 
     def _step_size(self) -> float:
@@ -136,7 +140,9 @@ class StochasticDescent:
         self.coef, self.n_steps, self.seen = coef, self.n_steps + 1, self.seen + n_rows
         self.averaged_rows += n_rows
         # Far from white, early iterates stay off for long, and so must be forgotten sooner.
-        weight = n_rows * self.averaged_rows ** (0.5 if len(self.history) == 1 and self._is_white else 3.0)
+        weight = n_rows * self.averaged_rows ** (
+            0.5 if self.seen <= self.objective.n_rows and self._is_white else 3.0
+        )
         self.weight += weight
         self.average = self.average + weight / self.weight * (coef - self.average)
         return length, point.value

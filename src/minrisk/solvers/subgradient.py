@@ -7,6 +7,7 @@ import numpy as np
 from minrisk.objective.objective import Objective, Point
 from minrisk.objective.risk import Risk
 from minrisk.solvers.audit import Audit
+from minrisk.solvers.gradient import halve
 from minrisk.solvers.history import History
 from minrisk.solvers.metric import Metric
 from minrisk.solvers.settings import Subgradient
@@ -30,6 +31,8 @@ def subgradient_descent(
     and goes on from their mean. If that proves hasty, it goes back to longer steps and longer rounds.
     """
     best, step, n_steps, last_mean = point, 1.0, 10, inf
+    if options.step is None and not isinstance(objective, Risk):  # Nothing else says how long a step may be.
+        step = max(halve(objective, point, metric, step, options.strategy, True)[1], 1e-3)
     while True:
         first, total, values, jitter, is_wild = (
             point.coef,
@@ -53,7 +56,9 @@ def subgradient_descent(
             history.record(coef, point.value)
             total += coef
             values.append(point.value)
-        is_last = history.is_over(max_iter or _MOST_STEPS) or (is_wild and (options.step is not None or step < 1e-200))
+        is_last = history.is_over(max_iter or _MOST_STEPS) or (
+            is_wild and (options.step is not None or step < 1e-200)
+        )
         if is_wild and not is_last:
             point, step, last_mean = best, step / 4, inf
             continue
