@@ -28,6 +28,9 @@ import minrisk as mr
         mr.LinearClassifier(),
         mr.LinearClassifier(penalty="elastic_net", alpha=[0.01, 0.1]),
         mr.LinearClassifier(alpha=0.01),
+        mr.LinearClassifier("hinge", alpha=0.01),
+        mr.LinearRegressor(mr.Quantile(0.5), alpha=0.01),
+        mr.LinearRegressor(constraint=mr.Bounds(-100, 100), alpha=0.01, solver="quasi_newton"),
     ]
 )
 def test_scikit_learn_conventions(estimator, check):

@@ -75,3 +75,24 @@ def test_least_squares_matches_nist(case, by_formula):
     check(case, "se", summary.se)
     check(case, "residual_sd", np.sqrt(summary.dispersion))
     check(case, "r_squared", 1 - summary.deviance / summary.null_deviance)
+
+
+@pytest.mark.parametrize("case", cases("quantile"))
+def test_quantile_regression_matches_r(case):
+    data = table(case["data"])
+    X, y = data[case["features"]], data[case["target"]]
+    model = mr.LinearRegressor(mr.Quantile(case["settings"]["tau"])).fit(X, y)
+    check(case, "objective", model.row_losses(X, y).sum())
+    check(case, "coef", model.summary().coef)
+    check(case, "fitted", model.predict(X[:10]))
+
+
+@pytest.mark.parametrize("case", cases("constrained_ls"))
+def test_constrained_least_squares_matches_r(case):
+    data, settings = table(case["data"]), case["settings"]
+    X, y, total = data[case["features"]], data[case["target"]], settings["sum_to"]
+    constraint = mr.Simplex(total) if total else mr.Bounds(settings["lower"], settings["upper"])
+    model = mr.LinearRegressor(constraint=constraint, fit_intercept=settings["intercept"]).fit(X, y)
+    check(case, "coef", model.summary().coef)
+    check(case, "rss", model.row_losses(X, y).sum())
+    check(case, "fitted", model.predict(X[:10]))

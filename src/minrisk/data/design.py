@@ -31,8 +31,10 @@ def rows_of_runs(starts: Array, run: int, n_rows: int) -> Array:
 class RowLoss(Protocol):
     """What a pass needs of a loss. `formula`, if not None, has a `terms` method that compiles."""
 
-    formula: Any
     is_quadratic: bool
+
+    @property
+    def formula(self) -> Any: ...
 
     def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Any]: ...
 

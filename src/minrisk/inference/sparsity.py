@@ -19,6 +19,7 @@ class _StandIn(Loss):
     bandwidth: float
     slope: float | None = None
     curvature: float | None = None
+    interpolated: float = -1.0  # Residuals up to this size are zero by the fit's making.
 
     def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Any]:
         value, slope, curvature = self.loss.terms(y, eta)
@@ -32,7 +33,7 @@ class _StandIn(Loss):
         if self.loss.is_smooth:
             return self.loss.derivatives(y, eta)[1] + 1e-12
         density = np.exp(-0.5 * np.square((eta - y) / self.bandwidth)) / (self.bandwidth * np.sqrt(2 * np.pi))
-        return (self.loss.high - self.loss.low) * density
+        return (self.loss.high - self.loss.low) * density * np.where(np.abs(eta - y) > self.interpolated, 1, 1e-4)
 
 
 def stand_in(risk: Risk, coef: Array, n_coef: int, kind: str) -> Loss | None:
@@ -56,6 +57,8 @@ def stand_in(risk: Risk, coef: Array, n_coef: int, kind: str) -> Loss | None:
         if not spread > 1e-9 * sizes.mean():
             return None
         smooth, mean_square = _StandIn(loss, spread * _bandwidth(level, design.n_rows)), -loss.low * loss.high
+        if np.count_nonzero(sizes <= 1e-8 * spread) <= n_coef:
+            smooth.interpolated = 1e-8 * spread
         smooth.slope = None if kind == "cluster" else np.sqrt(mean_square)
     if kind == "model":
         smooth.slope, smooth.curvature = (

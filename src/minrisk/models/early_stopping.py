@@ -109,7 +109,7 @@ def _stepping(solver: Solver, is_smooth: bool) -> Solver:
 
 
 def stop_early(
-    training: Training, rows: Rows, alpha: float | Array | None
+    training: Training, rows: Rows, alpha: float | Array | None, are_the_users: bool
 ) -> tuple[Estimate, float, Path, list[Notice]]:
     """A penalty that is not given is chosen first, on the training rows. No term is dropped as aliased."""
     patience, notices = training.options.patience, list[Notice]()
@@ -134,7 +134,8 @@ def stop_early(
         best = watch.best_point._replace(gap=last.gap, converged=last.converged and is_last, history=history)
         watches.append(watch)
         estimates.append(problem.estimate(Traced(best, loss)))
-    report_gaps(training.schema, held_out.gaps)
+    if are_the_users:
+        report_gaps(training.schema, held_out.gaps)
     return joined(training, estimates), alpha, _path_of_steps(watches), notices
 
 

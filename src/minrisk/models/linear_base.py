@@ -105,7 +105,7 @@ class LinearModel(FittedLinear):
             training, held_out = set_aside(
                 self._training, rows, self.early_stopping, validation, self.random_state
             )
-            estimate, alpha, path, fold_notices = stop_early(training, held_out, self._alphas())
+            estimate, alpha, path, fold_notices = stop_early(training, held_out, self._alphas(), validation is not None)
         fit, notices = training.finish(estimate, alpha, was_chosen=path is not None)
         self.adopt(fit, rows.classes, path)
         if training.gaps:

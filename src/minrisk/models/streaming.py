@@ -86,9 +86,12 @@ def learn_batch(
 def _encoded(fit: LinearFit, rows: Rows) -> Learnt:
     """The batch, centred as the first one was, with the moments of all rows so far."""
     schema = replace(fit.schema, refuse_unseen=True) if fit.schema.formula is not None else fit.schema
-    storage, offset, gaps = encode(schema, rows.table.with_whole_entries(), schema.numbers)
-    storage, own = measure(storage, rows.weights)
-    if not np.isfinite(own.variance).all():
+    for suspects in (None, schema.numbers):
+        storage, offset, gaps = encode(schema, rows.table.with_whole_entries(), suspects)
+        storage, own = measure(storage, rows.weights)
+        if np.isfinite(own.variance).all():
+            break
+    else:
         raise InputError(
             f"The values of {listed(np.flatnonzero(~np.isfinite(own.variance)), name=schema.term_name)} are too large to square."
         )

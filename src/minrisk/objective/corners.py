@@ -25,6 +25,7 @@ class Cornered(Loss):
     low: float
     high: float
     width = 0.0
+    reports_residual = False
     centred_width = (
         0.0  # So much of the width lies evenly on both sides of r = 0, and leaves the rest as it was.
     )
@@ -33,7 +34,7 @@ class Cornered(Loss):
     def is_smooth(self) -> bool:  # type: ignore[override]
         return self.width > 0
 
-    @cached_property
+    @property
     def formula(self) -> formulas.Corner:
         span = self.high - self.low
         floor = CURVATURE_FLOOR * span if span < np.inf else 0.0
@@ -53,7 +54,7 @@ class Cornered(Loss):
             floor,
             self.is_margin,
         )
-        return formulas.Corner(*map(float, numbers))
+        return formulas.Corner(*map(float, (*numbers, self.reports_residual)))
 
     def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Any]:
         return self.formula.terms(y, eta)
@@ -78,9 +79,7 @@ class Cornered(Loss):
         return Rounded(self.low, self.high, width, self.is_margin, self.name)
 
     def reporting_residuals(self) -> "Cornered":
-        reporter = self.widened(self.width)
-        vars(reporter)["formula"] = self.formula._replace(reports_residual=1.0)
-        return reporter
+        return Rounded(self.low, self.high, self.width, self.is_margin, self.name, reports_residual=True)
 
     def start(self, design: Design) -> float:
         """For a sharp corner, this is the best intercept on its own."""
@@ -127,6 +126,7 @@ class Rounded(Cornered):
     name: str
     centred_width: float = 0.0
     for_samples: Loss | None = None
+    reports_residual: bool = False
 
 
 @dataclass(frozen=True)

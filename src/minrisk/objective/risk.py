@@ -103,12 +103,19 @@ class Risk(Objective):
         squared_scores = np.sum(self.shaped(point.coef) ** 2 * self.design.mean_squares)
         return bool(gap <= 1e-26 * curvature * (squared_scores + (not self.loss.is_quadratic)))
 
+    @property
+    def samples_hessian(self) -> bool:
+        """Whether the whole table's would cost more than the passes that it saves."""
+        sweep, grams = self.costs()
+        return grams > (6 if self.loss.is_quadratic else 1.5) * sweep
+
     def hessian_at(self, point: Point, is_rough: bool = False) -> Hessian:
         design, curvature = self.design, point.curvature
-        rows = design.smallest_sample if is_rough else design.sample or design
-        if rows is not design and (is_rough or curvature is not None) and self.size <= _MOST_MODEL_TERMS:
+        rows = design.smallest_sample if is_rough else (self.samples_hessian and design.sample) or design
+        if rows is not design and self.size <= _MOST_MODEL_TERMS:
             part = self.sampled(rows)
-            return Hessian.of(part.hessian(part.evaluate(point.coef).curvature), is_exact=False)
+            curvature = None if self.loss.is_quadratic else part.evaluate(point.coef).curvature
+            return Hessian.of(part.hessian(curvature), is_exact=False)
         sweep, grams = self.costs()
         if self.size <= _MOST_MODEL_TERMS and grams <= 300 * sweep:
             return Hessian.of(self.hessian(curvature))

@@ -4,7 +4,7 @@ import numpy as np
 
 Array = np.ndarray
 _LARGE = 2**17
-_STRATA = 16
+_STRATA, _LONGEST_RUN = 16, 128
 
 
 class Batches:
@@ -15,8 +15,8 @@ class Batches:
 
     def __init__(self, n_rows: int, least_size: int, rng: np.random.Generator) -> None:
         self.n_rows, self.rng = n_rows, rng
-        self.run = max(min(least_size // (2 * _STRATA), 128), 1) if n_rows >= _LARGE else 1
-        self.run -= (least_size % self.run != 0) * (self.run - np.gcd(self.run, least_size))
+        longest = min(least_size // _STRATA, _LONGEST_RUN) if n_rows >= _LARGE else 1
+        self.run = next((run for run in range(longest, 1, -1) if least_size % run == 0), 1)
         self.starts = np.empty(0, dtype=np.intp)
 
     @property

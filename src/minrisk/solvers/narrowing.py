@@ -71,6 +71,8 @@ class _Narrowing:
         return max(12 * n_terms, int(np.sqrt(self.design.n_rows * n_terms)), 500)
 
     def solve(self) -> Solution:
+        if self.value == 0:  # No loss is below zero.
+            return Solution(self.coef, 0.0, 0.0, True, self.history, None)
         n_rows, n_terms = self.design.n_rows, len(self._working_terms(None))
         if n_terms <= _MOST_TERMS and n_rows > 3 * self._enough_rows(n_terms):
             self._narrow(self._enough_rows(n_terms) / n_rows)
@@ -107,7 +109,7 @@ class _Narrowing:
             )
             share = max(share / 30, min(loose, share / 2), last_share)
             rounded = self.loss.rounded(reach := _reach_of(residuals, share), for_samples)
-            tol = min(share * reach * span / 100 / self.value, 0.01)
+            tol = min(share * reach * span / 100 / (self.value or 1.0), 0.01)
             found = newton(risk.under(rounded), risk.ridge is not None, self.coef, tol, 30)
             if self._reach(found.coef):
                 return

@@ -27,7 +27,7 @@ def newton(
 ) -> Solution:
     """Call with NumPy's floating-point warnings off: a trial step may overflow."""
     stepper, history = choose_stepper(risk, is_penalised), History(watch=watch)
-    one_step_suffices = risk.loss.is_quadratic and isinstance(stepper, Exact | Modelled)
+    one_step_suffices = risk.loss.is_quadratic and (isinstance(stepper, Exact) or (isinstance(stepper, Modelled) and not risk.samples_hessian))
     point, size = first_point(risk, start, None if one_step_suffices or watch else is_penalised)
     return take_steps(risk, stepper, point, abs(size), tol, max_iter, history, has_no_minimum)
 

@@ -34,7 +34,7 @@ def online_step(
     if coef is None:
         coef = risk.inside(np.zeros(risk.size)) if is_lopsided else first_point(risk, None)[0].coef
     # An early model was made far from the optimum, and so must fade faster than its share of the rows.
-    haste = 1 if is_exact(risk) else 2 if risk.size <= MOST_FORMED else 4
+    haste = 1 if is_exact(risk) else 2 if risk.size <= MOST_FORMED or design.storage.sparse is not None else 4
     share = haste * design.total_weight / (seen + haste * design.total_weight)
     for _ in range(
         4 if may_be_sharp(loss) and not seen else 1
@@ -51,7 +51,7 @@ def online_step(
         before = _anchor(plain, past, coef, (1 - share) / share, is_exact(risk))
         objective = WithPast(_scaled_penalties(smooth, 1 / share), before)
         point = objective.evaluate(risk.inside(coef))
-        tol = None if is_exact(risk) else 1e-3 * share * share * min(risk.size / n_rows, 1.0)
+        tol = None if is_exact(risk) else 0.01 * share * min(risk.size / n_rows, 1.0)
         found = take_steps(objective, Modelled(objective), point, abs(point.value), tol, 50, History())
         coef = found.coef
     point, curvature = plain.evaluate(coef), _curvature(plain, coef, is_lopsided)

@@ -12,6 +12,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from minrisk.objective.objective import Hessian, Objective, Point
 from minrisk.objective.restraint import Face, Restraint
+from minrisk.solvers.conjugate import conjugate_gradients
 from minrisk.solvers.factors import shifted_cholesky
 
 Array = np.ndarray
@@ -29,12 +30,14 @@ class _Trial(NamedTuple):
     envelope: float
 
 
-def minimise_model(objective: Objective, point: Point, hessian: Hessian) -> tuple[Array, float]:
+def minimise_model(objective: Objective, point: Point, hessian: Hessian, negligible: float = 0.0) -> tuple[Array, float]:
     """The minimum of the objective's quadratic model at a point inside, and how far below it lies."""
-    restraint, origin = objective.restraint or Restraint.none(objective.size), point.coef
-    movable = np.ones(objective.size, dtype=bool)
+    restraint, origin, movable = objective.restraint, point.coef, np.full(objective.size, objective.free is None)
     if objective.free is not None:
-        movable = np.isin(np.arange(objective.size), objective.free)
+        movable[objective.free] = True
+    if restraint is None:
+        step = _newton_step(hessian, Face(movable), point.gradient, np.zeros(objective.size), negligible)
+        return origin + step, max(-0.5 * float(step.dot(point.gradient)), 0.0)
     scales = np.where(hessian.diagonal > 0, hessian.diagonal, 1e-12 * hessian.diagonal.max() or 1.0)
     steps = 0.9 / _largest_eigenvalue(hessian, scales, movable) / scales
     sizes, pulls = np.abs(origin), steps * movable
@@ -55,7 +58,8 @@ def minimise_model(objective: Objective, point: Point, hessian: Hessian) -> tupl
         bent, face = hessian.times(move), restraint.face(now.stepped, now.multiplier)
         face = face._replace(free=face.free & movable)
         residual, base = bent - move / steps, moved(now, move, bent)
-        step = _newton_step(hessian, face, restraint, residual, damping * scales)
+        added = damping * scales + (face.bend and face.bend * restraint.is_member)
+        step = _newton_step(hessian, face, residual, added, 0.0)
         bent, length = hessian.times(step), 1.0
         noise = 1e-15 * (abs(now.envelope) + np.abs(now.slope).dot(np.abs(move)))
         while not (following := moved(base, length * step, length * bent)).envelope <= base.envelope + noise:
@@ -64,7 +68,7 @@ def minimise_model(objective: Objective, point: Point, hessian: Hessian) -> tupl
                 break
         gain, now = now.envelope - following.envelope, following
         left = np.square(now.stepped - now.coef).dot(1 / steps)
-        if max(gain, left) <= accuracy * -now.envelope + noise and (damping == 0 or gain <= noise):
+        if max(gain, left) <= accuracy * -now.envelope + noise + 1e-4 * negligible and (damping == 0 or gain <= noise):
             break
         if left <= 1e-28 * -now.envelope:
             break
@@ -87,34 +91,27 @@ def _largest_eigenvalue(hessian: Hessian, scales: Array, movable: Array) -> floa
     return max(1.3 * size, 1.0)
 
 
-def _newton_step(hessian: Hessian, face: Face, restraint: Restraint, residual: Array, added: Array) -> Array:
-    if face.bend:
-        added = added.copy()
-        added[restraint.members] += face.bend
+def _newton_step(hessian: Hessian, face: Face, residual: Array, added: Array, negligible: float) -> Array:
+    """On the face, with `added` on the Hessian's diagonal."""
     if hessian.matrix is not None:
         matrix = hessian.matrix.copy()
         matrix.ravel()[:: len(matrix) + 1] += added
         solve = shifted_cholesky(matrix, np.flatnonzero(face.free)).solve
     else:
-        solve = _ConjugateSolver(hessian, face.free, added).solve
+        diagonal = hessian.diagonal + added
+        inverse = np.divide(face.free, diagonal, out=np.zeros(len(added)), where=diagonal > 0)
+        added = added + 1e-12 * diagonal
+
+        def solve(vector: Array) -> Array:
+            return conjugate_gradients(
+                lambda move: hessian.times(move) + added * move,
+                lambda pull: inverse * pull,
+                vector,
+                lambda fall: min(max(0.1 * negligible / fall, 5e-4), 0.05),
+            )[0]
+
     step = solve(-residual)
     if face.normal is not None:
         across = solve(face.normal)
         step -= across * face.normal.dot(step) / (face.normal.dot(across) or 1.0)
     return step
-
-
-class _ConjugateSolver(NamedTuple):
-    hessian: Hessian
-    free: Array
-    added: Array
-
-    def solve(self, vector: Array) -> Array:
-        diagonal = self.hessian.diagonal + self.added
-        roots = np.divide(self.free, np.sqrt(diagonal), out=np.zeros(len(vector)), where=diagonal > 0)
-
-        def times(scaled: Array) -> Array:
-            return roots * (self.hessian.times(roots * scaled) + self.added * roots * scaled) + 1e-12 * scaled
-
-        operator = LinearOperator((len(vector),) * 2, times, dtype=np.float64)
-        return roots * cg(operator, roots * vector, rtol=0.02, maxiter=200)[0]

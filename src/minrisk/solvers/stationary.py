@@ -28,7 +28,9 @@ def inspect(function: Function, point: Point, gap: float) -> tuple[str | None, A
             if (lower := _lower_point(function, point, side, noticeable)) is not None:
                 if point.gradient.dot(point.coef - lower) > 0.5 * (point.value - function.value(lower)):
                     return None, lower
-                return "maximum" if values[-1] < 0 and len(values) == function.size else "saddle", lower
+                is_top = values[-1] < 0 and len(values) == function.size
+                is_top = is_top and _lower_point(function, point, -side, noticeable) is not None
+                return "maximum" if is_top else "saddle", lower
     return "minimum", None
 
 

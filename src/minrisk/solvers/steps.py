@@ -1,6 +1,7 @@
 """Ways to solve for a Newton step, and the choice among them by cost."""
 
 from collections.abc import Callable
+from functools import partial
 from math import inf, log
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from minrisk.objective.objective import Hessian, Objective, Point
 from minrisk.objective.risk import MultinomialRisk, Risk
+from minrisk.solvers.conjugate import conjugate_gradients
 from minrisk.solvers.factors import (
     MOST_HESSIAN_TERMS,
     Factor,
@@ -51,29 +53,49 @@ class Stepper:
 
 
 class Modelled(Stepper):
-    """To the minimum of any objective's quadratic model, under its lasso and constraint."""
+    """To the minimum of any objective's quadratic model, under its lasso and constraint.
+
+    A Hessian from a sample is kept, with BFGS corrections, while it makes the gap collapse.
+    """
 
     settled = 1e-15
 
-    def __init__(self, objective: Objective, is_quadratic: bool = False) -> None:
-        self.objective, self.is_quadratic = objective, is_quadratic
+    def __init__(self, objective: Objective) -> None:
+        self.objective, self.secants, self.falls = objective, Secants(1), [inf, inf]
+        self.loss = objective.loss if isinstance(objective, Risk) else None
         self.hessian: Hessian | None = None
 
     @property
     def is_sharp(self) -> bool:
         return self.is_exact
 
+    @property
+    def _is_collapsing(self) -> bool:
+        return self.falls[-1] < 0.05 * self.falls[-2] < inf
+
     def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
-        if self.hessian is None or not self.is_quadratic:
-            self.hessian = None  # Free the old one before building the next.
+        is_quadratic, old = self.loss is not None and self.loss.is_quadratic, self.hessian
+        has_learnt = self.secants.learn(point)
+        if old is None or not (is_quadratic or (self.loss and not old.is_exact and self._is_collapsing)):
+            self.hessian = old = None  # Free the old one before building the next.
             self.hessian = self.objective.hessian_at(point)
+        elif has_learnt and not old.is_exact and old.matrix is not None:
+            moved, changed, curvature = self.secants.pairs[-1]
+            bent = old.times(moved)
+            update = np.outer(changed, changed / curvature) - np.outer(bent, bent / moved.dot(bent))
+            self.hessian = Hessian.of(old.matrix + update, is_exact=False)
+        assert self.hessian is not None
         self.is_exact = self.hessian.is_exact and self.hessian.matrix is not None
-        coef, fall = minimise_model(self.objective, point, self.hessian)
+        coef, fall = minimise_model(self.objective, point, self.hessian, target_gap)
+        self.falls.append(fall)
         return point.coef - coef, fall if self.is_exact else 1.5 * fall
 
     def is_safe_untried(self, relative_gap: float) -> bool:
-        is_valid_everywhere = isinstance(self.objective, Risk) and not self.objective.loss.has_limited_range
-        return is_valid_everywhere and relative_gap <= (1 if self.is_quadratic and self.is_exact else 1e-12)
+        if self.loss is None or self.loss.has_limited_range or self.hessian is None:
+            return False
+        if self.is_exact and self.loss.is_quadratic:
+            return True
+        return relative_gap <= (1e-3 if self._is_collapsing and not self.hessian.is_exact else 1e-12)
 
 
 class RiskStepper(Stepper):
@@ -171,34 +193,19 @@ class Conjugate(RiskStepper):
     settled = 1e-14
 
     def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
-        preconditioner = uncorrelated(self.risk, point.curvature)
-        step, residual = np.zeros(self.risk.size), point.gradient.copy()
-        direction = preconditioner.solve(residual)
-        first = size = float(residual @ direction)
-        gains: list[float] = []
-        while size > 0 and len(gains) < min(2 * self.risk.size + 10, 1000):
-            bent = self.risk.hessian_product(point.curvature, direction)
-            if not (curvature := float(direction @ bent)) > 0:
-                break
-            step += size / curvature * direction
-            residual -= size / curvature * bent
-            gains.append(0.5 * size * size / curvature)
-            scaled = preconditioner.solve(residual)
-            size, before, gap = float(residual @ scaled), size, sum(gains)
-            # Solve only as finely as the quadratic model deserves, and no finer than the target needs.
-            share = 0.0 if point.curvature is None else min(0.05, (gap / max(abs(point.value), gap)) ** 0.5)
-            share = min(max(share, 0.1 * target_gap / gap), 0.05)
-            if size <= share * first and len(gains) * gains[-1] <= max(10 * share, 0.5) * gap:
-                break
-            direction = scaled + size / before * direction
-        if not gains:
-            return direction, 0.5 * first
-        return step, 1.5 * sum(gains)
+        def leeway(gap: float) -> float:
+            """Solve only as finely as the quadratic model deserves, and no finer than the target needs."""
+            share = 0.0 if point.curvature is None else (gap / max(abs(point.value), gap)) ** 0.5
+            return min(max(share, 0.1 * target_gap / gap), 0.05)
+
+        times, first_guess = partial(self.risk.hessian_product, point.curvature), uncorrelated(self.risk, point.curvature)
+        step, gap = conjugate_gradients(times, first_guess.solve, point.gradient, leeway)
+        return step, 1.5 * gap
 
 
 def choose_stepper(risk: Risk, is_penalised: bool) -> Stepper:
     if risk.restraint is not None:
-        return Modelled(risk, risk.loss.is_quadratic)
+        return Modelled(risk)
     design, n_outputs = risk.design, risk.loss.n_outputs
     sweep, grams = risk.costs()
     exact = (grams + _factor_cost(risk, risk.size)) / sweep

@@ -39,7 +39,7 @@ class StochasticDescent:
         self.batches = Batches(n_rows, int(self.size), self.rng)
         self.metric = make_metric(self.objective, self.coef, self.is_tuned, self.history.watch is None)
         self.scale, self.n_steps, self.seen, self.usual_length = 1.0, 0, 0, 0.0
-        self.needed, self.checked, self.renewal = inf, 0, 0.0  # In rows seen.
+        self.needed, self.checked, self.renewed = inf, 0, 0  # In rows seen.
         self._restart(self.coef)
 
     def _restart(self, coef: Array) -> None:
@@ -89,7 +89,8 @@ class StochasticDescent:
         while True:
             first, lengths, values = self.coef, 0.0, 0.0
             for k in range(_ROUND):
-                length, value = self._step(is_tried=self.is_tuned and k == 0 and (grows or self.n_steps < 60))
+                is_settled = self.needed < inf or (not grows and self.n_steps >= 60)
+                length, value = self._step(is_tried=self.is_tuned and k == 0 and not is_settled)
                 if not isfinite(length + value):
                     return False
                 if self.batches.ends_epoch or max(self.needed, self.checked) <= self.seen < n_rows / 2:
@@ -98,11 +99,8 @@ class StochasticDescent:
                 lengths, values = lengths + length, values + value
             # A random walk goes as far as the root of its summed squared steps.
             is_noise = self.metric.squared_length(self.coef - first) <= lengths
-            if self._is_white and self.seen >= self.renewal:
-                self.metric, self.renewal = (
-                    make_metric(self.objective, self.coef, True, True),
-                    inf if self.renewal else 2.5 * self.seen,
-                )
+            if self._is_white and (self.n_steps == _ROUND or (not is_noise and self.seen >= 3 * self.renewed)):
+                self.metric, self.renewed = make_metric(self.objective, self.coef, True, True), self.seen
             elif self._is_white and is_noise:
                 # The average of m rows' steps is about noise / 2m above the minimum.
                 step = self._step_size()
@@ -173,5 +171,5 @@ def _first_batch(objective: Objective) -> int:
     """Large enough that a step's fixed cost, which grows with the coefficients, is worth paying."""
     size = objective.n_rows / 256
     if isinstance(objective, Risk):
-        size = max(size / 2, min(objective.size, objective.n_rows / 64))
+        size = max(size, min(objective.size, objective.n_rows / 64))
     return int(2 ** np.floor(np.log2(max(size, min(objective.n_rows / 8, 32), 1))))

@@ -1,0 +1,30 @@
+"""Conjugate gradients, for a Newton step whose Hessian is never formed."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+Array = np.ndarray
+
+
+def conjugate_gradients(
+    times: Callable[[Array], Array], precondition: Callable[[Array], Array], gradient: Array, leeway: Callable[[float], float]
+) -> tuple[Array, float]:
+    """H^-1 gradient and the fall that it brings. `leeway(fall)` is the share of that which may be missed."""
+    step, residual = np.zeros(len(gradient)), gradient.copy()
+    direction = precondition(residual)
+    first = size = float(residual @ direction)
+    n_steps, fall = 0, 0.0
+    while size > 0 and n_steps < min(2 * len(gradient) + 10, 1000):
+        bent = times(direction)
+        if not (curvature := float(direction @ bent)) > 0:
+            break
+        step += size / curvature * direction
+        residual -= size / curvature * bent
+        gain, scaled = 0.5 * size * size / curvature, precondition(residual)
+        size, before, fall, n_steps = float(residual @ scaled), size, fall + gain, n_steps + 1
+        share = leeway(fall)
+        if size <= share * first and n_steps * gain <= max(10 * share, 0.5) * fall:
+            break
+        direction = scaled + size / before * direction
+    return (step, fall) if n_steps else (direction, 0.5 * first)
