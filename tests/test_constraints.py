@@ -13,7 +13,10 @@ import minrisk as mr
 from minrisk.objective import risk
 
 
-@pytest.mark.parametrize("constraint", [mr.Bounds(-1, [1, 2, None, 0]), mr.Simplex(2), mr.Ball(1.5, 1), mr.Ball(1.5), mr.Ball(1, np.inf)])
+@pytest.mark.parametrize(
+    "constraint",
+    [mr.Bounds(-1, [1, 2, None, 0]), mr.Simplex(2), mr.Ball(1.5, 1), mr.Ball(1.5), mr.Ball(1, np.inf)],
+)
 def test_no_point_inside_is_nearer_than_the_projection(rng, constraint):
     points = rng.normal(size=(60, 4)) * rng.choice([0.1, 3, 1e6], (60, 1))
     inside = np.array([constraint.project(point) for point in points])
@@ -26,7 +29,7 @@ def test_no_point_inside_is_nearer_than_the_projection(rng, constraint):
 @pytest.mark.parametrize("shape", [(200, 30), (25, 60), (12_000, 12)])
 @pytest.mark.parametrize("is_formed", [True, False])
 def test_non_negative_least_squares_matches_scipy(rng, monkeypatch, shape, is_formed):
-    monkeypatch.setattr(risk, "_MOST_MODEL_TERMS", 2500 * is_formed)
+    monkeypatch.setattr(risk, "MOST_MODEL_TERMS", 2500 * is_formed)
     X = correlated(rng, *shape) * np.geomspace(1e-3, 1e3, shape[1]) + 1e-3
     X[:, 1] = X[:, 0]
     y = rng.normal(size=len(X)) - 0.3 * X[:, 3] / X[:, 3].std()
@@ -43,7 +46,9 @@ def test_a_non_negative_lasso_path_matches_scikit_learn(rng, go_large, shape, st
     go_large()
     X = correlated(rng, *shape)
     y = target(rng, "squared", X)
-    model = mr.LinearRegressor(penalty="lasso", constraint=mr.Bounds(0), standardize=False, fit_intercept=False, tol=1e-13)
+    model = mr.LinearRegressor(
+        penalty="lasso", constraint=mr.Bounds(0), standardize=False, fit_intercept=False, tol=1e-13
+    )
     path = model.path(store(X), y)
     coefs = lasso_path(X, y, alphas=path.values, positive=True, tol=1e-13, max_iter=100_000)[1]
     assert_allclose(path.coefs, coefs.T, atol=1e-5)

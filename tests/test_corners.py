@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 from synthetic import correlated, mixed_frame, target
 
 import minrisk as mr
-from minrisk.solvers import narrowing
+from minrisk.solvers import screening
 
 
 def least_pinball(X, y, tau, lasso=0.0):
@@ -38,7 +38,9 @@ def awkward(rng, kind, n):
     return X, np.maximum(y - 3, 0) if kind == "mostly zero" else y
 
 
-@pytest.mark.parametrize("kind", ["plain", "ties", "rare level", "sorted", "skewed", "mostly exact", "mostly zero"])
+@pytest.mark.parametrize(
+    "kind", ["plain", "ties", "rare level", "sorted", "skewed", "mostly exact", "mostly zero"]
+)
 @pytest.mark.parametrize(("n", "tau"), [(50, 0.5), (3000, 0.02), (12_000, 0.7)])
 def test_quantiles_are_exact_on_awkward_tables(rng, kind, n, tau):
     X, y = awkward(rng, kind, n)
@@ -88,7 +90,7 @@ def test_without_a_hessian_the_gap_is_still_certified(rng, monkeypatch, loss):
     model = (mr.LinearClassifier if loss == "hinge" else mr.LinearRegressor)(loss, alpha=0.01)
     y = target(rng, "logistic" if loss == "hinge" else "squared", X)
     exact = model.fit(X, y).history_[-1]
-    monkeypatch.setattr(narrowing, "_MOST_TERMS", 0)
+    monkeypatch.setattr(screening, "MOST_TERMS", 0)
     assert 1e-15 < min(model.fit(X, y).history_) / exact - 1 <= 1e-6
 
 
@@ -170,7 +172,9 @@ def test_several_classes_share_one_cross_validated_penalty(rng, loss):
     X = correlated(rng, 150, 3)
     y, alphas, cv = target(rng, "multinomial", X), [1.0, 0.1, 1e-3], KFold(3)
     model = mr.LinearClassifier(loss, penalty="elastic_net", alpha=alphas, cv=cv).fit(X, y)
-    own = [mr.LinearClassifier(loss, penalty="elastic_net", alpha=alphas, cv=cv).fit(X, y == k) for k in range(4)]
+    own = [
+        mr.LinearClassifier(loss, penalty="elastic_net", alpha=alphas, cv=cv).fit(X, y == k) for k in range(4)
+    ]
     assert_allclose(model.path_.cv_loss, sum(each.path_.cv_loss for each in own))
     assert_allclose(model.coef_, [each.path_.coefs[model.path_.chosen] for each in own], atol=1e-6)
     assert model.row_losses(X, y).mean() == pytest.approx(model.path_.train_loss[model.path_.chosen])

@@ -59,7 +59,9 @@ def test_a_share_is_what_the_same_rows_would_give_and_patience_counts_steps(rng)
     assert not set(groups[train]) & set(groups[test])
     model = mr.LinearClassifier(early_stopping=0.3, patience=3)
     with pytest.warns(mr.DataWarning, match="region"):
-        own = model.fit(frame.iloc[train], y[train], weights[train], validation=(frame.iloc[test], y[test], weights[test])).coef_
+        own = model.fit(
+            frame.iloc[train], y[train], weights[train], validation=(frame.iloc[test], y[test], weights[test])
+        ).coef_
     assert_allclose(model.fit(frame, y, weights, groups=groups).coef_, own)
     assert model.n_iter_ == model.path_.chosen + 3
 

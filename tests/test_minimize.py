@@ -47,7 +47,12 @@ def test_a_fixed_step_gives_the_textbooks_iterates():
 def test_acceleration_needs_fewer_steps():
     scales = np.geomspace(1e-3, 1, 8)
     steps = [
-        mr.minimize(lambda x: scales @ x**2 / 2 + 1, np.ones(8), mr.Gradient(step=1, accelerate=a), lambda x: scales * x).nit
+        mr.minimize(
+            lambda x: scales @ x**2 / 2 + 1,
+            np.ones(8),
+            mr.Gradient(step=1, accelerate=a),
+            lambda x: scales * x,
+        ).nit
         for a in (False, True)
     ]
     assert steps[1] < steps[0] / 10
@@ -102,7 +107,9 @@ def test_constraints_with_known_minima(solver, f, constraint, best):
 def test_a_shortened_step_keeps_its_direction_and_a_projected_one_does_not():
     def first_step(strategy):
         solver = mr.Gradient(step=1, strategy=strategy)
-        return mr.minimize(lambda x: -x @ [2, 1], [0, 0], solver, constraint=mr.Bounds(0, 1)).history.points[1]
+        return mr.minimize(lambda x: -x @ [2, 1], [0, 0], solver, constraint=mr.Bounds(0, 1)).history.points[
+            1
+        ]
 
     assert_allclose([first_step("shorten"), first_step("project")], [[1, 0.5], [1, 1]])
 
@@ -156,7 +163,9 @@ def test_several_starts_find_the_deeper_well(starts):
     assert found.runs[0].x > 0
 
 
-@pytest.mark.parametrize("solver", ["newton", "stochastic", mr.Stochastic(batch_size=50, step=0.1, decay=0.01)])
+@pytest.mark.parametrize(
+    "solver", ["newton", "stochastic", mr.Stochastic(batch_size=50, step=0.1, decay=0.01)]
+)
 def test_a_mean_over_rows(rng, solver):
     X, sizes = correlated(rng, 1000, 3), set()
     y = target(rng, "squared", X)
@@ -165,7 +174,9 @@ def test_a_mean_over_rows(rng, solver):
         sizes.add(len(rows[1]))
         return 2 * (rows[0] @ w - rows[1]) @ rows[0] / len(rows[1])
 
-    found = mr.minimize(lambda w, rows: np.mean((rows[0] @ w - rows[1]) ** 2), np.zeros(3), solver, slope, data=(X, y))
+    found = mr.minimize(
+        lambda w, rows: np.mean((rows[0] @ w - rows[1]) ** 2), np.zeros(3), solver, slope, data=(X, y)
+    )
     assert found.fun == pytest.approx(np.linalg.lstsq(X, y)[1][0] / 1000, rel=1e-3)
     assert (min(sizes) < 100) == (solver != "newton")
 
@@ -194,7 +205,10 @@ def test_bad_input_is_named(options, cause):
 def test_models_and_results_plot_together(rng):
     X = correlated(rng, 100, 1)
     y = target(rng, "logistic", X)
-    runs = {solver: mr.LinearClassifier(solver=solver).fit(X, y) for solver in ("newton", "gradient", "stochastic")}
+    runs = {
+        solver: mr.LinearClassifier(solver=solver).fit(X, y)
+        for solver in ("newton", "gradient", "stochastic")
+    }
     assert_allclose(runs["gradient"].history_.points[-1], runs["gradient"].summary().coef)
     runs["own"] = mr.minimize(bowl, [1, 1])
     assert len(mr.plot_histories(runs).axes) == 2

@@ -40,6 +40,12 @@ def examples():
         "lasso": mr.LinearClassifier(penalty="lasso", alpha=[0.01, 1.0], penalty_weights={"sex": 0}).fit(
             frame, target(rng, "multinomial", X)
         ),
+        "quantile": mr.LinearRegressor(mr.Quantile(0.7), constraint=mr.Bounds({"age": 0})).fit(frame, counts),
+        "hinge": mr.LinearClassifier("hinge", alpha=0.1, solver=mr.Stochastic(strategy="shorten")).fit(
+            frame, counts.clip(2, 4)
+        ),
+        "stream": mr.LinearRegressor(mr.Huber(1.0), constraint=mr.Ball(2)).partial_fit(frame, counts),
+        "stopped": mr.LinearClassifier("squared_hinge", early_stopping=True).fit(frame, answers),
         "rule": mr.DecisionRule(mr.LinearClassifier(link="probit"), costs=COSTS, max_reject_rate=0.1).fit(
             frame, answers
         ),

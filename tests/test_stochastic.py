@@ -82,7 +82,10 @@ def test_every_solver_sees_separation_by_two_columns(rng, solver):
 def test_the_seed_decides_the_result_and_the_threads_do_not(rng, go_large):
     go_large()
     X, y = raw_table(rng, "logistic", 20_000)
-    fits = [mr.LinearClassifier(solver="stochastic", **o).fit(X, y) for o in ({}, {"n_jobs": 1}, {"random_state": 1})]
+    fits = [
+        mr.LinearClassifier(solver="stochastic", **o).fit(X, y)
+        for o in ({}, {"n_jobs": 1}, {"random_state": 1})
+    ]
     assert_array_equal(fits[0].coef_, fits[1].coef_)
     assert not np.array_equal(fits[0].coef_, fits[2].coef_)
 
@@ -93,7 +96,9 @@ def streamed(model, X, y, size, epochs=1, **options):
     return model
 
 
-@pytest.mark.parametrize("options", [{}, {"alpha": 0.1}, {"penalty": "lasso", "alpha": 0.1}, {"constraint": mr.Bounds(0)}])
+@pytest.mark.parametrize(
+    "options", [{}, {"alpha": 0.1}, {"penalty": "lasso", "alpha": 0.1}, {"constraint": mr.Bounds(0)}]
+)
 @pytest.mark.parametrize("size", [1, 70])
 def test_a_least_squares_stream_equals_one_fit(rng, options, size):
     X, y = raw_table(rng, "squared", 200)
@@ -129,10 +134,17 @@ def test_a_sparse_stream_and_a_sorted_one(rng):
     X, y = raw_table(rng, "logistic", 6000, "sparse")
     model = mr.LinearClassifier(alpha=0.03)
     whole = clone(model).fit(X, y).coef_[0] * np.geomspace(0.01, 100, 1500)
-    assert np.corrcoef(streamed(clone(model), X, y, 500, 2).coef_[0] * np.geomspace(0.01, 100, 1500), whole)[0, 1] > 0.95
+    assert (
+        np.corrcoef(streamed(clone(model), X, y, 500, 2).coef_[0] * np.geomspace(0.01, 100, 1500), whole)[
+            0, 1
+        ]
+        > 0.95
+    )
     X, y = raw_table(rng, "logistic", 4000)
     order = np.argsort(y)
-    loss = streamed(mr.LinearClassifier(), X[order], y[order], 200, 10, classes=[0, 1]).row_losses(X, y).mean()
+    loss = (
+        streamed(mr.LinearClassifier(), X[order], y[order], 200, 10, classes=[0, 1]).row_losses(X, y).mean()
+    )
     assert loss <= 1.02 * mr.LinearClassifier().fit(X, y).history_[-1]
 
 
@@ -141,7 +153,10 @@ def test_levels_that_come_late_get_terms_and_a_saved_stream_goes_on(rng, tmp_pat
     order = np.argsort(-frame.region.str[1:].astype(int).to_numpy(), kind="stable")
     frame, y = frame.iloc[order], target(rng, "squared", X)[order]
     mr.save(streamed(mr.LinearRegressor(alpha=0.01), frame[:300], y[:300], 100), tmp_path / "m")
-    model, whole = streamed(mr.load(tmp_path / "m"), frame[300:], y[300:], 100), mr.LinearRegressor(alpha=0.01).fit(frame, y)
+    model, whole = (
+        streamed(mr.load(tmp_path / "m"), frame[300:], y[300:], 100),
+        mr.LinearRegressor(alpha=0.01).fit(frame, y),
+    )
     assert model.terms_ == whole.terms_
     assert_allclose(model.coef_, whole.coef_, atol=1e-8)
     new = pd.DataFrame(frame[:1]).assign(region="elsewhere")
@@ -153,7 +168,11 @@ def test_a_stream_goes_on_from_a_fit_in_any_storage_and_survives_a_bad_batch(rng
     X = correlated(rng, 4000, 3) + 2
     y = target(rng, "logistic", X)
     model = mr.LinearClassifier().fit(X[:3000], y[:3000])
-    for bad_X, bad_y, cause in ((X[:2], [0, 5], "classes are"), (X[:2, :2], [0, 1], "features"), (X[:2] * np.inf, [0, 1], "nfinit")):
+    for bad_X, bad_y, cause in (
+        (X[:2], [0, 5], "classes are"),
+        (X[:2, :2], [0, 1], "features"),
+        (X[:2] * np.inf, [0, 1], "nfinit"),
+    ):
         with pytest.raises(mr.InputError, match=cause):
             model.partial_fit(bad_X, bad_y)
     streamed(model, scipy.sparse.csr_array(X[3000:]), y[3000:], 50)

@@ -76,3 +76,13 @@ def _only_terms(storage: Storage, terms: Array) -> Storage:
     subset = Storage.intercept_only(storage.n_rows)
     subset.n_terms, subset.sparse = len(terms) + 1, columns.tocsr()
     return subset
+
+
+def rough_leverages(design: Design) -> Array | float:
+    """Each row's x' H^-1 x for a diagonal H, with dense columns at their usual size. Rare terms raise it."""
+    storage = design.storage
+    inverse = 1 / np.maximum(design.mean_squares, 1e-300)
+    leverages: Any = 1.0 + len(storage.dense_terms)
+    for terms, codes in zip(storage.level_terms, () if storage.codes is None else storage.codes):
+        leverages = leverages + inverse[terms][codes]
+    return leverages if storage.sparse is None else leverages + storage.sparse.power(2) @ inverse[1:]

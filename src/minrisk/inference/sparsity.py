@@ -33,11 +33,15 @@ class _StandIn(Loss):
         if self.loss.is_smooth:
             return self.loss.derivatives(y, eta)[1] + 1e-12
         density = np.exp(-0.5 * np.square((eta - y) / self.bandwidth)) / (self.bandwidth * np.sqrt(2 * np.pi))
-        return (self.loss.high - self.loss.low) * density * np.where(np.abs(eta - y) > self.interpolated, 1, 1e-4)
+        return (
+            (self.loss.high - self.loss.low)
+            * density
+            * np.where(np.abs(eta - y) > self.interpolated, 1, 1e-4)
+        )
 
 
 def stand_in(risk: Risk, coef: Array, n_coef: int, kind: str) -> Loss | None:
-    """A loss whose sandwich is the covariance: Powell's for quantiles, and Huber's own. None if there is none."""
+    """A loss whose sandwich is the covariance: Powell's for quantiles, or Huber's. None if there is none."""
     design, loss = risk.design, risk.loss
     assert isinstance(loss, Cornered)
     eta = design.products(coef, design.offset)

@@ -9,11 +9,12 @@ import numpy as np
 
 from minrisk.data.design import Design
 from minrisk.errors import InputError
+from minrisk.objective.corners import may_be_sharp
 from minrisk.objective.deviance import Deviance, deviance, estimates_theta
 from minrisk.objective.families import NegativeBinomial
 from minrisk.objective.loss import Loss
 from minrisk.objective.restraint import Restraint
-from minrisk.objective.risk import Risk, make_risk
+from minrisk.objective.risk import MOST_MODEL_TERMS, Risk, make_risk
 from minrisk.solvers.aliasing import aliased_terms
 from minrisk.solvers.boundary import approach_boundary, has_boundary
 from minrisk.solvers.dispatch import minimise_risk
@@ -73,7 +74,7 @@ def estimate_ridge(
         if has_boundary(design, loss) and not settings.is_first_order:
             solution, on_boundary = approach_boundary(risk, settings.tol, settings.max_iter)
             return Estimate(risk, solution, status, on_boundary=on_boundary)
-        return Estimate(risk, minimise_risk(risk, start, settings), status)
+        return Estimate(risk, _minimise(risk, start, settings, True), status)
 
     return with_theta(solve, design, loss, None)
 
@@ -120,13 +121,28 @@ def estimate_unpenalised(
     return with_theta(solve, design, loss, None)
 
 
+def _minimise(
+    risk: Risk,
+    start: Array | None,
+    settings: Settings,
+    is_penalised: bool,
+    has_no_minimum: Callable[[Solution], bool] | None = None,
+) -> Solution:
+    """Bounds on very many terms pin most of them, and coordinate descent is quicker to find which."""
+    is_bounded = risk.restraint is not None and risk.restraint.shape is None and not may_be_sharp(risk.loss)
+    is_wide = risk.size > min(max(risk.n_rows, 100), MOST_MODEL_TERMS)
+    if settings.coordinate is not None or (is_bounded and is_wide and settings.solver.name == "auto"):
+        return descend_once(risk, start, settings)
+    return minimise_risk(risk, start, settings, is_penalised, has_no_minimum)
+
+
 def _fit_and_inspect(
     risk: Risk, free: Array, start: Array | None, settings: Settings
 ) -> tuple[Solution, Array]:
     """The fit, and the terms that turn out to have no finite estimate."""
     unsupported = np.zeros(len(free), dtype=bool)
-    if risk.loss.open_sides(risk.design.y[:1]) is None and settings.coordinate is None:
-        return minimise_risk(risk, start, settings, False), unsupported
+    if risk.loss.open_sides(risk.design.y[:1]) is None:
+        return _minimise(risk, start, settings, False), unsupported
     if settings.is_first_order or (settings.coordinate and settings.coordinate.sweeps):
         # Only Newton's steps go far enough to show separation. What a sample determines, the whole does.
         for rows in dict.fromkeys([risk.design.smallest_sample, risk.design]):
@@ -144,10 +160,7 @@ def _fit_and_inspect(
         unsupported[:] = unsupported_terms(risk, solution, may_run_off)
         return bool(unsupported.any())
 
-    if settings.coordinate is None:
-        solution = minimise_risk(risk, start, settings, False, has_no_minimum)
-    else:
-        solution = descend_once(risk, start, settings)
+    solution = _minimise(risk, start, settings, False, has_no_minimum)
     if not unsupported.any():
         has_no_minimum(solution)
     return solution, unsupported

@@ -70,8 +70,8 @@ class LinearClassifier(Classification, LinearModel):
         check_choice("link", self.link, (None, *TWO_CLASSES.links))
         if len(rows.classes) > 2 and self.constraint is not None:
             raise InputError(
-                "With three or more classes the log loss sees only differences between their slopes, so no solver "
-                "takes a constraint on them. Use loss='hinge', 'squared_hinge' or 'squared'."
+                "With three or more classes the log loss sees only differences between their slopes, so no "
+                "solver takes a constraint on them. Use loss='hinge', 'squared_hinge' or 'squared'."
             )
         if len(rows.classes) > 2 and self.link not in (None, "logit"):
             raise InputError(f"The {self.link} link is for two classes; y has {len(rows.classes):,}.")

@@ -105,7 +105,9 @@ class LinearModel(FittedLinear):
             training, held_out = set_aside(
                 self._training, rows, self.early_stopping, validation, self.random_state
             )
-            estimate, alpha, path, fold_notices = stop_early(training, held_out, self._alphas(), validation is not None)
+            estimate, alpha, path, fold_notices = stop_early(
+                training, held_out, self._alphas(), validation is not None
+            )
         fit, notices = training.finish(estimate, alpha, was_chosen=path is not None)
         self.adopt(fit, rows.classes, path)
         if training.gaps:
@@ -134,7 +136,7 @@ class LinearModel(FittedLinear):
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None
     ) -> Self:
-        """Learn from one more batch of rows. Name all `classes` in the first call, unless its rows have them."""
+        """Learn from one more batch of rows. The first call needs all `classes`, named or in its rows."""
         self._check_options(groups=True)
         fit, known, alpha = self.__dict__.get("fitted_"), None, self._alphas()
         if self._classifies and fit is None and classes is None:

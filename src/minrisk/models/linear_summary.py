@@ -156,8 +156,8 @@ def _about_errors(fit: LinearFit, evidence: Evidence) -> list[str]:
         return [f"The {fit.loss.name} is no likelihood of the classes, so there are no standard errors."]
     if evidence.kind is None and fit.evidence is not None:
         return [
-            "Standard errors hold only at a precise, unconstrained optimum that no held-out rows chose, so there "
-            "are none."
+            "Standard errors hold only at a precise, unconstrained optimum that no held-out rows chose, so "
+            "there are none."
         ]
     if evidence.kind is None:
         return ["There are no standard errors, because the fit had standard_errors=None."]

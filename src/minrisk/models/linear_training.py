@@ -228,8 +228,8 @@ class Training:
             notices.append((message, MinriskWarning))
         if self.loss.is_margin and alpha == 0 and solution.value < 1e-9 and not self.loss.is_quadratic:
             message = (
-                "The classes are separable, so many boundaries have no loss and this is only one of them. Add "
-                "penalty='ridge' for the one with the widest margin."
+                "The classes are separable, so many boundaries have no loss and this is only one of them. "
+                "Add penalty='ridge' for the one with the widest margin."
             )
             notices.append((message, SeparationWarning))
         if not (solution.converged or solution.history.was_stopped):

@@ -97,7 +97,9 @@ class Penalised:
         mildest_ridge = np.median(curvatures) * (1e-3 if is_wide else 1e-5)
         if share < 1e-3:
             return np.geomspace(100 * max(curvatures.max(), curvatures.sum() / n_rows), mildest_ridge, 50)
-        largest = (1 + (1e-9 if loss.is_smooth else 1e-4)) * largest_useful_alpha(point.gradient, penalty) or 1.0
+        largest = (1 + (1e-9 if loss.is_smooth else 1e-4)) * largest_useful_alpha(
+            point.gradient, penalty
+        ) or 1.0
         least = largest * (1e-2 if is_wide else 1e-4)
         # The lasso's range follows the target's units and the ridge's does not, so a mix must span both.
         return np.geomspace(largest, min(least, 100 * mildest_ridge) if shrunk.any() else least, 100)

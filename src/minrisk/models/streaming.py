@@ -92,9 +92,8 @@ def _encoded(fit: LinearFit, rows: Rows) -> Learnt:
         if np.isfinite(own.variance).all():
             break
     else:
-        raise InputError(
-            f"The values of {listed(np.flatnonzero(~np.isfinite(own.variance)), name=schema.term_name)} are too large to square."
-        )
+        huge = listed(np.flatnonzero(~np.isfinite(own.variance)), name=schema.term_name)
+        raise InputError(f"The values of {huge} are too large to square. Rescale them.")
     if len(uncentred := np.setdiff1d(np.flatnonzero(fit.centres), storage.dense_terms)):
         storage = storage.with_dense(uncentred)
     storage.centres = fit.centres[storage.dense_terms]

@@ -1,7 +1,6 @@
 """Losses that are straight on both sides of a corner, which may be rounded."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -189,7 +188,7 @@ class SquaredMargin(Cornered):
 
 @dataclass
 class EachAgainstRest(Loss):
-    """The sum of a margin loss over three or more classes. Unlike the log loss, it takes every class's score."""
+    """The sum of a margin loss over three or more classes. It takes every class's score, not contrasts."""
 
     binary: Cornered
     n_classes: int

@@ -134,7 +134,7 @@ def regression_loss(loss: Any, link: Any) -> Loss:
     if not isinstance(loss, str) or loss not in FAMILIES:
         names = ", ".join(map(repr, [*FAMILIES, "absolute"]))
         raise InputError(
-            f"loss must be one of {names}, a Tweedie(power), a Quantile(tau), a Huber(delta) or an instance of "
-            f"Loss; got {loss!r}."
+            f"loss must be one of {names}, a Tweedie(power), a Quantile(tau), a Huber(delta) or an "
+            f"instance of Loss; got {loss!r}."
         )
     return deviance(FAMILIES[loss], link)

@@ -37,5 +37,5 @@ class _Envelope(Loss):
 
 
 def envelope(loss: Loss, width: float) -> Loss:
-    """Moreau's: the least loss(y, t) + (t - eta) ** 2 / (2 * width). It is smooth, and never above the loss."""
+    """Moreau's: the least loss(y, t) + (t - eta) ** 2 / (2 * width). It is smooth, and never higher."""
     return loss.widened(loss.width + width) if isinstance(loss, Cornered) else _Envelope(loss, width)

@@ -24,7 +24,7 @@ _LANCZOS_STEPS = 40
 
 @dataclass
 class Function(Objective):
-    """`f`, `grad` and `hess` take x in its `shape`, and then `arguments`. `take` gives those for some rows."""
+    """`f`, `grad` and `hess` take x in its `shape`, and then `arguments`. `take` cuts those to some rows."""
 
     f: Callable[..., Any]
     grad: Callable[..., Any] | None
@@ -166,7 +166,7 @@ def _dense(matrix: Any) -> Any:
 
 
 def lanczos(times: Callable[[Array], Array], size: int) -> tuple[Array, Array]:
-    """Estimates of the outer eigenvalues, rising, and their vectors as columns, in a fixed number of products.
+    """The outer eigenvalues, rising, and their vectors as columns, from a fixed number of products.
 
     ARPACK has no such budget, and fails on products that are only differences.
     """

@@ -11,7 +11,7 @@ from minrisk.objective.multinomial import against_first_class, over_all_classes
 from minrisk.objective.objective import Hessian, Objective, Point
 from minrisk.objective.restraint import Restraint
 
-_MOST_MODEL_TERMS = 2500  # That a quadratic model forms its Hessian for.
+MOST_MODEL_TERMS = 2500  # That a quadratic model forms its Hessian for.
 
 
 class Risk(Objective):
@@ -112,12 +112,12 @@ class Risk(Objective):
     def hessian_at(self, point: Point, is_rough: bool = False) -> Hessian:
         design, curvature = self.design, point.curvature
         rows = design.smallest_sample if is_rough else (self.samples_hessian and design.sample) or design
-        if rows is not design and self.size <= _MOST_MODEL_TERMS:
+        if rows is not design and self.size <= MOST_MODEL_TERMS:
             part = self.sampled(rows)
             curvature = None if self.loss.is_quadratic else part.evaluate(point.coef).curvature
             return Hessian.of(part.hessian(curvature), is_exact=False)
         sweep, grams = self.costs()
-        if self.size <= _MOST_MODEL_TERMS and grams <= 300 * sweep:
+        if self.size <= MOST_MODEL_TERMS and grams <= 300 * sweep:
             return Hessian.of(self.hessian(curvature))
         return self.unformed_hessian(curvature)
 

@@ -16,7 +16,7 @@ def model_gap(objective: Objective, point: Point) -> float:
 
 
 class Audit:
-    """`measure` gives a point's distance from the minimum, at the cost of several steps, so it is rarely asked.
+    """`measure` gives a point's distance from the minimum, but costs several steps, so is rarely asked.
 
     `gap` is its last answer, or the solver's own estimate.
     """

@@ -75,7 +75,7 @@ def _sweep(
     coef: Array,
     moves: Array,
 ) -> float:
-    """One pass over `order`. `parts` are the slopes at the centre, curvatures, means, lasso, ridge, bounds."""
+    """One pass over `order`. `parts`: slopes at the centre, curvatures, means, lasso, ridge, bounds."""
     slopes, curvatures, means, lasso, ridge, limits = parts
     drift, fall, shared = moves[0].sum(), 0.0, moves[-1]
     shuffle(order, random_state)

@@ -8,7 +8,10 @@ Array = np.ndarray
 
 
 def conjugate_gradients(
-    times: Callable[[Array], Array], precondition: Callable[[Array], Array], gradient: Array, leeway: Callable[[float], float]
+    times: Callable[[Array], Array],
+    precondition: Callable[[Array], Array],
+    gradient: Array,
+    leeway: Callable[[float], float],
 ) -> tuple[Array, float]:
     """H^-1 gradient and the fall that it brings. `leeway(fall)` is the share of that which may be missed."""
     step, residual = np.zeros(len(gradient)), gradient.copy()

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from minrisk.data.design import Design, upper_triangle
+from minrisk.objective.corners import may_be_sharp
 from minrisk.objective.risk import Risk
 from minrisk.solvers.whitening import can_whiten, whiten
 
@@ -162,7 +163,9 @@ def factorise(
         least = 1e-5 if for_covariance and design.n_terms < 50 and design.storage.is_small else 1e-9
         if diagonal is None or factor.conditioning(diagonal, for_covariance) > least:
             return factor
-    if risk.loss.n_outputs == 1 and qr_is_affordable(design):
+    # Near a corner few rows have curvature. The Hessian is then singular in earnest, and QR would not help.
+    is_thin = may_be_sharp(risk.loss) and not (design.storage.is_small or design.storage.is_all_dense)
+    if risk.loss.n_outputs == 1 and qr_is_affordable(design) and not is_thin:
         triangle = design.triangular_factor(curvature)
         if risk.ridge is not None:
             triangle = np.vstack([triangle, np.diag(np.sqrt(risk.ridge))])

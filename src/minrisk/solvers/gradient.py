@@ -104,7 +104,7 @@ def halve(
 
 
 class _Guesses:
-    """Barzilai and Borwein's two steps from the last change of gradient, by the ABBmin rule of Frassoldati."""
+    """Barzilai and Borwein's two steps from the last change of gradient, chosen by the ABBmin rule."""
 
     def __init__(self, metric: Metric) -> None:
         self.metric, self.short_steps = metric, deque[float](maxlen=5)

@@ -88,7 +88,7 @@ def _newton_cost(
 def _newton(
     factor: ActiveFactor, gram: Array, lasso: Array, ridge: Array, limits: Array, coef: Array, slope: Array
 ) -> None:
-    """Minimise over the active terms with their signs fixed, dropping each one that reaches zero or a bound."""
+    """Minimise over the active terms with their signs fixed, dropping each that reaches zero or a bound."""
     size, members = len(coef), factor.members
     before, pull, buffer = scratch(size, 0.0), scratch(size, 0.0), scratch(size, 0.0)
     for i in range(factor.length[0] - 1, -1, -1):

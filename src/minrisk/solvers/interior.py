@@ -38,7 +38,7 @@ class Vertex(NamedTuple):
 
 
 class _Corners:
-    """The rows, then single coefficients, then whole combinations, each with a target and a range of slopes."""
+    """The rows, then single coefficients, then combinations, each with a target and a range of slopes."""
 
     def __init__(self, risk: Risk, rest: Rest | None) -> None:
         design, loss, size = risk.design, risk.loss, risk.size
@@ -110,7 +110,7 @@ def interior_point(
     ridge = np.zeros(risk.size) if risk.ridge is None else risk.ridge
     residuals = corners.times(coef) - corners.targets
     typical = 1.0 if risk.loss.is_margin else typical_size(residuals[corners.own])
-    # Separable classes have minima out to infinity. This ridge keeps to a near one, and fades with the barrier.
+    # Separable classes have minima out to infinity. This ridge picks a near one, and fades with the barrier.
     anchor = risk.loss.is_margin * 0.01 * risk.design.mean_squares
     barrier = spans[0] * max(typical, shares[corners.own].dot(np.abs(residuals[corners.own]))) / 2
     slacks = _centred_slacks(residuals, spans, barrier)  # From the slope up to `high`, and down to `low`.

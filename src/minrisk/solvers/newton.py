@@ -27,7 +27,9 @@ def newton(
 ) -> Solution:
     """Call with NumPy's floating-point warnings off: a trial step may overflow."""
     stepper, history = choose_stepper(risk, is_penalised), History(watch=watch)
-    one_step_suffices = risk.loss.is_quadratic and (isinstance(stepper, Exact) or (isinstance(stepper, Modelled) and not risk.samples_hessian))
+    one_step_suffices = risk.loss.is_quadratic and (
+        isinstance(stepper, Exact) or (isinstance(stepper, Modelled) and not risk.samples_hessian)
+    )
     point, size = first_point(risk, start, None if one_step_suffices or watch else is_penalised)
     return take_steps(risk, stepper, point, abs(size), tol, max_iter, history, has_no_minimum)
 
@@ -87,7 +89,7 @@ def take_steps(
 def first_point(
     risk: Risk, start: np.ndarray | None, is_penalised: bool | None = None
 ) -> tuple[Point, float]:
-    """Where to start, and the objective's size before any fitting. Given `is_penalised`, a sample may help."""
+    """Where to start, and the objective's size before any fitting. With `is_penalised`, a sample may help."""
     if start is not None and isfinite((point := risk.evaluate(risk.inside(start))).value):
         return point, point.value
     if (

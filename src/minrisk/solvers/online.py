@@ -73,7 +73,7 @@ def _curvature(plain: Risk, coef: Array, is_lopsided: bool) -> Array:
 
 
 def _anchor(plain: Risk, past: Past | None, coef: Array, weight: float, is_slight: bool) -> Past:
-    """The weighted past, and a pull to where we are that is worth one row, for batches that settle nothing."""
+    """The weighted past, and a pull to `coef` worth less than a row, for batches that settle nothing."""
     design = plain.design
     bend = 1.0
     if not plain.loss.is_quadratic:

@@ -8,10 +8,9 @@ So it may cross many bounds at once, and the last one is exact.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, cg
 
 from minrisk.objective.objective import Hessian, Objective, Point
-from minrisk.objective.restraint import Face, Restraint
+from minrisk.objective.restraint import Face
 from minrisk.solvers.conjugate import conjugate_gradients
 from minrisk.solvers.factors import shifted_cholesky
 
@@ -30,9 +29,15 @@ class _Trial(NamedTuple):
     envelope: float
 
 
-def minimise_model(objective: Objective, point: Point, hessian: Hessian, negligible: float = 0.0) -> tuple[Array, float]:
+def minimise_model(
+    objective: Objective, point: Point, hessian: Hessian, negligible: float = 0.0
+) -> tuple[Array, float]:
     """The minimum of the objective's quadratic model at a point inside, and how far below it lies."""
-    restraint, origin, movable = objective.restraint, point.coef, np.full(objective.size, objective.free is None)
+    restraint, origin, movable = (
+        objective.restraint,
+        point.coef,
+        np.full(objective.size, objective.free is None),
+    )
     if objective.free is not None:
         movable[objective.free] = True
     if restraint is None:
@@ -68,7 +73,9 @@ def minimise_model(objective: Objective, point: Point, hessian: Hessian, negligi
                 break
         gain, now = now.envelope - following.envelope, following
         left = np.square(now.stepped - now.coef).dot(1 / steps)
-        if max(gain, left) <= accuracy * -now.envelope + noise + 1e-4 * negligible and (damping == 0 or gain <= noise):
+        if max(gain, left) <= accuracy * -now.envelope + noise + 1e-4 * negligible and (
+            damping == 0 or gain <= noise
+        ):
             break
         if left <= 1e-28 * -now.envelope:
             break

@@ -14,7 +14,7 @@ _MOST_PROBED = 4
 
 
 def inspect(function: Function, point: Point, gap: float) -> tuple[str | None, Array | None]:
-    """The point's kind, and unless it is a "minimum" a lower point nearby. None is no stationary point at all.
+    """The point's kind, and unless it is a "minimum" a lower point nearby. None if it is not stationary.
 
     The Hessian names the least curved directions, and values along them decide. So x^3 and x^4 differ.
     """
@@ -71,7 +71,7 @@ def corner_gap(function: Function, point: Point) -> float:
 
 
 def _curvatures(function: Function, point: Point) -> tuple[Array, Array]:
-    """Rising, with their directions as columns, along the part of the constraint that the gradient presses on."""
+    """Rising, with their directions as columns, along any constraint that the gradient presses on."""
     free, normal, bend = np.ones(function.size, dtype=bool), np.zeros(function.size), 0.0
     if (restraint := function.restraint) is not None:
         step = 1e-6 * (1 + np.abs(point.coef).max()) / (np.abs(point.gradient).max() or 1.0)

@@ -99,7 +99,9 @@ class StochasticDescent:
                 lengths, values = lengths + length, values + value
             # A random walk goes as far as the root of its summed squared steps.
             is_noise = self.metric.squared_length(self.coef - first) <= lengths
-            if self._is_white and (self.n_steps == _ROUND or (not is_noise and self.seen >= 3 * self.renewed)):
+            if self._is_white and (
+                self.n_steps == _ROUND or (not is_noise and self.seen >= 3 * self.renewed)
+            ):
                 self.metric, self.renewed = make_metric(self.objective, self.coef, True, True), self.seen
             elif self._is_white and is_noise:
                 # The average of m rows' steps is about noise / 2m above the minimum.

@@ -1,0 +1,55 @@
+"""Where the solution of a loss with a corner stands, between a value reached and a bound below."""
+
+import numpy as np
+
+from minrisk.objective.corners import Cornered
+from minrisk.objective.risk import Risk
+from minrisk.solvers.settings import Settings
+from minrisk.solvers.solution import Solution
+
+Array = np.ndarray
+_EXACT, _MOST_STEPS = 1e-11, 2000
+
+
+class Progress:
+    """`coef` is the last iterate. Once it is measured, its residuals and the loss's subgradient are known."""
+
+    residuals: Array
+    gradient: Array
+
+    def __init__(self, risk: Risk, start: Array, settings: Settings) -> None:
+        assert isinstance(risk.loss, Cornered)
+        self.risk, self.loss, self.design, self.settings = risk, risk.loss, risk.design, settings
+        self.tol = _EXACT if settings.tol is None else max(settings.tol, _EXACT / 10)
+        self.coef, self.value, self.lower = start, risk.value(start), 0.0
+        self.size, self.best, self.history = self.value, (self.value, start), settings.history()
+        self.history.record(start, self.value)
+
+    def measure(self, coef: Array) -> None:
+        value, self.gradient, residuals = self.design.evaluate(self.loss.reporting_residuals(), coef)
+        assert residuals is not None
+        self.coef, self.value, self.residuals = coef, value + self.risk.penalty(coef), residuals
+
+    def reach(self, coef: Array) -> bool:
+        """Record an iterate, and return whether the steps are used up."""
+        self.measure(coef)
+        self.history.record(coef, self.value)
+        self.best = (self.value, coef) if self.value <= self.best[0] else self.best
+        return self.is_over
+
+    @property
+    def is_over(self) -> bool:
+        return self.history.is_over(self.settings.max_iter or _MOST_STEPS)
+
+    @property
+    def is_close(self) -> bool:
+        return self.value - self.lower <= self.tol * self.value + 1e-14 * self.size
+
+    @property
+    def may_stop(self) -> bool:
+        """One outlier can make any value look close, so the default goes on to the exact solution."""
+        return self.settings.tol is not None and self.is_close
+
+    def solution(self) -> Solution:
+        value, coef = (self.value, self.coef) if self.is_close else self.best
+        return Solution(coef, value, max(value - self.lower, 0.0), self.is_close, self.history, None)
