@@ -37,6 +37,16 @@ def test_defaults_converge(rng, kind, layout, solver):
     assert -1e-7 <= min(model.set_params(solver=solver).fit(X[order], y[order]).history_) / least - 1 <= 1e-3
 
 
+@pytest.mark.parametrize("solver", ["stochastic", "subgradient", mr.Stochastic(batch_size=64)], ids=range(3))
+@pytest.mark.parametrize("share", [0.05, 0.3, 0.5])
+def test_a_hinge_leaves_a_start_where_the_larger_class_is_on_its_corner(rng, solver, share):
+    frame, X = mixed_frame(rng, 1500)
+    y = (score := target(rng, "squared", X)) < np.quantile(score, share)
+    model = mr.LinearClassifier("hinge", alpha=0.01)
+    least = model.fit(frame, y).history_[-1]
+    assert min(model.set_params(solver=solver).fit(frame, y).history_) <= 1.01 * least
+
+
 def test_a_tall_table_needs_a_part_of_one_epoch(rng, monkeypatch):
     X, y = raw_table(rng, "logistic", 300_000)
     order, drawn, draw = np.argsort(y), [], Batches.draw

@@ -104,16 +104,18 @@ def may_be_sharp(loss: Loss) -> bool:
 def spread_curvature(loss: Loss, design: Design, coef: Array) -> float:
     """A corner has no curvature of its own. What counts is how thickly residuals lie around it."""
     eta = design.products(coef, design.offset)
+    # Most rows may sit all but on the corner, as a large class does at the start.
+    spread = max(typical_size(eta - design.y), typical_size(eta - design.y, 0.95) / 10, loss.is_margin / 4)
     if isinstance(loss, Cornered):
-        return 1 / (4 * typical_size(eta - design.y) / (loss.high - loss.low) + loss.width)
-    return design.mean_of(np.abs(loss.terms(design.y, eta)[1])) / (2 * typical_size(eta - design.y)) or 1.0
+        return 1 / (4 * spread / (loss.high - loss.low) + loss.width)
+    return design.mean_of(np.abs(loss.terms(design.y, eta)[1])) / (2 * spread) or 1.0
 
 
-def typical_size(residuals: Array) -> float:
-    """A median that neither outliers nor a majority of zeros decide."""
+def typical_size(residuals: Array, level: float = 0.5) -> float:
+    """A quantile of the sizes that neither outliers nor a majority of zeros decide."""
     sizes = np.abs(residuals[:: len(residuals) // 4096 + 1])
     sizes = sizes[sizes > 1e-12 * np.quantile(sizes, 0.9)]
-    return float(np.median(sizes)) if len(sizes) else float(np.abs(residuals).max()) or 1.0
+    return float(np.quantile(sizes, level)) if len(sizes) else float(np.abs(residuals).max()) or 1.0
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,9 @@ class StochasticDescent:
             if not (is_tried or (self.is_tuned and not length <= 5 * self.usual_length)):
                 break
             fall = point.value - self.objective.evaluate_batch(coef, starts, run).value
-            if fall >= 0.3 * length / step - 1e-13 * abs(point.value):
+            # From a corner even the shortest step may lead up, so only a leap counts against it.
+            needed = 0.3 * length / step if self.objective.is_smooth else -0.3 * abs(point.value)
+            if fall >= needed - 1e-13 * abs(point.value):
                 break
             step /= 2
         if is_tried:
