@@ -10,7 +10,7 @@ from convex import CONSTRAINTS, LOSSES, PENALTIES, Problem
 import minrisk as mr
 
 GAPS = dict.fromkeys(["auto", "newton", "quasi_newton", "gradient", "coordinate"], 1e-8)
-GAPS |= {"stochastic": 1e-3, "subgradient": 1e-2}
+GAPS |= {"stochastic": 1e-3, "subgradient": 1e-2, "dual": 1e-6}
 
 
 def check_every_solver(problem, gaps, X=None):

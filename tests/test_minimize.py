@@ -65,7 +65,8 @@ def test_acceleration_needs_fewer_steps():
         (lambda x: -((np.cos(x) ** 2).sum() ** 2), [0.8, -0.5], [0, 0]),
         (lambda x: x - math.log(x), 30, 1),
         (lambda x: np.sqrt(1 + x * x), 20, 0),
-        (lambda x: np.cosh(x), 60, 0),
+        (lambda x: np.cosh(x - 1), 100, 1),
+        (lambda x: -np.exp(-x @ x), [3, 3], [0, 0]),
         (lambda x: 1e-12 * ((x - np.eye(2)) ** 2).sum(), np.ones((2, 2)), np.eye(2)),
     ],
 )
@@ -133,6 +134,7 @@ def test_subgradients_pass_a_corner_where_gradients_stick():
     [
         (lambda x: x[0] ** 2 - x[1] ** 2 + x[1] ** 4, [1, 0], "saddle"),
         (lambda x: x**3 + x**4, 0, "saddle"),
+        (lambda x: (np.prod(x) - 1) ** 2, [0, 0, 0], "saddle"),
         (np.cos, 0, "maximum"),
     ],
 )
@@ -150,9 +152,10 @@ def test_flat_minima_are_minima():
 
 
 @pytest.mark.parametrize("solver", [*SMOOTH, "subgradient"])
-def test_a_function_without_a_minimum_is_named(solver):
+@pytest.mark.parametrize(("f", "slope"), [(lambda x: -x * x, lambda x: -2 * x), (np.exp, np.exp)])
+def test_a_function_without_a_minimum_is_named(solver, f, slope):
     with pytest.warns(mr.ConvergenceWarning, match="no minimum"):
-        assert not mr.minimize(lambda x: -x * x, 1, solver, lambda x: -2 * x).success
+        assert not mr.minimize(f, 1, solver, slope).success
 
 
 @pytest.mark.parametrize("starts", [6, [-0.5, 3]])

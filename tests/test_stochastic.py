@@ -174,6 +174,16 @@ def test_levels_that_come_late_get_terms_and_a_saved_stream_goes_on(rng, tmp_pat
         assert_allclose(model.predict(new), whole.predict(new))
 
 
+def test_a_stream_constrains_the_same_contrasts_as_a_fit(rng):
+    frame, X = mixed_frame(rng, 200)
+    frame, y, model = (
+        frame.sort_values("region", ascending=False),
+        target(rng, "squared", X),
+        mr.LinearRegressor(constraint=mr.Bounds(0)),
+    )
+    assert_allclose(streamed(clone(model), frame, y, 20).coef_, model.fit(frame, y).coef_, atol=1e-8)
+
+
 def test_a_stream_goes_on_from_a_fit_in_any_storage_and_survives_a_bad_batch(rng):
     X = correlated(rng, 4000, 3) + 2
     y = target(rng, "logistic", X)
@@ -185,6 +195,7 @@ def test_a_stream_goes_on_from_a_fit_in_any_storage_and_survives_a_bad_batch(rng
     ):
         with pytest.raises(mr.InputError, match=cause):
             model.partial_fit(bad_X, bad_y)
-    streamed(model, scipy.sparse.csr_array(X[3000:]), y[3000:], 50)
+    with pytest.warns(mr.MinriskWarning, match="earlier rows"):
+        streamed(model, scipy.sparse.csr_array(X[3000:]), y[3000:], 50)
     assert_allclose(model.coef_, mr.LinearClassifier().fit(X, y).coef_, atol=0.03)
     assert not hasattr(mr.LinearClassifier(penalty="lasso"), "partial_fit")

@@ -24,6 +24,8 @@ _NAMES_BY_MODULE = {
     "inference.summary": ["Summary"],
     "models.linear": ["LinearClassifier", "LinearRegressor"],
     "models.minimize": ["Minimum", "minimize"],
+    "models.low_rank": ["LowRankKernel"],
+    "models.svm": ["SVMClassifier"],
     "objective.constraints": ["Ball", "Bounds", "Simplex"],
     "objective.corners": ["Huber", "Quantile"],
     "objective.derivatives": ["gradient", "hessian", "jacobian"],
@@ -33,7 +35,15 @@ _NAMES_BY_MODULE = {
     "plots.solvers": ["plot_histories", "plot_tracks"],
     "selection.path": ["Path"],
     "solvers.history": ["History"],
-    "solvers.settings": ["Coordinate", "Gradient", "Newton", "QuasiNewton", "Stochastic", "Subgradient"],
+    "solvers.settings": [
+        "Coordinate",
+        "Dual",
+        "Gradient",
+        "Newton",
+        "QuasiNewton",
+        "Stochastic",
+        "Subgradient",
+    ],
     "store.model_file": ["load", "save"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}

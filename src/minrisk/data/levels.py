@@ -65,7 +65,9 @@ class Category:
             named.sort()
         levels = (*named, *[None] * (len(self.levels) + len(new) - len(named)))
         shares = [self.shares[self._code_of[level]] if level in self._code_of else 0.0 for level in levels]
-        return Category(self.position, levels, np.array(shares), levels.index(self.levels[self.base]))
+        return Category(
+            self.position, levels, np.array(shares), self.base and levels.index(self.levels[self.base])
+        )
 
     @cached_property
     def _code_of(self) -> dict[str | None, int]:

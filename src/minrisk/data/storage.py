@@ -105,6 +105,12 @@ class Storage:
         centres[self.dense_terms] = self.centres
         return centres
 
+    def centred_on(self, centres: np.ndarray) -> "Storage":
+        """With these centres for its terms. A sparse term that has one becomes dense."""
+        sparse_terms = np.setdiff1d(np.flatnonzero(centres), self.dense_terms)
+        storage = self.with_dense(sparse_terms) if len(sparse_terms) else self
+        return replace(storage, centres=centres[storage.dense_terms])
+
     def with_dense(self, terms: np.ndarray) -> "Storage":
         """The same matrix with these sparse terms held as dense columns, so that they can be centred."""
         stays = np.ones(self.n_terms - 1)

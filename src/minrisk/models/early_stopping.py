@@ -40,7 +40,10 @@ def set_aside(
     if validation is None:
         share = DEFAULT_SHARE if share == 1 else float(share)
         fold = hold_out(share, rows.y, rows.classes is not None, rows.groups, random_state)
-        training, held_out = train_on(rows.take(fold.train)), rows.take(fold.test)
+        # Folds that the user lists name the user's own rows.
+        kept = np.ones(len(rows.y), dtype=bool) if rows.kept is None else rows.kept.copy()
+        kept[np.flatnonzero(kept)[fold.test]] = False
+        training, held_out = train_on(rows.take(fold.train)._replace(kept=kept)), rows.take(fold.test)
     else:
         training = train_on(rows)
         held_out = _read_validation(training, validation)
@@ -109,7 +112,7 @@ def _stepping(solver: Solver, is_smooth: bool) -> Solver:
 
 
 def stop_early(
-    training: Training, rows: Rows, alpha: float | Array | None, are_the_users: bool
+    training: Training, alpha: float | Array | None, rows: Rows, are_the_users: bool
 ) -> tuple[Estimate, float, Path, list[Notice]]:
     """A penalty that is not given is chosen first, on the training rows. No term is dropped as aliased."""
     patience, notices = training.options.patience, list[Notice]()

@@ -12,7 +12,7 @@ from minrisk.data.schema import Schema
 from minrisk.data.vectors import as_numbers, as_vector
 from minrisk.inference.summary import Summary
 from minrisk.models.estimation import Status
-from minrisk.models.linear_fit import LinearFit, measure_name
+from minrisk.models.linear_fit import LinearFit, held_out_measure, measure_name
 from minrisk.models.linear_intervals import intervals
 from minrisk.models.linear_summary import summarise
 from minrisk.models.rows import class_numbers
@@ -38,7 +38,14 @@ def _logistic_pairs(eta: np.ndarray) -> np.ndarray:
     return np.minimum(pairs, 1.0, out=pairs).T
 
 
-class _Unfitted:
+def class_losses(loss: Loss, classes: np.ndarray, labels: np.ndarray, eta: np.ndarray) -> np.ndarray:
+    target = class_numbers(classes, labels)
+    if loss.is_margin and eta.ndim == 1:  # An unknown class is on the wrong side.
+        target = np.where(target < 0, np.where(eta > 0, -1.0, 1.0), 2.0 * target - 1)
+    return held_out_measure(loss, False, target, eta)
+
+
+class Unfitted:
     """Stands in for `fitted_` until `fit` sets it on the instance, at no cost afterwards."""
 
     def __get__(self, model: Any, owner: type) -> Any:
@@ -49,7 +56,7 @@ class _Unfitted:
 
 class FittedLinear(BaseEstimator):
     _classifies: ClassVar[bool]
-    fitted_: ClassVar[Any] = _Unfitted()
+    fitted_: ClassVar[Any] = Unfitted()
 
     def adopt(self, fit: LinearFit, classes: np.ndarray | None, path: Path | None) -> Self:
         """Become the fitted model that these describe."""
@@ -208,7 +215,4 @@ class Classification(ClassifierMixin, FittedLinear):
         """Each row's `loss_name_`. A class that training did not have counts as having probability 1e-15."""
         fit = self.fitted_
         eta = (fit.over_classes if fit.loss.is_margin else fit).scores(X, offset)
-        target = class_numbers(self.classes_, as_vector(y, "y", eta.shape[-1]))
-        if fit.loss.is_margin and eta.ndim == 1:  # An unknown class is on the wrong side.
-            target = np.where(target < 0, np.where(eta > 0, -1.0, 1.0), 2.0 * target - 1)
-        return fit.row_losses(target, eta)
+        return class_losses(fit.loss, self.classes_, as_vector(y, "y", eta.shape[-1]), eta)

@@ -30,8 +30,8 @@ class LinearRegressor(Regression, LinearModel):
     alpha: its strength, values to cross-validate by `cv` and `cv_rule`, or "cv" for a grid of them.
     penalty_weights: a factor for each column, as a list or by name. 0 leaves a column free.
     constraint: a `Bounds`, a `Simplex` or a `Ball`, on the slopes in your units.
-    solver: "auto", "newton", "quasi_newton", "gradient", "coordinate", "stochastic", "subgradient", or an
-        object with options, such as `Stochastic(batch_size=64)`.
+    solver: "auto", "newton", "quasi_newton", "gradient", "coordinate", "stochastic", "subgradient", "dual",
+        or an object with options, such as `Stochastic(batch_size=64)`.
     early_stopping: True, or the share of rows to hold out, to return the step that does best on them.
     patience: how many steps early stopping waits for a better one.
     formula: a right-hand side such as "age + sex * dose + bs(weight, df=5)".

@@ -1,8 +1,9 @@
 """What the linear regressor and classifier share."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, replace
-from numbers import Integral
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from minrisk.data.encoding import report_gaps
 from minrisk.errors import InputError, check_choice, listed, notify
 from minrisk.inference.evidence import KINDS
 from minrisk.models.early_stopping import set_aside, stop_early
+from minrisk.models.estimation import Estimate
 from minrisk.models.fitted_linear import FittedLinear
 from minrisk.models.linear_path import estimate_model, trace_path
 from minrisk.models.linear_training import Training
@@ -20,8 +22,9 @@ from minrisk.models.penalties import lasso_share
 from minrisk.models.rows import Rows, read_classes, read_more_rows, read_rows
 from minrisk.models.streaming import learn_batch
 from minrisk.objective.constraints import Constraint
+from minrisk.objective.corners import Cornered, EachAgainstRest
 from minrisk.objective.loss import Loss
-from minrisk.runtime.threads import own_threads
+from minrisk.runtime.threads import check_jobs, own_threads
 from minrisk.selection.path import Path
 from minrisk.solvers.settings import Stochastic, as_solver, check_limits, check_suits
 
@@ -90,7 +93,7 @@ class LinearModel(FittedLinear):
         with own_threads(self.n_jobs):
             return self._fit(rows, validation)
 
-    def _training(self, rows: Rows) -> Training:
+    def training_on(self, rows: Rows) -> Training:
         loss = self._loss_for(rows)
         if rows.classes is None:
             loss.check_fittable(rows.y)
@@ -99,22 +102,26 @@ class LinearModel(FittedLinear):
 
     def _fit(self, rows: Rows, validation: Any) -> Self:
         if not self.early_stopping and validation is None:
-            training = self._training(rows)
-            estimate, alpha, path, fold_notices = estimate_model(training, self._alphas())
+            self.fit_training(self.training_on(rows))
         else:
             training, held_out = set_aside(
-                self._training, rows, self.early_stopping, validation, self.random_state
+                self.training_on, rows, self.early_stopping, validation, self.random_state
             )
-            estimate, alpha, path, fold_notices = stop_early(
-                training, held_out, self._alphas(), validation is not None
+            self.fit_training(
+                training, partial(stop_early, rows=held_out, are_the_users=validation is not None)
             )
+        return self
+
+    def fit_training(self, training: Training, estimator: Callable[..., Any] = estimate_model) -> Estimate:
+        """For estimators that are this one under another parameter."""
+        estimate, alpha, path, fold_notices = estimator(training, self._alphas())
         fit, notices = training.finish(estimate, alpha, was_chosen=path is not None)
-        self.adopt(fit, rows.classes, path)
+        self.adopt(fit, training.rows.classes, path)
         if training.gaps:
             report_gaps(fit.schema, training.gaps)
         for notice in notices + fold_notices:
             notify(*notice)
-        return self
+        return estimate
 
     def _check_streams(self) -> bool:
         if (
@@ -152,6 +159,11 @@ class LinearModel(FittedLinear):
         assert isinstance(alpha, float)
         with own_threads(self.n_jobs) if rows.table.n_rows * rows.table.n_columns > _TINY else nullcontext():
             fit, training = learn_batch(self, loss, rows.scored_for(loss), alpha, fit)
+        if "fitted_" in vars(self) and not self.fitted_.pasts:
+            notify(
+                "fit keeps no curvature, so partial_fit takes the earlier rows to be like this batch. For a closer "
+                "result, pass them to partial_fit too."
+            )
         self.adopt(fit, rows.classes, None)
         report_gaps(fit.schema, training.gaps)
         return self
@@ -163,10 +175,11 @@ class LinearModel(FittedLinear):
         rows = read_rows(X, y, sample_weight, offset, None, self._classifies)
         values = self.alpha if values is None else values
         with own_threads(self.n_jobs):
-            training = self._training(rows)
-            path, notices = trace_path(
-                training, None if _is_automatic(values) else np.atleast_1d(_as_alphas(values))
-            )
+            alphas = None if _is_automatic(values) else np.atleast_1d(_as_alphas(values))
+            return self.path_of(self.training_on(rows), alphas)
+
+    def path_of(self, training: Training, alphas: np.ndarray | None) -> Path:
+        path, notices = trace_path(training, alphas)
         report_gaps(training.schema, training.gaps)
         for notice in notices:
             notify(*notice)
@@ -177,15 +190,24 @@ class LinearModel(FittedLinear):
         check_choice("standard_errors", self.standard_errors, KINDS)
         check_choice("cv_rule", self.cv_rule, ("min", "1se"))
         check_limits(self.tol, self.max_iter)
-        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs != 0):
-            raise InputError(f"n_jobs must be None or a whole number other than 0; got {self.n_jobs!r}.")
+        check_jobs(self.n_jobs)
         if self.standard_errors == "cluster" and groups is None:
             raise InputError("standard_errors='cluster' needs groups: pass fit(X, y, groups=...).")
 
     def _check_solver(self, loss: Loss) -> None:
         if self.solver != "auto" or self.constraint is not None:
             lasso = str(self.penalty).replace("_", " ") if lasso_share(self.penalty, self.l1_ratio) else None
-            check_suits(as_solver(self.solver), None if loss.is_smooth else loss.name, lasso, self.constraint)
+            alphas = self._alphas()
+            has_dual = isinstance(loss, Cornered | EachAgainstRest) and (
+                alphas is None or bool(np.all(alphas))
+            )
+            check_suits(
+                as_solver(self.solver),
+                None if loss.is_smooth else loss.name,
+                lasso,
+                self.constraint,
+                has_dual,
+            )
 
     def _alphas(self) -> float | np.ndarray | None:
         """One value, several to choose among, or None for the automatic grid."""

@@ -80,6 +80,7 @@ def joined(training: Training, estimates: list[Estimate]) -> Estimate:
         all(solution.converged for solution in solutions),
         History.total([solution.history for solution in solutions]),
         None,
+        None if solutions[0].slopes is None else np.array([solution.slopes for solution in solutions]),
     )
     risk = make_risk(training.design, training.loss)
     return estimates[0]._replace(risk=risk, solution=solution, first_class=coef[0])

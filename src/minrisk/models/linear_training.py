@@ -46,6 +46,8 @@ class Training:
     `options` is the estimator, for its parameters.
     """
 
+    penalises_sum = False
+
     def __init__(
         self,
         options: Any,
@@ -177,7 +179,7 @@ class Training:
             n_rows=design.n_rows,
             total_weight=design.total_weight,
             deviance=max(deviance, 0.0) if isinstance(loss, Deviance) else deviance,
-            converged=solution.converged,
+            converged=bool(solution.converged),
             history=solution.history,
             notices=notices,
             theta_was_estimated=risk.loss is not loss and estimates_theta(loss),
@@ -233,13 +235,13 @@ class Training:
             )
             notices.append((message, SeparationWarning))
         if not (solution.converged or solution.history.was_stopped):
-            remedy = "Try the family's default link, or a penalty."
+            remedy = "Try a penalty, a larger tol, or another solver."
             if len(solution.history) - 1 == self.settings.max_iter:
                 remedy = "Raise max_iter."
             elif getattr(self.settings.solver, "step", None) is not None:
                 remedy = "Try another step, or step=None."
-            elif self.settings.solver.name != "auto" or not isinstance(self.loss, Deviance):
-                remedy = "Try a penalty, a larger tol or max_iter, or another solver."
+            elif isinstance(self.loss, Deviance) and self.loss.formula is None:
+                remedy = "Try the family's default link, or a penalty."
             steps = counted(len(solution.history) - 1, "step")
             message = f"The fit did not converge in {steps}: the loss may still fall by {solution.gap:.2g}."
             notices.append((f"{message} {remedy}", ConvergenceWarning))

@@ -66,7 +66,7 @@ def _validated(traced: list[Traced], losses: Array, weights: Array, converged: A
 def _has_fixed_terms(problem: Penalised, alphas: Array) -> bool:
     """Whether every fold would have the same terms. Knots and imputed means are learnt from the rows."""
     training, schema = problem.training, problem.training.schema
-    if not has_own_path(training.loss, problem.penalty, training.settings):
+    if training.penalises_sum or not has_own_path(training.loss, problem.penalty, training.settings):
         return False
     return schema.formula is None and not schema.indicated and not len(problem.free) and bool(alphas.all())
 
@@ -77,7 +77,9 @@ def _refit(problem: Penalised, alphas: Array, fold: Fold) -> FoldResult:
     if not len(test.y) or (np.ptp(train.y) == 0 and not whole.loss.is_quadratic):
         return FoldResult(np.zeros(len(alphas)), 0.0)
     part = Penalised(whole.on_part(train))
-    traced, losses = part.trace(alphas), list[float]()
+    # A penalty on the summed loss is a stronger one on the mean of fewer rows.
+    factor = whole.design.total_weight / part.design.total_weight if whole.penalises_sum else 1.0
+    traced, losses = part.trace(factor * alphas), list[float]()
     held_out = HeldOut(
         part.training, test, np.array(whole.schema.indicated) if whole.schema.indicated else None
     )

@@ -159,11 +159,7 @@ def _run(function: Function, start: Array, settings: Settings) -> Minimum:
     else:
         found, kind = _newton(function, start, settings)
     if found.converged and kind is None:
-        kind = (
-            inspect(function, function.evaluate(found.coef), found.gap)[0]
-            if function.is_smooth
-            else "minimum"
-        )
+        kind, _ = inspect(function, function.evaluate(found.coef), found.gap)
     history, steps = found.history, counted(len(found.history) - 1, "step")
     if kind is None:
         message = f"The solver did not converge in {steps}. {_remedy(found, settings)}"
@@ -202,6 +198,8 @@ def _remedy(found: Solution, settings: Settings) -> str:
     history = found.history
     if found.value < -1e12 * max(abs(history[0]), 1.0):
         return "The function seems to have no minimum: it falls without end."
+    if found.converged and history[-1] < history[0] and abs(history[-1]) < 1e-15 * abs(history[0]):
+        return "The function seems to have no minimum: it levels off, and still falls."
     if getattr(settings.solver, "step", None) is not None and history[-1] > history[0]:
         return "The steps diverged: make them smaller, or use step=None."
     if len(history) - 1 == settings.max_iter:

@@ -161,5 +161,7 @@ class Penalised:
         point, loss = traced
         coef = self.coefficients(point)
         flat, first_class = against_first_class(coef), None if coef.ndim == 1 else coef[0]
-        solution = Solution(flat, point.mean_loss, point.gap, point.converged, point.history, None)
+        solution = Solution(
+            flat, point.mean_loss, point.gap, point.converged, point.history, None, point.slopes
+        )
         return Estimate(make_risk(self.design, loss), solution, self.status, first_class=first_class)

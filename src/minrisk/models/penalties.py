@@ -24,6 +24,8 @@ def lasso_share(penalty: str | None, l1_ratio: Any) -> float:
 def per_term(schema: Schema, n_terms: int, given: Any, default: float, what: str) -> Array:
     """From one value, one per column or term, or a mapping from columns, formula terms or single terms."""
     spread = np.full(n_terms, default)
+    if hasattr(given, "keys") and all(isinstance(key, str) for key in given.keys()):  # noqa: SIM118  A Series.
+        given = dict(given)
     values = as_limits(list(given.values()) if isinstance(given, Mapping) else given, default, what)
     if values.ndim > 1:
         raise InputError(f"{what} must be a number, a list or a mapping; got {given!r}.")

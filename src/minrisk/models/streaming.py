@@ -10,7 +10,7 @@ from minrisk.data.learning import Learnt
 from minrisk.data.moments import Moments, measure
 from minrisk.data.schema import Schema
 from minrisk.errors import InputError, listed
-from minrisk.models.estimation import Estimate, screen
+from minrisk.models.estimation import Estimate, Status, screen
 from minrisk.models.linear_fit import LinearFit
 from minrisk.models.linear_path import joined
 from minrisk.models.linear_training import Training
@@ -22,7 +22,7 @@ from minrisk.objective.multinomial import against_first_class
 from minrisk.objective.past import MOST_FORMED, Past
 from minrisk.objective.risk import make_risk
 from minrisk.solvers.history import History
-from minrisk.solvers.online import is_exact, online_step
+from minrisk.solvers.online import online_step
 from minrisk.solvers.paths import risk_at
 from minrisk.solvers.solution import Solution
 
@@ -50,6 +50,8 @@ def learn_batch(
         len(rows.y) + (fit.n_rows if fit else 0),
     )
     status = screen(design, training.intercept)
+    if alpha == 0:
+        status[training.schema.base_terms(training.intercept)] = Status.OMITTED
     penalty, estimates, pasts = training.penalty(design.moments, status > 0), [], []
     for k, part in enumerate(parts := training.binary_parts()):
         risk, coef, past = risk_at(part.design, part.loss, penalty, alpha), None, None
@@ -64,7 +66,9 @@ def learn_batch(
         past, value = online_step(risk, past, coef, seen, n_rows, bool(is_lopsided))
         rows_of_coef = risk.shaped(past.coef)
         flat = against_first_class(rows_of_coef) if risk.has_first_class else past.coef
-        solution = Solution(flat, past.value, 0.0, is_exact(risk), History([value]), None)
+        solution = Solution(
+            flat, past.value, 0.0, past.is_exact and not training.gaps, History([value]), None
+        )
         first_class = rows_of_coef[0] if risk.has_first_class else None
         estimates.append(
             Estimate(make_risk(part.design, part.loss), solution, status, first_class=first_class)
@@ -94,9 +98,7 @@ def _encoded(fit: LinearFit, rows: Rows) -> Learnt:
     else:
         huge = listed(np.flatnonzero(~np.isfinite(own.variance)), name=schema.term_name)
         raise InputError(f"The values of {huge} are too large to square. Rescale them.")
-    if len(uncentred := np.setdiff1d(np.flatnonzero(fit.centres), storage.dense_terms)):
-        storage = storage.with_dense(uncentred)
-    storage.centres = fit.centres[storage.dense_terms]
+    storage = storage.centred_on(fit.centres)
     weight = len(rows.y) if rows.weights is None else rows.weights.sum()
     moments = Moments(fit.means, fit.variances).merged(own, weight / (weight + fit.total_weight))
     return Learnt(_following(fit.schema, moments), storage, moments, offset, gaps)

@@ -36,7 +36,7 @@ class Cornered(Loss):
     @property
     def formula(self) -> formulas.Corner:
         span = self.high - self.low
-        floor = CURVATURE_FLOOR * span if span < np.inf else 0.0
+        floor = CURVATURE_FLOOR * span if span < np.inf else 1e-10
         shift, lift = 0.0, 0.0
         if self.centred_width:
             shift, lift = (

@@ -22,7 +22,8 @@ class Past:
     value: float
     gradient: Array
     curvature: Array
-    spread: float
+    spread: float = 0.0
+    is_exact: bool = False
 
     def times(self, move: Array) -> Array:
         return self.curvature.dot(move) if self.curvature.ndim == 2 else self.curvature * move

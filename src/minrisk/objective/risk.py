@@ -40,6 +40,12 @@ class Risk(Objective):
     def on(self, design: Design) -> "Risk":
         return type(self)(design, self.loss, self.ridge, self.held, self.restraint)
 
+    @property
+    def shrinks_every_slope(self) -> bool:
+        if self.ridge is None or not self.ridge.any():
+            return False
+        return bool(np.all((self.ridge > 0 if self.held is None else (self.ridge > 0) | self.held)[1:]))
+
     def sampled(self, rows: Design) -> "Risk":
         """For its curvature."""
         return self.on(rows).under(self.loss.for_samples or self.loss)
@@ -55,7 +61,11 @@ class Risk(Objective):
         coef = np.zeros(self.size)
         if self.held is None or not self.held[0]:
             self.shaped(coef)[..., 0] = self.loss.start(self.design)
-        return self.inside(coef)
+        if self.restraint is None or self.restraint.shape != "simplex":
+            return self.inside(coef)
+        return self.restraint.nearest(coef, 1 / np.maximum(self.design.mean_squares, 1e-300))[
+            0
+        ]  # The least scores.
 
     def pull(self, coef: Array) -> Array:
         """The penalty's gradient."""
@@ -111,6 +121,9 @@ class Risk(Objective):
 
     def hessian_at(self, point: Point, is_rough: bool = False) -> Hessian:
         design, curvature = self.design, point.curvature
+        if self.restraint and self.loss.name == "log loss" and curvature is not None and point.value > 2:
+            # A constraint can force scores so large that no row has curvature left.
+            curvature = curvature + 1e-3 * np.abs(point.gradient[0]) / point.value + 1e-8 / point.value
         rows = design.smallest_sample if is_rough else (self.samples_hessian and design.sample) or design
         if rows is not design and self.size <= MOST_MODEL_TERMS:
             part = self.sampled(rows)

@@ -8,7 +8,10 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import pairwise
+from numbers import Integral
 from typing import Any, TypeVar
+
+from minrisk.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -78,6 +81,11 @@ def _after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
+
+
+def check_jobs(n_jobs: Any) -> None:
+    if n_jobs is not None and not (isinstance(n_jobs, Integral) and n_jobs != 0):
+        raise InputError(f"n_jobs must be None or a whole number other than 0; got {n_jobs!r}.")
 
 
 @contextmanager

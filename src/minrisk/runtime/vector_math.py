@@ -1,6 +1,7 @@
 """Stand-ins for NumPy's functions inside kernels. Numba's own exp and log stop loops from vectorising."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,8 @@ _LN2_HIGH = float(np.float32(math.log(2)))  # Few bits, so that its product with
 _LN2_LOW = -1.904654299957768e-09
 _ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in the low bits.
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+_SINGLE_ROUNDER = np.float32(1.5 * 2**23)
+_POWER_SERIES: Any = tuple(np.float32(math.log(2) ** k / math.factorial(k)) for k in range(6, -1, -1))
 _ATANH_SERIES = tuple(2 / k for k in range(21, 0, -2))
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
@@ -41,6 +44,15 @@ def exp(x: float) -> float:
     power_of_two = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
     result = _polynomial(_EXP_SERIES, inside - k * _LN2_HIGH - k * _LN2_LOW) * power_of_two
     return np.inf if x > 709.0 else result
+
+
+@inlined
+def exp_single(x: Any) -> Any:
+    """The same in float32, for x up to 0."""
+    twos = maximum(x * np.float32(1 / math.log(2)), np.float32(-100))
+    shifted = twos + _SINGLE_ROUNDER
+    power_of_two = np.int32((np.float32(shifted).view(np.int32) + 127) << 23).view(np.float32)
+    return _polynomial(_POWER_SERIES, twos - (shifted - _SINGLE_ROUNDER)) * power_of_two
 
 
 @inlined

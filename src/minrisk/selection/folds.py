@@ -64,7 +64,7 @@ def _shuffle(y: np.ndarray, stratify: bool, groups: np.ndarray | None, random_st
     sizes = np.bincount(unit_of_row)
     if len(sizes) < 2:
         unit = "sample" if groups is None else "group"
-        raise InputError(f"Cross-validation needs at least 2 {unit}s; there is {counted(len(sizes), unit)}.")
+        raise InputError(f"Holding out rows needs at least 2 {unit}s; there is {counted(len(sizes), unit)}.")
     strata = np.zeros(len(sizes), dtype=np.intp)
     if stratify:
         _, classes, counts = np.unique(y, return_inverse=True, return_counts=True)

@@ -17,7 +17,8 @@ from minrisk.solvers.audit import Audit, Measure, model_gap
 from minrisk.solvers.metric import make_metric
 from minrisk.solvers.narrowing import minimise_cornered
 from minrisk.solvers.newton import first_point, newton, take_steps
-from minrisk.solvers.settings import Auto, Gradient, QuasiNewton, Settings, Stochastic, Subgradient
+from minrisk.solvers.screening import MOST_TERMS
+from minrisk.solvers.settings import Auto, Dual, Gradient, QuasiNewton, Settings, Stochastic, Subgradient
 from minrisk.solvers.solution import Solution
 
 Array = np.ndarray
@@ -31,8 +32,13 @@ def minimise_risk(
     settings: Settings,
     is_penalised: bool = True,
     has_no_minimum: Callable[[Solution], bool] | None = None,
+    slopes: Array | None = None,
 ) -> Solution:
-    """By any solver but coordinate descent, which takes whole paths."""
+    """By any solver but coordinate descent, which takes whole paths. The dual one starts from `slopes`."""
+    if isinstance(settings.solver, Dual) or (isinstance(settings.solver, Auto) and _suits_dual(risk)):
+        from minrisk.solvers.dual import dual_ascent
+
+        return dual_ascent(risk, slopes, settings)
     if settings.is_first_order:
         return _first_order(risk, start, settings)
     if not risk.is_smooth:
@@ -43,6 +49,12 @@ def minimise_risk(
     found = newton(risk, is_penalised, start, tol, min(max_iter or HUBER_STEPS, HUBER_STEPS))
     is_done = found.converged or len(found.history) - 1 == max_iter
     return found if is_done else minimise_cornered(risk, found.coef, settings)
+
+
+def _suits_dual(risk: Risk) -> bool:
+    """A corner, and too many terms for the interior point method."""
+    is_sharp = isinstance(risk.loss, Cornered) and not risk.is_smooth
+    return is_sharp and risk.size > MOST_TERMS and risk.restraint is None and risk.shrinks_every_slope
 
 
 def fit_intercept(design: Design, loss: Loss, is_fitted: bool) -> tuple[Risk, Array]:
@@ -65,7 +77,7 @@ def _first_order(risk: Risk, start: Array | None, settings: Settings) -> Solutio
     @cache
     def lower_bound() -> float:
         """A quadratic model says little of a corner, so the bound comes from rounding it."""
-        found = minimise_risk(risk, None, Settings(tol=_tol(settings) / 5))
+        found = minimise_risk(risk, None, Settings(tol=None if risk.is_smooth else _tol(settings) / 5))
         return found.value - found.gap
 
     def measure(point: Point) -> float:

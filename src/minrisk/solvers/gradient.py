@@ -92,7 +92,11 @@ def halve(
     objective: Objective, point: Point, metric: Metric, step: float, strategy: str, is_strict: bool
 ) -> tuple[Point | None, float]:
     """The first halving of the step that lowers the objective; if strict, that does not overshoot either."""
-    for _ in range(200):
+    if length := np.abs(
+        metric.solve(point.gradient)
+    ).max():  # A guess from a steeper place may not move at all.
+        step = max(step, 1e-14 * np.abs(point.coef).max() / length)
+    for _ in range(300):
         coef = metric.advance(point.coef, point.gradient, step, strategy)
         if np.array_equal(coef, point.coef):
             break

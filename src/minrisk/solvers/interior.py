@@ -16,8 +16,9 @@ from minrisk.objective.risk import Risk
 from minrisk.solvers.factors import factorise
 
 Array = np.ndarray
-_MOST_STEPS = 150
+_MOST_STEPS = 300
 _ACCURACY = 1e-13
+_DOWN_AND_UP = np.array([[-1.0], [1.0]])
 
 
 class Rest(NamedTuple):
@@ -105,75 +106,95 @@ def interior_point(
     """`on_step` sees each iterate, and says whether to stop."""
     if risk.restraint is not None and risk.restraint.shape in ("diamond", "sphere"):
         return _within_ball(risk, start, rest)
-    corners, coef = _Corners(risk, rest), start
-    shares, spans, widths = corners.shares, corners.high - corners.low, corners.widths
-    ridge = np.zeros(risk.size) if risk.ridge is None else risk.ridge
-    residuals = corners.times(coef) - corners.targets
-    typical = 1.0 if risk.loss.is_margin else typical_size(residuals[corners.own])
-    # Separable classes have minima out to infinity. This ridge picks a near one, and fades with the barrier.
-    anchor = risk.loss.is_margin * 0.01 * risk.design.mean_squares
-    barrier = spans[0] * max(typical, shares[corners.own].dot(np.abs(residuals[corners.own]))) / 2
-    slacks = _centred_slacks(residuals, spans, barrier)  # From the slope up to `high`, and down to `low`.
-    parts, left, gap = barrier / slacks, 1.0, np.inf  # The residual's positive and negative part.
-    is_linear, scale, first_gap = (
-        not (ridge.any() or anchor.any() or np.any(widths)),
-        typical * spans[0],
-        4 * barrier,
-    )
+    path = _CentralPath(risk, _Corners(risk, rest), start)
     for _ in range(_MOST_STEPS):
-        slopes = np.where(slacks[0] < slacks[1], corners.high - slacks[0], corners.low + slacks[1])
-        products = (parts * slacks).sum(axis=0)
-        barrier = 0.5 * shares.dot(products) / shares.sum()
-        gap = shares.dot(products) + left * first_gap + barrier * anchor.dot(coef * coef)
-        if not gap > _ACCURACY * min(
-            scale, abs(shares.dot(slopes * residuals)) + ridge.dot(coef * coef) + 1e-5 * scale
-        ):
+        if not (path.measure() and path.step()) or (on_step is not None and on_step(risk.inside(path.coef))):
             break
-        ratios = parts / slacks
-        curvature = 1 / (ratios[0] + ratios[1] + widths)
-        solve, mismatch = (
-            corners.solver(risk, curvature, ridge + barrier * anchor),
-            residuals - widths * slopes,
+    coef, slopes = _inside(risk, path.snapped_coef()), path.snapped_slopes()
+    value = risk.value(coef) + (0.0 if rest is None else max(rest.row.dot(coef) + rest.constant, 0.0))
+    return Vertex(coef, value, path.gap, slopes[path.corners.own], slopes[-1] / risk.n_rows)
+
+
+class _CentralPath:
+    """Each corner has two `parts`, the positive and the negative one of its residual, and two `slacks`, from its
+    slope up to `high` and down to `low`. Their products are kept near the `barrier`, which falls to zero."""
+
+    def __init__(self, risk: Risk, corners: _Corners, coef: Array) -> None:
+        self.risk, self.corners, self.coef, self.spans = risk, corners, coef, corners.high - corners.low
+        self.ridge = np.zeros(risk.size) if risk.ridge is None else risk.ridge
+        self.residuals = corners.times(coef) - corners.targets
+        own = np.abs(self.residuals[corners.own])
+        self.typical = 1.0 if risk.loss.is_margin else typical_size(own)
+        self.barrier = self.spans[0] * max(self.typical, corners.shares[corners.own].dot(own)) / 2
+        self.slacks = _centred_slacks(self.residuals, self.spans, self.barrier)
+        self.parts, self.imbalance = self.barrier / self.slacks, 4 * self.barrier
+        self.may_run_off = risk.loss.is_margin and not risk.shrinks_every_slope
+        self.is_linear = not (self.ridge.any() or self.may_run_off or np.any(corners.widths))
+
+    def measure(self) -> bool:
+        """Returns whether the gap is still worth closing."""
+        corners, slacks, shares = self.corners, self.slacks, self.corners.shares
+        self.slopes = np.where(slacks[0] < slacks[1], corners.high - slacks[0], corners.low + slacks[1])
+        products = shares.dot((self.parts * slacks).sum(axis=0))
+        self.barrier, self.gap = (
+            0.5 * products / shares.sum(),
+            (1 + self.may_run_off) * products + self.imbalance,
         )
+        value = abs(shares.dot(self.slopes * self.residuals)) + self.ridge.dot(self.coef * self.coef)
+        scale = self.typical * self.spans[0]
+        return bool(self.gap > _ACCURACY * min(scale, value + 1e-5 * scale))
 
-        def direction(aims: Array, level: float) -> tuple[Array, Array, Array, Array]:
-            """To where parts * slacks = aims * slacks, to first order."""
-            pushed = curvature * (aims[0] - aims[1] - mismatch)  # noqa: B023
-            step = solve(corners.pull(pushed - slopes) - (ridge + level * anchor) * coef)  # noqa: B023
-            moves = corners.times(step)
-            slack_steps = (curvature * moves - pushed) * _DOWN_AND_UP  # noqa: B023
-            return step, moves, aims - parts - ratios * slack_steps, slack_steps  # noqa: B023
-
-        _, _, part_steps, slack_steps = direction(np.zeros((2, 1)), 0.0)
-        primal, dual = _lengths(parts, part_steps, slacks, slack_steps, is_linear, 1.0)
-        hoped = shares.dot(((parts + primal * part_steps) * (slacks + dual * slack_steps)).sum(axis=0))
-        level = barrier * max((hoped / shares.dot(products)) ** 3, 1e-6)
+    def step(self) -> bool:
+        """A step without the barrier shows how far it may fall; a second goes there. False if that fails."""
+        shares, squares = self.corners.shares, self.risk.design.mean_squares
+        # Separable classes have minima out to infinity. The barrier times a logarithm of the size picks a near one.
+        self.anchor = self.may_run_off * 2 * squares / (200 + squares.dot(self.coef * self.coef))
+        self.ratios = self.parts / self.slacks
+        self.curvature = 1 / (self.ratios[0] + self.ratios[1] + self.corners.widths)
+        self.solve = self.corners.solver(self.risk, self.curvature, self.ridge + self.barrier * self.anchor)
+        _, _, part_steps, slack_steps = self._direction(np.zeros((2, 1)), 0.0)
+        primal, dual = self._lengths(part_steps, slack_steps, 1.0)
+        hoped = ((self.parts + primal * part_steps) * (self.slacks + dual * slack_steps)).sum(axis=0)
+        level = self.barrier * max((0.5 * shares.dot(hoped) / shares.sum() / self.barrier) ** 3, 1e-6)
         second_order = part_steps * slack_steps * min(10 * primal * dual, 1.0)
-        step, moves, part_steps, slack_steps = direction((level - second_order) / slacks, level)
-        primal, dual = _lengths(parts, part_steps, slacks, slack_steps, is_linear, 0.9995)
+        step, moves, part_steps, slack_steps = self._direction((level - second_order) / self.slacks, level)
+        primal, dual = self._lengths(part_steps, slack_steps, 0.9995 if min(primal, dual) > 0.8 else 0.99)
         if not np.isfinite(step.sum() + primal + dual):
-            break
-        coef, residuals, left = (
-            coef + primal * step,
-            residuals + primal * moves,
-            left * (1 - min(primal, dual)),
+            return False
+        self.coef, self.residuals = self.coef + primal * step, self.residuals + primal * moves
+        self.parts, self.slacks = self.parts + primal * part_steps, self.slacks + dual * slack_steps
+        self.imbalance *= 1 - min(primal, dual)
+        return True
+
+    def _direction(self, aims: Array, level: float) -> tuple[Array, Array, Array, Array]:
+        """To where parts * slacks = aims * slacks, to first order."""
+        corners = self.corners
+        pushed = self.curvature * (aims[0] - aims[1] - self.residuals + corners.widths * self.slopes)
+        step = self.solve(corners.pull(pushed - self.slopes) - (self.ridge + level * self.anchor) * self.coef)
+        moves = corners.times(step)
+        slack_steps = (self.curvature * moves - pushed) * _DOWN_AND_UP
+        return step, moves, aims - self.parts - self.ratios * slack_steps, slack_steps
+
+    def _lengths(self, part_steps: Array, slack_steps: Array, share: float) -> tuple[float, float]:
+        """That share of how far each kind can go and stay positive."""
+        primal = share / max(-(part_steps / self.parts).min(), share)
+        dual = share / max(-(slack_steps / self.slacks).min(), share)
+        return (primal, dual) if self.is_linear else (min(primal, dual),) * 2
+
+    def snapped_coef(self) -> Array:
+        """What is a rounding error from its corner, in the scores' units, is on it."""
+        corners, single, coef = self.corners, self.corners.single, self.coef.copy()
+        distances = np.abs(self.residuals[single]) * np.sqrt(self.risk.design.mean_squares[corners.terms])
+        is_on = distances <= self.typical * np.minimum(
+            self.slacks.min(axis=0)[single] / self.spans[single], 1e-7
         )
-        parts, slacks = parts + primal * part_steps, slacks + dual * slack_steps
-        if on_step is not None and on_step(risk.inside(coef)):
-            break
-    # What is a rounding error from its corner, in the scores' units, is on it.
-    distances = np.abs(residuals[corners.single]) * np.sqrt(risk.design.mean_squares[corners.terms]) / typical
-    is_on = (distances <= 1e-7) & (distances <= slacks.min(axis=0)[corners.single] / spans[corners.single])
-    coef = coef.copy()
-    coef[corners.terms[is_on]] = corners.targets[corners.single][is_on]
-    coef = _inside(risk, coef)
-    value = risk.evaluate(coef).value + (
-        0.0 if rest is None else max(rest.row.dot(coef) + rest.constant, 0.0)
-    )
-    return Vertex(coef, value, gap, slopes[corners.own], slopes[-1] / risk.n_rows)
+        coef[corners.terms[is_on]] = corners.targets[single][is_on]
+        return coef
 
-
-_DOWN_AND_UP = np.array([[-1.0], [1.0]])
+    def snapped_slopes(self) -> Array:
+        corners, slacks, largest = self.corners, self.slacks, np.abs(self.slopes[self.corners.own]).max()
+        is_off = slacks.min(axis=0) <= np.minimum(1e-7, np.abs(self.residuals) / self.typical) * largest
+        return np.where(is_off, np.where(slacks[0] < slacks[1], corners.high, corners.low), self.slopes)
 
 
 def _inside(risk: Risk, coef: Array) -> Array:
@@ -191,15 +212,6 @@ def _centred_slacks(residuals: Array, spans: Array, barrier: float) -> Array:
     half = 0.5 * np.abs(residuals) * spans / barrier
     near = spans / (1 + half + np.hypot(half, 1.0))
     return np.where(residuals > 0, [near, spans - near], [spans - near, near])
-
-
-def _lengths(
-    parts: Array, part_steps: Array, slacks: Array, slack_steps: Array, are_separate: bool, share: float
-) -> tuple[float, float]:
-    """How far each kind can go and stay positive."""
-    primal = share / max(-(part_steps / parts).min(), share)
-    dual = share / max(-(slack_steps / slacks).min(), share)
-    return (primal, dual) if are_separate else (min(primal, dual),) * 2
 
 
 def _within_ball(risk: Risk, start: Array, rest: Rest | None) -> Vertex:

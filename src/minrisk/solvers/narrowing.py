@@ -59,6 +59,8 @@ def _narrow(progress: Progress, last_share: float, is_warm: bool) -> float:
         if not progress.reach(coef := found.coef) and found.converged and progress.settings.tol:
             gap = _duality_gap(progress, rounded, reach, found.gap)
             progress.lower = max(progress.lower, progress.value - gap)
+        if progress.is_over or progress.may_stop:
+            progress.slopes = rounded.terms(progress.design.y, progress.design.y + progress.residuals)[1]
         if progress.is_over or progress.is_close or share <= last_share:
             return reach
         residuals = progress.residuals

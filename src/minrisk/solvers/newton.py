@@ -49,7 +49,7 @@ def take_steps(
     Near a minimum Newton's gap collapses. If it only dwindles, `has_no_minimum` is asked whether to give up.
     """
     tol = stepper.settled if tol is None else tol
-    best_gap, last_gap, last_fall, idle = inf, inf, 0.0, 0
+    best_gap, last_gap, least, last_fall, idle = inf, inf, inf, 0.0, 0
     history.record(point.coef, point.value)
 
     def solution(converged: bool) -> Solution:
@@ -59,6 +59,7 @@ def take_steps(
         floor = objective.floor(size, last_fall)
         target = tol * abs(point.value) + floor
         step, gap = stepper.propose(point, target)
+        gap = abs(gap)  # Rounding in a singular Hessian can give it either sign.
         # A loose tolerance must not hide a fit that is running off to infinity.
         may_run_off = has_no_minimum is not None and gap > 0.25 * last_gap and stepper.is_sharp
         if gap <= target and not (may_run_off and gap > stepper.settled * abs(point.value) + floor):
@@ -71,11 +72,12 @@ def take_steps(
                 return solution(False)
             has_no_minimum = None
         # An outlier can stall the gap for many steps, but the objective then still falls as predicted.
-        idle = 0 if gap < 0.8 * best_gap or 0.5 * last_gap < last_fall < 2 * last_gap else idle + 1
+        is_moving = 0.5 * last_gap < last_fall < 2 * last_gap and point.value < least
+        idle, least = 0 if gap < 0.8 * best_gap or is_moving else idle + 1, min(point.value, least)
         best_gap, last_gap = min(gap, best_gap), gap
         if idle >= (2 if stepper.is_exact else stepper.patience) and objective.is_rounding(point, gap, size):
             return solution(True)
-        if history.is_over(MOST_STEPS if max_iter is None else max_iter):
+        if history.is_over(MOST_STEPS if max_iter is None else max_iter) or _has_stalled(objective, history):
             return solution(False)
         if best_gap == gap and not last_fall:
             step *= stepper.first_stride(point, gap)
@@ -84,6 +86,15 @@ def take_steps(
             return solution(objective.is_rounding(point, gap, size))
         point, last_fall = following, point.value - following.value
         history.record(point.coef, point.value)
+
+
+def _has_stalled(objective: Objective, history: History) -> bool:
+    """A user's function may have a corner, and numerical derivatives make every step dear."""
+    return (
+        not isinstance(objective, Risk)
+        and len(history) > 40
+        and history[-40] - history[-1] <= 1e-7 * abs(history[-1])
+    )
 
 
 def first_point(
@@ -107,6 +118,10 @@ def first_point(
     point = risk.evaluate(risk.start())
     if not isfinite(point.value):
         point = risk.evaluate(risk.inside(_imitate_intercept(risk)))
+    if not isfinite(point.value) and risk.restraint is not None and (risk.held is None or not risk.held[0]):
+        coef = risk.start()  # The constraint's slopes put some scores outside the link's range.
+        coef[0] += coef[0] - risk.design.products(coef).min()
+        point = risk.evaluate(coef)
     if not isfinite(point.value):
         raise InputError(
             f"The {risk.loss.name} is not finite at any start that was tried. Check the link, the offset "

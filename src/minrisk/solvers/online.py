@@ -1,7 +1,7 @@
 """One step of stochastic descent on a stream: to the minimum of the new batch and a model of the past.
 
-The step is implicit, so it needs no step size and cannot diverge. It decays as the past gains weight. For
-least squares the model is exact, and the stream gives what one fit would.
+The step is implicit, so it needs no step size. It decays as the past gains weight. For least squares the model
+is exact, and the stream gives what one fit would.
 """
 
 from dataclasses import replace
@@ -13,13 +13,11 @@ from minrisk.objective.past import MOST_FORMED, Past, WithPast
 from minrisk.objective.risk import Risk
 from minrisk.solvers.history import History
 from minrisk.solvers.newton import first_point, take_steps
+from minrisk.solvers.separation import PRIOR_SD
 from minrisk.solvers.steps import Modelled
 
 Array = np.ndarray
-
-
-def is_exact(risk: Risk) -> bool:
-    return risk.loss.is_quadratic and risk.size <= MOST_FORMED
+_PRIOR_ROWS = 1.0  # What holds back a coefficient that no row has settled yet.
 
 
 def online_step(
@@ -30,69 +28,81 @@ def online_step(
     Without a `past`, any `coef` is taken as the optimum of rows that were like these.
     A lopsided batch, of one class, has no curvature once it is fitted, so it is remembered as at even odds.
     """
-    design, loss = risk.design, risk.loss
+    design, is_formed = risk.design, risk.size <= MOST_FORMED
+    is_exact = risk.loss.is_quadratic and is_formed and (past.is_exact if past else not seen)
     if coef is None:
         coef = risk.inside(np.zeros(risk.size)) if is_lopsided else first_point(risk, None)[0].coef
     # An early model was made far from the optimum, and so must fade faster than its share of the rows.
-    haste = 1 if is_exact(risk) else 2 if risk.size <= MOST_FORMED or design.storage.sparse is not None else 4
+    haste = 1 if is_exact else 2 if is_formed or design.storage.sparse is not None else 4
     share = haste * design.total_weight / (seen + haste * design.total_weight)
-    for _ in range(
-        4 if may_be_sharp(loss) and not seen else 1
-    ):  # The first residuals say nothing of the noise.
+    tol = None if is_exact else 0.01 * share * min(risk.size / n_rows, 1.0)
+    for _ in range(4 if may_be_sharp(risk.loss) and not seen else 1):  # The first residuals are no noise yet.
         spread, smooth = _rounded(risk, past, coef, share, n_rows)
-        plain = type(risk)(smooth.design, smooth.loss, None, None)
-        if past is None and seen:
-            value, gradient = (
-                plain.evaluate(coef).value,
-                np.zeros(risk.size) if risk.ridge is None else -risk.pull(coef),
-            )
-            gradient = gradient if risk.restraint is None else gradient - risk.restraint.lasso * np.sign(coef)
-            past = Past(coef, value, gradient, _curvature(plain, coef, is_lopsided), spread)
-        before = _anchor(plain, past, coef, (1 - share) / share, is_exact(risk))
-        objective = WithPast(_scaled_penalties(smooth, 1 / share), before)
+        plain = type(risk)(design, smooth.loss, None, None)
+        past = past or (_imagined(smooth, plain, coef, is_lopsided, spread) if seen else None)
+        before = _weighted(plain, past, coef, (1 - share) / share)
+        prior = _prior(plain, before, share) * (1e-12 if is_exact else 1.0)
+        held_back = replace(before, curvature=before.curvature + (np.diag(prior) if is_formed else prior))
+        objective = WithPast(_scaled_penalties(smooth, 1 / share, n_rows), held_back)
         point = objective.evaluate(risk.inside(coef))
-        tol = None if is_exact(risk) else 0.01 * share * min(risk.size / n_rows, 1.0)
-        found = take_steps(objective, Modelled(objective), point, abs(point.value), tol, 50, History())
-        coef = found.coef
-    point, curvature = plain.evaluate(coef), _curvature(plain, coef, is_lopsided)
-    value, gradient = (0.0, np.zeros(risk.size)) if past is None else past.at(coef)
-    value = share * point.value + (1 - share) * value
-    if past is not None:
-        curvature = share * curvature + (1 - share) * past.curvature
-    gradient = share * point.gradient + (1 - share) * gradient
-    return Past(coef, value, gradient, curvature, spread), value + risk.penalty(coef)
+        coef = take_steps(objective, Modelled(objective), point, abs(point.value), tol, 50, History()).coef
+    # The prior stays in the model, or the part of the gradient that it balances would have no curvature.
+    kept, point = before if is_exact else held_back, plain.evaluate(coef)
+    value, gradient = share * (before.at(coef)[0] + point.value), share * (kept.at(coef)[1] + point.gradient)
+    curvature = share * (kept.curvature + _curvature(plain, coef, is_lopsided))
+    return Past(coef, value, gradient, curvature, spread, is_exact), value + risk.penalty(coef)
 
 
 def _curvature(plain: Risk, coef: Array, is_lopsided: bool) -> Array:
-    rows = plain.evaluate(
-        np.zeros(plain.size)
-        if is_lopsided and plain.n_rows >= 20 and np.isfinite(plain.value(0 * coef))
-        else coef
-    ).curvature
+    at_even_odds = is_lopsided and plain.n_rows >= 20 and not plain.loss.has_limited_range
+    rows = plain.evaluate(np.zeros(plain.size) if at_even_odds else coef).curvature
     return plain.hessian(rows) if plain.size <= MOST_FORMED else plain.unformed_hessian(rows).diagonal
 
 
-def _anchor(plain: Risk, past: Past | None, coef: Array, weight: float, is_slight: bool) -> Past:
-    """The weighted past, and a pull to `coef` worth less than a row, for batches that settle nothing."""
-    design = plain.design
-    bend = 1.0
-    if not plain.loss.is_quadratic:
-        curvature = plain.evaluate(plain.inside(0 * coef) if plain.loss.n_outputs > 1 else coef).curvature
-        assert curvature is not None
-        bend = 0.25 if design.y.dtype.kind == "i" else design.mean_of(curvature) or 1.0
-    pull = np.resize(design.mean_squares, plain.size) * bend * (1e-12 if is_slight else 0.3 / design.n_rows)
-    pull = np.diag(pull) if plain.size <= MOST_FORMED else pull
+def _imagined(risk: Risk, plain: Risk, coef: Array, is_lopsided: bool, spread: float) -> Past:
+    """Rows that `coef` is the optimum of, with this batch's curvature and the known spread of each term."""
+    gradient = np.zeros(risk.size) if risk.ridge is None else -risk.pull(coef)
+    gradient -= 0.0 if risk.restraint is None else risk.restraint.lasso * np.sign(coef)
+    curvature, doubt = _curvature(plain, coef, is_lopsided), risk.size / (risk.size + risk.n_rows)
+    known = curvature.flat[0] * np.resize(risk.design.mean_squares, risk.size)
+    curvature = (1 - doubt) * curvature + doubt * (np.diag(known) if curvature.ndim == 2 else known)
+    return Past(coef, plain.value(coef), gradient, curvature, spread)
+
+
+def _weighted(plain: Risk, past: Past | None, coef: Array, weight: float) -> Past:
     if past is None:
-        return Past(coef, 0.0, np.zeros(plain.size), pull, 0.0)
+        return Past(
+            coef, 0.0, np.zeros(plain.size), np.zeros((plain.size,) * (1 + (plain.size <= MOST_FORMED)))
+        )
     value, gradient = past.at(coef)
-    return Past(coef, weight * value, weight * gradient, weight * past.curvature + pull, 0.0)
+    return Past(coef, weight * value, weight * gradient, weight * past.curvature)
 
 
-def _scaled_penalties(risk: Risk, factor: float) -> Risk:
+def _prior(plain: Risk, before: Past, share: float) -> Array:
+    """A diagonal that tops each term's curvature up to that of a row, and renews what fades."""
+    design, bend = plain.design, 0.25 if plain.loss.name == "log loss" else 1.0
+    diagonal = before.curvature.diagonal() if before.curvature.ndim == 2 else before.curvature
+    if not (plain.loss.is_quadratic or plain.loss.name == "log loss"):
+        curvature = plain.evaluate(before.coef).curvature
+        assert curvature is not None
+        bend = share * (design.mean_of(curvature) + diagonal[0]) or 1.0
+    squares = design.mean_squares.copy()
+    for (
+        levels
+    ) in design.storage.level_terms:  # However rare a level is, its rows move by its whole coefficient.
+        squares[levels] = 0.25
+    least = _PRIOR_ROWS * bend * np.resize(squares, plain.size) / design.n_rows
+    return np.maximum(least - diagonal, share * least)
+
+
+def _scaled_penalties(risk: Risk, factor: float, n_rows: int) -> Risk:
+    """A stream's first rows are always separable, so unpenalised classes get the weak prior of such a fit."""
+    ridge = risk.ridge
+    if ridge is None and (risk.loss.name == "log loss" or risk.loss.is_margin) and not risk.loss.is_quadratic:
+        ridge = 4 * risk.design.moments.variance / (PRIOR_SD**2 * n_rows)
     restraint = risk.restraint and replace(risk.restraint, lasso=factor * risk.restraint.lasso)
-    return type(risk)(
-        risk.design, risk.loss, None if risk.ridge is None else factor * risk.ridge, risk.held, restraint
-    )
+    ridge = None if ridge is None else factor * ridge
+    return type(risk)(risk.design, risk.loss, ridge, risk.held, restraint)
 
 
 def _rounded(risk: Risk, past: Past | None, coef: Array, share: float, n_rows: int) -> tuple[float, Risk]:
@@ -101,9 +111,7 @@ def _rounded(risk: Risk, past: Past | None, coef: Array, share: float, n_rows: i
     if not (isinstance(loss, Cornered) and may_be_sharp(loss)):
         return 0.0, risk
     spread = typical_size(design.products(coef, design.offset) - design.y)
-    spread = (
-        spread
-        if past is None
-        else past.spread + max(share, 0.1) * (min(spread, 3 * past.spread) - past.spread)
-    )
+    spread = float(np.clip(spread, 0.1, 1.0)) if loss.is_margin else spread
+    if past is not None and past.spread:
+        spread = past.spread + max(share, 0.1) * (min(spread, 3 * past.spread) - past.spread)
     return spread, risk.under(loss.rounded(2 * spread * min(min(risk.size, 100) / n_rows, 1.0) ** (1 / 3)))

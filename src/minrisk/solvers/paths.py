@@ -16,7 +16,7 @@ from minrisk.solvers.dispatch import HUBER_STEPS, minimise_risk
 from minrisk.solvers.gram_paths import gram_path
 from minrisk.solvers.history import History
 from minrisk.solvers.narrowing import minimise_cornered
-from minrisk.solvers.settings import MOST_GRAM_TERMS, Coordinate, Newton, Settings
+from minrisk.solvers.settings import MOST_GRAM_TERMS, Coordinate, Dual, Newton, Settings
 from minrisk.solvers.solution import PathPoint, Solution
 
 Array = np.ndarray
@@ -36,6 +36,7 @@ def has_own_path(loss: Loss, penalty: Penalty, settings: Settings) -> bool:
         return False
     return (
         loss.is_smooth
+        and not isinstance(solver, Dual)
         and not settings.is_first_order
         and (settings.watch is None or isinstance(solver, Coordinate))
     )
@@ -112,7 +113,8 @@ def solve_path(
         return _descend(plain_risk(design, loss), penalty, alphas, start, settings)
     if (
         (len(alphas) > 1 or not loss.is_smooth)
-        and not (settings.is_first_order or settings.watch or penalty.lasso.any())
+        and settings.solver.name in ("auto", "newton")
+        and not (settings.watch or penalty.lasso.any())
         and design.n_rows**3 < 3e4 * design.costs.sweep
         and row_space.is_worthwhile(design, penalty)
     ):
@@ -198,6 +200,7 @@ def _one_by_one(
     """Each fit starts where the last two point."""
     points: list[PathPoint] = []
     solved: list[tuple[float, Array]] = []
+    slopes = None
     for alpha in alphas.tolist():
         risk, guess = risk_at(design, loss, penalty, alpha), None
         if solved:
@@ -206,7 +209,8 @@ def _one_by_one(
                 guess = guess + min(np.log(later / alpha) / np.log(earlier / later), 1.0) * (guess - before)
         elif (rows := start.reshape(-1, design.n_terms))[:, 1:].any():
             guess = start if risk.has_first_class else against_first_class(rows)
-        solution = minimise_risk(risk, guess, settings)
+        solution = minimise_risk(risk, guess, settings, slopes=slopes)
+        slopes = solution.slopes
         solved = [*solved[-1:], (alpha, solution.coef)]
         points.append(as_point(risk, solution))
     return points
@@ -219,10 +223,18 @@ def risk_at(design: Design, loss: Loss, penalty: Penalty, alpha: float) -> Risk:
 
 
 def as_point(risk: Risk, solution: Solution) -> PathPoint:
-    coef, value, gap, converged, history, _ = solution
+    coef, value, gap, converged, history, _, slopes = solution
     values = (
         coef
         if risk.has_first_class or risk.loss.n_outputs == 1
         else over_all_classes(risk.shaped(coef)).ravel()
     )
-    return PathPoint(slice(None), values, value - risk.penalty(coef), gap, converged, history)
+    return PathPoint(
+        slice(None),
+        values,
+        value - risk.penalty(coef),
+        gap,
+        converged,
+        history,
+        slopes if risk.loss.is_margin else None,
+    )

@@ -16,6 +16,7 @@ class Progress:
 
     residuals: Array
     gradient: Array
+    slopes: Array | None = None  # Each row's, in the dual solution behind the bound.
 
     def __init__(self, risk: Risk, start: Array, settings: Settings) -> None:
         assert isinstance(risk.loss, Cornered)
@@ -52,4 +53,6 @@ class Progress:
 
     def solution(self) -> Solution:
         value, coef = (self.value, self.coef) if self.is_close else self.best
-        return Solution(coef, value, max(value - self.lower, 0.0), self.is_close, self.history, None)
+        return Solution(
+            coef, value, max(value - self.lower, 0.0), self.is_close, self.history, None, self.slopes
+        )

@@ -142,8 +142,16 @@ class Subgradient(FirstOrder):
     name, takes_corners = "subgradient", True
 
 
+@dataclass(frozen=True, kw_only=True)
+class Dual(Solver):
+    """Coordinate ascent on the dual, a row at a time: for a quantile, Huber or margin loss with ridge."""
+
+    name, takes_corners, takes_lasso = "dual", True, False
+
+
 SOLVERS: dict[str, Solver] = {
-    kind.name: kind() for kind in (Auto, Newton, QuasiNewton, Gradient, Coordinate, Stochastic, Subgradient)
+    kind.name: kind()
+    for kind in (Auto, Newton, QuasiNewton, Gradient, Coordinate, Stochastic, Subgradient, Dual)
 }
 
 
@@ -154,11 +162,22 @@ def as_solver(solver: Any) -> Solver:
     return SOLVERS[solver]
 
 
-def check_suits(solver: Solver, corner: str | None, lasso: str | None, constraint: Constraint | None) -> None:
-    """`corner` and `lasso` name a loss and a penalty that are not smooth, if there are any."""
+def check_suits(
+    solver: Solver,
+    corner: str | None,
+    lasso: str | None,
+    constraint: Constraint | None,
+    has_dual: bool = False,
+) -> None:
+    """`corner` and `lasso` name a loss and a penalty that are not smooth, if there are any.
+
+    `has_dual` says whether the loss and the penalty are of the kind that the dual solver takes.
+    """
     check_constraint(constraint)
 
     def obstacle(candidate: Solver) -> str | None:
+        if isinstance(candidate, Dual) and (lasso or constraint or not has_dual):
+            return "anything but a quantile, Huber or margin loss, with ridge and no constraint"
         if corner and not candidate.takes_corners:
             return f"the {corner}, which has a corner"
         if lasso and not candidate.takes_lasso:

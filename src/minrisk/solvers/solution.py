@@ -12,6 +12,7 @@ class Solution(NamedTuple):
 
     history: the objective at the start and after each step.
     curvature: each row's, at the last point that was evaluated.
+    slopes: each row's, for a loss with a corner, where the residual does not tell. They are the dual solution.
     """
 
     coef: np.ndarray
@@ -20,6 +21,7 @@ class Solution(NamedTuple):
     converged: bool
     history: History
     curvature: np.ndarray | None
+    slopes: np.ndarray | None = None
 
 
 class PathPoint(NamedTuple):
@@ -34,6 +36,7 @@ class PathPoint(NamedTuple):
     gap: float
     converged: bool
     history: History
+    slopes: np.ndarray | None = None
 
     def dense(self, size: int) -> np.ndarray:
         coef = np.zeros(size)

@@ -18,12 +18,11 @@ def inspect(function: Function, point: Point, gap: float) -> tuple[str | None, A
 
     The Hessian names the least curved directions, and values along them decide. So x^3 and x^4 differ.
     """
-    if function.is_smooth:
-        values, directions = _curvatures(function, point)
-    else:
-        values, directions = np.zeros(1), np.eye(function.size, _MOST_PROBED)
+    values, directions = _curvatures(function, point)
+    flat = directions[:, values <= 1e-6 * np.abs(values).max(initial=0.0)]
+    mixes = flat @ np.random.default_rng(0).standard_normal((flat.shape[1], 8 * (flat.shape[1] > 1)))
     noticeable = 10 * gap + 1e-12 * abs(point.value) + 1e-20
-    for direction in directions.T[:_MOST_PROBED]:
+    for direction in [*directions.T[:_MOST_PROBED], *(mixes / np.linalg.norm(mixes, axis=0)).T]:
         for side in (direction, -direction):
             if (lower := _lower_point(function, point, side, noticeable)) is not None:
                 if point.gradient.dot(point.coef - lower) > 0.5 * (point.value - function.value(lower)):
@@ -31,6 +30,8 @@ def inspect(function: Function, point: Point, gap: float) -> tuple[str | None, A
                 is_top = values[-1] < 0 and len(values) == function.size
                 is_top = is_top and _lower_point(function, point, -side, noticeable) is not None
                 return "maximum" if is_top else "saddle", lower
+            if _levels_off(function, point, side, noticeable):
+                return None, None
     return "minimum", None
 
 
@@ -96,6 +97,18 @@ def _curvatures(function: Function, point: Point) -> tuple[Array, Array]:
     directions = tangent(vectors.T)
     are_real = np.linalg.norm(directions, axis=1) > 0.1
     return values[are_real], directions[are_real].T
+
+
+def _levels_off(function: Function, point: Point, direction: Array, noticeable: float) -> bool:
+    """Whether it keeps falling, however little, as exp does to the left."""
+    lengths = max(np.abs(point.coef).max(), 1.0) * 2.0 ** np.arange(-7, -1)
+    values = [
+        point.value,
+        *(function.value(function.inside(point.coef + length * direction)) for length in lengths),
+    ]
+    return bool(
+        np.all(np.diff(values) < -1e-13 * abs(point.value)) and point.value - values[-1] <= noticeable
+    )
 
 
 def _lower_point(function: Function, point: Point, direction: Array, noticeable: float) -> Array | None:

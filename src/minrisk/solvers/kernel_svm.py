@@ -1,0 +1,211 @@
+"""The support vector machine's dual under a kernel, solved until the duality gap is small.
+
+Rows that press safely on a bound are set aside while the others are solved, and that nests. Where the kernel
+matrix is held, pairs of rows move on it. Where it is not, they move within working sets of a few hundred rows.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from minrisk.solvers import pairs
+from minrisk.solvers.factors import shifted_cholesky
+from minrisk.solvers.kernel_matrix import KernelMatrix
+
+Array = np.ndarray
+_WORKING_ROWS, _FEW_ROWS = 512, 150
+
+
+class DualState(NamedTuple):
+    """Each row's signed pull within its bounds, and its shortfall: its sign less its score without intercept."""
+
+    least: Array
+    most: Array
+    pulls: Array
+    shortfalls: Array
+
+    def take(self, rows: Array) -> "DualState":
+        return DualState(*(part[rows] for part in self))
+
+    def best_intercept(self) -> float:
+        """A weighted quantile of the shortfalls. Of several equally good, the middle one."""
+        order = np.argsort(-self.shortfalls)
+        reached = np.cumsum((self.most - self.least)[order])
+        needed, slack = (self.pulls - self.least).sum(), 1e-11 * reached[-1]
+        ends = np.searchsorted(reached, [max(needed - slack, slack), min(needed + slack, reached[-1])])
+        return float(self.shortfalls[order[ends]].mean())
+
+    def rooms(self, residuals: Array) -> Array:
+        """How far each pull may go in the direction that its residual asks for."""
+        return np.where(residuals > 0, self.most, self.least) - self.pulls
+
+
+class KernelSolution(NamedTuple):
+    """`scores` are every row's, intercept included; also of rows that had no weight."""
+
+    pulls: Array
+    intercept: float
+    scores: Array
+    value: float
+    gap: float
+    converged: bool
+    n_steps: int
+
+
+@dataclass
+class KernelSolver:
+    """For signs `y`. Call `solve` with rising values of C: each starts from the last."""
+
+    matrix: KernelMatrix
+    y: Array
+    weights: Array
+    has_intercept: bool
+    max_iter: int | None = None
+
+    def __post_init__(self) -> None:
+        self.pulls, self.shortfalls, self.C = np.zeros(len(self.y)), self.y.copy(), 0.0
+        self.exact_at = self.pulls.copy()  # The pulls for which the shortfalls last had no rounding error.
+
+    def resume(self, C: float, solution: KernelSolution) -> None:
+        self.C, self.pulls, self.exact_at = C, solution.pulls.copy(), np.zeros(len(self.y))
+        self.shortfalls = self.y - solution.scores + solution.intercept
+
+    def solve(self, C: float, tol: float) -> KernelSolution:
+        y, costs = self.y, C * self.weights
+        self._rescale(C)
+        dual = DualState(np.minimum(costs * y, 0.0), np.maximum(costs * y, 0.0), self.pulls, self.shortfalls)
+        self.steps_left = allowed = self.max_iter or 300_000 + 30 * len(y)
+        while True:
+            intercept, gap = self._gap(dual)
+            lower = 0.5 * dual.pulls.dot(y + dual.shortfalls)
+            target = tol * lower + 1e-15 * costs.sum()
+            if self._is_rounded(dual, max(target, 0.01 * gap)):
+                support = np.flatnonzero(dual.pulls)
+                dual.shortfalls[:] = y - self.matrix.products(support, dual.pulls[support], is_exact=True)
+                self.exact_at = dual.pulls.copy()
+            elif gap <= target or self.steps_left <= 0:
+                scores, n_steps = y - dual.shortfalls + intercept, allowed - self.steps_left
+                return KernelSolution(
+                    dual.pulls.copy(), intercept, scores, lower + gap, gap, gap <= target, n_steps
+                )
+            else:  # The bound below rises as the gap falls, and the target with it.
+                self._improve(
+                    self.matrix, dual, max(0.99 * target, 0.3 * gap if lower < gap else 0.0, 1e-5 * gap)
+                )
+
+    def _rescale(self, C: float) -> None:
+        """To the best multiple of the last pulls that the new bounds allow. It needs no kernel value."""
+        scores, ratio = self.y - self.shortfalls, C / (self.C or C)
+        if (norm := self.pulls.dot(scores)) > 0:
+            factor = min(self.pulls.dot(self.y) / norm, ratio)
+            was_full = np.abs(self.pulls) == self.C * self.weights
+            self.pulls, self.exact_at, self.shortfalls = (
+                factor * self.pulls,
+                factor * self.exact_at,
+                self.y - factor * scores,
+            )
+            if factor == ratio:
+                self.pulls[was_full] = (C * self.weights * self.y)[was_full]
+        self.C = C
+
+    def _is_rounded(self, dual: DualState, target: float) -> bool:
+        """Whether single precision may have moved the gap by a fair share of the target."""
+        error = self.matrix.rounding * np.linalg.norm(dual.pulls - self.exact_at)
+        at_stake = np.minimum(dual.most - dual.pulls, dual.pulls - dual.least).sum() + np.linalg.norm(
+            dual.pulls
+        )
+        return bool(error * at_stake > 0.3 * target)
+
+    def _gap(self, dual: DualState) -> tuple[float, float]:
+        intercept = dual.best_intercept() if self.has_intercept else 0.0
+        residuals = dual.shortfalls - intercept
+        return intercept, float(dual.rooms(residuals).dot(residuals))
+
+    def _improve(self, matrix: KernelMatrix, dual: DualState, target: float) -> None:
+        size, credit = len(dual.pulls), 0.0
+        while self.steps_left > 0:
+            intercept, gap = self._gap(dual)
+            if not gap > target:
+                return
+            self.steps_left -= 10  # Even a round that moves nothing must count.
+            residuals = dual.shortfalls - intercept
+            violations = np.abs(residuals) * (dual.rooms(residuals) != 0)
+            margin = 1.5 * np.sqrt(violations.dot(violations) / np.count_nonzero(violations))
+            active = np.flatnonzero(
+                ((violations > 0) | (np.abs(residuals) <= margin)) & (dual.least < dual.most)
+            )
+            # A held matrix is copied for the active rows, which pays only after many steps.
+            if _FEW_ROWS < size >= 2 * len(active) and (matrix.held is None or credit > 2 * len(active) ** 2):
+                self._improve_part(matrix, dual, active, max(0.7 * target, 0.01 * gap))
+            elif matrix.held is None:
+                rows = _working_rows(dual, residuals, self.has_intercept)
+                self._improve_part(matrix, dual, rows, None, intercept)
+            else:
+                credit += size * self._climb(matrix, dual, intercept, 0.0, max(size // 8, 100))
+                credit = self._newton(matrix.held, dual, credit)
+
+    def _improve_part(
+        self, matrix: KernelMatrix, dual: DualState, rows: Array, target: float | None, intercept: float = 0.0
+    ) -> None:
+        """To the target, or without one until the worst violation has shrunk."""
+        part, among = dual.take(rows), matrix.among(rows, target is None)
+        if target is None:
+            self._climb(among, part, intercept, 0.1, 2 * len(rows))
+        else:
+            self._improve(among, part, target)
+        changes, others = part.pulls - dual.pulls[rows], np.delete(np.arange(len(dual.pulls)), rows)
+        dual.shortfalls[others] -= matrix.products(rows[changes != 0], changes[changes != 0], others)
+        dual.pulls[rows], dual.shortfalls[rows] = part.pulls, part.shortfalls
+
+    def _climb(
+        self, matrix: KernelMatrix, dual: DualState, intercept: float, share: float, most_steps: int
+    ) -> int:
+        climb = pairs.climb_by_pairs if self.has_intercept else pairs.climb_singly
+        limits = (intercept, share, int(max(min(most_steps, self.steps_left), 1)))
+        n_steps = climb(
+            matrix.held, matrix.diagonal, dual.least, dual.most, *limits, dual.pulls, dual.shortfalls
+        )
+        self.steps_left -= n_steps
+        return n_steps
+
+    def _newton(self, held: Array, dual: DualState, credit: float) -> float:
+        """Pairs crawl where the kernel is nearly singular. So the free rows get Newton steps, as far as the first
+        bound, for about as long as the pairs have taken. Returns the credit that is left."""
+        while True:
+            free = np.flatnonzero((dual.pulls > dual.least) & (dual.pulls < dual.most))
+            cost = 1e5 + len(free) * (len(free) ** 2 / 40 + 10 * len(free) + len(held))
+            if cost > credit or not 2 <= len(free) <= 1500:
+                return credit
+            credit, part, square = (
+                credit - cost,
+                dual.take(free),
+                held[free[:, None], free].astype(np.float64),
+            )
+            factor = shifted_cholesky(square + 1e-11 * np.diag(square.diagonal()), None)
+            step = factor.solve(part.shortfalls)
+            if self.has_intercept:
+                across = factor.solve(np.ones(len(free)))
+                step -= across * step.sum() / across.sum()
+                step -= step.mean()
+            lengths = np.where(step != 0, part.rooms(step) / step, np.inf)
+            rise, bend = step.dot(part.shortfalls), step.dot(square.dot(step))
+            if not rise > 0:
+                return 0.0
+            length = min(lengths.min(), rise / bend if bend > 0 else np.inf)
+            pulls = np.where(
+                lengths <= length, np.where(step > 0, part.most, part.least), part.pulls + length * step
+            )
+            pairs.subtract_rows(held, free, pulls - part.pulls, dual.shortfalls)
+            dual.pulls[free] = pulls
+            if length < lengths.min():
+                return credit
+
+
+def _working_rows(dual: DualState, residuals: Array, has_intercept: bool) -> Array:
+    """Those that most want to rise, and as many that most want to fall."""
+    rising = np.where(dual.pulls < dual.most, residuals, -np.inf)
+    falling = np.where(dual.pulls > dual.least, -residuals, -np.inf)
+    sides = (rising, falling) if has_intercept else (np.maximum(rising, falling),)
+    count = min(_WORKING_ROWS // len(sides), len(residuals) - 1)
+    return np.unique([np.argpartition(-side, count)[:count] for side in sides])
