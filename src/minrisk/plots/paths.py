@@ -29,7 +29,31 @@ def plot_path(
     figure, axes = plt.subplots(
         n_panels, sharex=True, squeeze=False, figsize=(8, 1 + 2.8 * n_panels), layout="constrained"
     )
-    order, ax = np.argsort(values), axes[-1, 0]
+    ax = axes[-1, 0]
+    draw_losses(ax, axes[:, 0], values, train_loss, loss_name, cv_loss, cv_se, chosen)
+    positive = values[values > 0]
+    if len(positive) and positive.max() > 20 * positive.min():
+        ax.set_xscale(
+            **({"value": "log"} if values.min() > 0 else {"value": "symlog", "linthresh": positive.min()})
+        )
+    ax.set_xlabel(knob)
+    if coefs is not None:
+        _draw_coefficients(axes[0, 0], values, np.argsort(values), coefs, terms, scales)
+    return figure
+
+
+def draw_losses(
+    ax: Any,
+    panels: Any,
+    values: np.ndarray,
+    train_loss: np.ndarray,
+    loss_name: str,
+    cv_loss: np.ndarray | None,
+    cv_se: np.ndarray | None,
+    chosen: int | None,
+) -> None:
+    """The chosen value is marked in all `panels`."""
+    order = np.argsort(values)
     ax.plot(values[order], train_loss[order], color="0.45", label="Training")
     if cv_loss is not None and cv_se is not None:
         style = {"marker": "o", "markersize": 3, "elinewidth": 0.7, "color": "C3"}
@@ -37,19 +61,11 @@ def plot_path(
             values[order], cv_loss[order], cv_se[order], label="Held out, ± 1 standard error", **style
         )
     if chosen is not None:
-        for panel in axes[:, 0]:
+        for panel in panels:
             label = f"Chosen: {values[chosen]:.3g}" if panel is ax else None
             panel.axvline(values[chosen], color="black", linestyle=":", label=label)
-    positive = values[values > 0]
-    if len(positive) and positive.max() > 20 * positive.min():
-        ax.set_xscale(
-            **({"value": "log"} if values.min() > 0 else {"value": "symlog", "linthresh": positive.min()})
-        )
-    ax.set(xlabel=knob, ylabel=f"Mean {loss_name}")
+    ax.set_ylabel(f"Mean {loss_name}")
     ax.legend(frameon=False)
-    if coefs is not None:
-        _draw_coefficients(axes[0, 0], values, order, coefs, terms, scales)
-    return figure
 
 
 def _draw_coefficients(

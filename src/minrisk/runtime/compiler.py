@@ -24,7 +24,7 @@ HAS_FEW_REGISTERS = "+avx512f" not in _FEATURES and platform.machine().lower() i
 _SOURCES = [
     path
     for layer in ("runtime", "data", "objective", "solvers")
-    for path in sorted((Path(__file__).parents[1] / layer).glob("*.py"))
+    for path in sorted((Path(__file__).parents[1] / layer).rglob("*.py"))
 ]
 _CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+MOST_DENSE_TERMS = 10_000  # With more, a path that has mostly zeros keeps its coefficients sparse.
+
 
 @dataclass(repr=False)
 class Path:
@@ -13,7 +15,12 @@ class Path:
     The losses are mean squared error, log loss, or otherwise mean deviance or loss, as `loss_name` says.
     coefs: values by terms, or values by classes by terms; sparse for a lasso on very many terms.
     scales: the terms' standard deviations, which make coefficients comparable in a plot.
-    chosen: the position of the value that cross-validation chose.
+    chosen: the position of the value that was chosen.
+
+    A path of subsets also has:
+    subsets: the columns of each size, by name or position.
+    lower_bounds: from an exact search, what no subset's training loss is below. `optimal` says it finished.
+    criterion: the values of `criterion_name`, AIC or BIC, if that chose the size.
     """
 
     values: np.ndarray
@@ -27,12 +34,32 @@ class Path:
     cv_loss: np.ndarray | None = None
     cv_se: np.ndarray | None = None
     chosen: int | None = None
+    subsets: list[list[Any]] | None = None
+    lower_bounds: np.ndarray | None = None
+    optimal: bool | None = None
+    criterion: np.ndarray | None = None
+    criterion_name: str | None = None
+
+    @property
+    def gaps(self) -> np.ndarray | None:
+        """The share by which another subset of each size could lower the training loss: 0 where proved."""
+        if self.lower_bounds is None:
+            return None
+        room = self.train_loss - self.lower_bounds
+        return np.divide(room, np.abs(self.train_loss), out=np.zeros(len(room)), where=room > 0)
 
     def plot(self) -> Any:
-        """A Matplotlib figure of the coefficients and the losses along the path."""
+        """A Matplotlib figure of the losses along the path, and of the coefficients or the subsets."""
         from minrisk.plots.paths import plot_path
+        from minrisk.plots.subsets import plot_subsets
 
-        return plot_path(**{name: value for name, value in vars(self).items() if name != "intercepts"})
+        names = ["values", "train_loss", "loss_name", "cv_loss", "cv_se", "chosen"]
+        draw: Any
+        if self.subsets is None:
+            draw, names = plot_path, [*names, "knob", "coefs", "terms", "scales"]
+        else:
+            draw, names = plot_subsets, [*names, "subsets", "lower_bounds", "criterion", "criterion_name"]
+        return draw(**{name: getattr(self, name) for name in names})
 
     def __repr__(self) -> str:
         choice = "" if self.chosen is None else f"; chose {self.values[self.chosen]:.4g}"

@@ -1,0 +1,90 @@
+"""The `Path` of a subset search, and information criteria along it."""
+
+from math import log
+
+import numpy as np
+import scipy.sparse
+
+from minrisk.errors import InputError
+from minrisk.models.estimation import Status
+from minrisk.models.linear_fit import measure_name
+from minrisk.models.subset_candidates import public_labels
+from minrisk.models.subset_search import Search, at_size
+from minrisk.objective.deviance import Deviance, estimates_theta
+from minrisk.objective.multinomial import Multinomial, over_all_classes
+from minrisk.selection.path import MOST_DENSE_TERMS, Path
+from minrisk.solvers.subsets.candidates import Found
+
+Array = np.ndarray
+
+
+def make_path(search: Search, found: Found, sizes: list[int]) -> Path:
+    training, design, loss = search.training, search.design, search.training.loss
+    subsets = [search.finite(at_size(found, size)) for size in sizes]
+    shown, centres = 1 + np.flatnonzero(search.status[1:] != Status.OMITTED), design.storage.term_centres()
+    is_wide, slopes, intercepts = len(shown) > MOST_DENSE_TERMS, [], []
+    for subset in subsets:
+        coef = np.zeros(loss.n_outputs * design.n_terms)
+        coef[subset.places] = subset.coef
+        coef = coef if loss.n_outputs == 1 else over_all_classes(coef.reshape(loss.n_outputs, -1))
+        intercepts.append(coef[..., 0] - coef @ centres)
+        slopes.append(
+            scipy.sparse.csr_array(coef[..., shown].reshape(1, -1)) if is_wide else coef[..., shown]
+        )
+    coefs = scipy.sparse.vstack(slopes) if is_wide else np.array(slopes)
+    factor, labels = (
+        1.0 if estimates_theta(loss) else loss.held_out_factor,
+        public_labels(training.schema, search.layout),
+    )
+    return Path(
+        values=np.array(sizes),
+        train_loss=factor * np.array([subset.value for subset in subsets]),
+        knob="size",
+        loss_name=measure_name(loss, estimates_theta(loss)),
+        coefs=coefs.tocoo().reshape(len(sizes), -1, len(shown)) if is_wide and loss.n_outputs > 1 else coefs,
+        intercepts=np.array(intercepts),
+        terms=None if is_wide else [training.schema.term_name(j) for j in shown.tolist()],
+        scales=np.sqrt(design.moments.variance[shown]),
+        subsets=[[labels[k] for k in subset.members.nonzero()[0].tolist()] for subset in subsets],
+        lower_bounds=None
+        if found.floors is None
+        else factor * np.array([found.floors[size] for size in sizes]),
+        optimal=found.floors is not None and found.is_proved,
+    )
+
+
+def check_has_likelihood(search: Search, name: str) -> None:
+    if not isinstance(search.training.loss, Deviance | Multinomial):
+        raise InputError(
+            f"size={name!r} needs a likelihood, which a Loss of your own need not be. Use size='cv'."
+        )
+
+
+def criterion(search: Search, found: Found, sizes: list[int], name: str) -> Array:
+    """AIC or BIC, with a weight counting as that many rows. Tweedie losses get their quasi-likelihood's."""
+    design, loss, total = search.design, search.training.loss, search.design.total_weight
+    subsets = [at_size(found, size) for size in sizes]
+    values, counts = np.array([s.value for s in subsets]), np.array([len(s.places) for s in subsets])
+    misfit, n_shapes = 2 * values, 0
+    if isinstance(loss, Deviance):
+        family, n_shapes = loss.family, loss.family.n_shape_parameters
+        if not family.fixed_dispersion:
+            # Perfect fits differ by rounding alone, which must not choose among them.
+            scales = np.maximum(misfit, max(1e-12 * misfit.max(), 1e-300))
+            at_unit = design.mean_of(family.saturated(design.y, 1.0, 1.0))
+            if np.isnan(at_unit):
+                misfit = np.log(scales)
+            else:  # The dispersion's part of each family's density is the same in every row.
+                by_scale = [family.saturated(design.y[:1], 1.0, scale)[0] for scale in (1.0, *scales)]
+                misfit = 1 - 2 * (at_unit + np.array(by_scale[1:]) - by_scale[0])
+        elif not estimates_theta(loss):
+            trials = design.weights if design.weights is not None and family.name == "binomial" else None
+            if trials is None:
+                misfit = misfit - 2 * design.mean_of(family.saturated(design.y, 1.0, 1.0))
+            else:
+                misfit = misfit - 2 * family.saturated(design.y, trials, 1.0).sum() / total
+    scores = total * misfit + (2.0 if name == "aic" else log(total)) * (counts + n_shapes)
+    if np.count_nonzero(search.status == Status.ESTIMATED) >= design.n_rows:
+        # Both criteria fall without end as a model nears one coefficient per row.
+        scores[(counts > design.n_rows * loss.n_outputs / 2 + 1) & (counts > counts.min())] = np.inf
+    return scores

@@ -1,0 +1,142 @@
+"""One table, encoded once, on which subsets are searched for and then estimated."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minrisk.data.cross_products import CrossProducts
+from minrisk.data.narrowing import Narrower
+from minrisk.models.estimation import Estimate, Status, estimate_unpenalised, screen, with_theta
+from minrisk.models.linear_training import Training
+from minrisk.models.subset_candidates import find_kept, lay_out, make_candidates
+from minrisk.objective.deviance import Deviance, estimates_theta
+from minrisk.objective.loss import Loss
+from minrisk.objective.risk import Risk, make_risk
+from minrisk.runtime.progress import Clock
+from minrisk.solvers.solution import Solution
+from minrisk.solvers.subsets.best import MOST_TERMS, best_subsets
+from minrisk.solvers.subsets.candidates import Found, Subset
+from minrisk.solvers.subsets.fits import Fits
+from minrisk.solvers.subsets.glm_fits import GlmFits
+from minrisk.solvers.subsets.least_squares import LeastSquares
+from minrisk.solvers.subsets.stagewise import stagewise
+from minrisk.solvers.subsets.stepwise import backward, forward
+
+Array = np.ndarray
+
+
+class Method(NamedTuple):
+    """A search. Stagewise has a `step`, or else adds `per_step` candidates at a time."""
+
+    name: str
+    per_step: int = 1
+    step: float | None = None
+
+
+class Outcome(NamedTuple):
+    """choice: the fields of a `Path` that say which of `sizes` was chosen, and why."""
+
+    found: Found
+    sizes: list[int]
+    choice: dict[str, Any]
+    folds_are_proved: bool = True
+
+    @property
+    def size(self) -> int:
+        return self.sizes[self.choice["chosen"]]
+
+
+class _ThetaFits(GlmFits):
+    """Every subset has its own theta, so negative log-likelihoods are compared, and no fit stops early."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.trusted_move, self.fitted_loss = 0.0, None
+
+    def solve(self, risk: Risk, start: Array) -> tuple[Risk, Solution, float]:
+        def at_theta(loss: Loss, start: Any) -> Estimate:
+            fixed, solution, _ = GlmFits.solve(self, make_risk(risk.design, loss, None, risk.held), start)
+            return Estimate(risk=fixed, solution=solution, status=start[:0])
+
+        found, design = with_theta(at_theta, risk.design, self.loss, start), risk.design
+        assert isinstance(found.risk.loss, Deviance)
+        saturated = design.mean_of(found.risk.loss.family.saturated(design.y, 1.0, 1.0))
+        return found.risk, found.solution, found.solution.value - saturated
+
+
+class Search:
+    """status: of every term, whichever are chosen."""
+
+    def __init__(self, training: Training, keep: Any) -> None:
+        self.training, self.design, self.keep, schema = training, training.design, keep, training.schema
+        self.status = screen(self.design, training.intercept)
+        if training.intercept:  # Without one, a category needs all its levels when it stands alone.
+            self.status[schema.base_terms(True)] = Status.OMITTED
+        self.layout = lay_out(schema)
+        kept = find_kept(schema, self.layout, training.rows.table, keep)
+        self.candidates = make_candidates(self.layout, kept, self.status)
+
+    @property
+    def shift(self) -> float:
+        """Taken off the target before it is squared, to keep its digits."""
+        design = self.design
+        target = design.y if design.offset is None else design.y - design.offset
+        return design.mean_of(target) if self.training.intercept else 0.0
+
+    def wants_gram(self, method: Method, most: int) -> bool:
+        """Whether all of X'X is needed, or costs less than the rows of it that forward steps would fetch."""
+        costs, is_affordable = self.design.costs, self.design.n_terms <= 1.5 * MOST_TERMS
+        return method.name in ("best", "backward") or (
+            is_affordable and costs.gram <= (most + 2) * costs.sweep
+        )
+
+    def run(self, method: Method, most: int, clock: Clock, sums: CrossProducts | None = None) -> Found:
+        """Subsets up to size `most`, of the design's rows or of those that `sums` has."""
+        design, loss, most = self.design, self.training.loss, min(most, len(self.candidates))
+        fits: Fits
+        if not loss.is_quadratic:
+            fits = (_ThetaFits if estimates_theta(loss) else GlmFits)(design, loss, self.candidates)
+        else:
+            fits = LeastSquares(design, loss, self.candidates, self.shift, sums)
+            if sums is None and self.wants_gram(method, most):
+                fits.gram = design.plain_gram
+        if method.name == "best":
+            return best_subsets(fits, most, clock)
+        if method.name == "backward":
+            return Found({size: subset for size, subset in backward(fits, clock).items() if size <= most})
+        if method.step is not None:
+            return Found(stagewise(fits, design, most, method.step, clock))
+        return Found(forward(fits, most, clock, method.per_step))
+
+    def estimate(self, subset: Subset, refit: bool) -> Estimate:
+        """Over all terms. A refit is the linear model's own, with its care for digits and for separation."""
+        training, status = self.training, self.status.copy()
+        risk = make_risk(self.design, subset.loss)
+        coef = np.zeros(risk.size)
+        if not refit:
+            coef[subset.places] = subset.coef
+            point = risk.evaluate(coef)
+            solution = Solution(
+                coef=coef, value=point.value, gap=0.0, converged=True, history=[point.value], curvature=None
+            )
+            return Estimate(risk=risk, solution=solution, status=status)
+        design, terms = Narrower(self.design)(self.candidates.terms(subset.members))
+        bases = np.flatnonzero(status[terms] == Status.OMITTED)
+        own = estimate_unpenalised(design, training.loss, training.intercept, bases, training.settings, False)
+        risk, found, status[terms] = make_risk(self.design, own.risk.loss), own.solution, own.status
+        risk.shaped(coef)[..., terms] = own.risk.shaped(found.coef)
+        solution = found._replace(coef=coef, value=found.value - own.risk.penalty(found.coef))
+        return own._replace(risk=risk, solution=solution, status=status)
+
+    def finite(self, subset: Subset) -> Subset:
+        """With the coefficients that a model of this subset would have, which under separation are a prior's."""
+        if not subset.may_diverge:
+            return subset
+        estimate = self.estimate(subset, refit=True)
+        places = np.flatnonzero(estimate.solution.coef)
+        return subset._replace(places=places, coef=estimate.solution.coef[places], loss=estimate.risk.loss)
+
+
+def at_size(found: Found, size: int) -> Subset:
+    """Or the largest there is: a stagewise fit may end early."""
+    return found.subsets[min(size, max(found.subsets))]

@@ -1,0 +1,1 @@
+"""Searches for the columns that fit best: exact, stepwise and stagewise."""

@@ -1,0 +1,97 @@
+"""The best subset of each size, by the exact method that suits the problem."""
+
+import numpy as np
+
+from minrisk.runtime.progress import Clock
+from minrisk.solvers.subsets.branching import IN, Node, Records, branch_and_bound
+from minrisk.solvers.subsets.candidates import Found, Subset
+from minrisk.solvers.subsets.enumeration import enumerate_subsets, is_enumerable
+from minrisk.solvers.subsets.fits import Fits
+from minrisk.solvers.subsets.glm_fits import GlmFits
+from minrisk.solvers.subsets.glm_tree import GlmTree
+from minrisk.solvers.subsets.least_squares import LeastSquares
+from minrisk.solvers.subsets.reduced import Reduced, reduce_search
+from minrisk.solvers.subsets.stepwise import exchange, forward
+
+Array = np.ndarray
+MOST_TERMS = 2000
+# With more candidates than these, a search may well not finish.
+_MANY, _MANY_FOR_GLM = 56, 28
+
+
+def best_subsets(fits: Fits, most: int, clock: Clock) -> Found:
+    """Of the sizes up to `most`. Where the clock cuts the search short, floors lie below the losses."""
+    if most == fits.candidates.n_kept:
+        subset = fits.fit(fits.candidates.kept).subset
+        return Found({most: subset}, {most: subset.value})
+    if isinstance(fits, GlmFits):
+        return _by_refitting(fits, most, clock)
+    assert isinstance(fits, LeastSquares)
+    reduced, kept = reduce_search(fits), fits.candidates.kept
+    n_kept, gaps = fits.candidates.n_kept, np.zeros(most + 1)
+    if is_enumerable(reduced):
+        members = enumerate_subsets(reduced, fits.tie / reduced.scale)
+    else:
+        members, found_gaps = _by_eliminating(fits, reduced, min(most - n_kept, len(reduced.free)), clock)
+        gaps[n_kept : n_kept + len(found_gaps)] = found_gaps
+    subsets, chosen = {}, kept
+    for size in range(n_kept, most + 1):
+        chosen = chosen.copy()
+        if size - n_kept < len(members):
+            chosen[reduced.free] = members[size - n_kept]
+        else:  # Only candidates that add nothing are left.
+            chosen[fits.candidates.may_enter(chosen).argmax()] = True
+        subsets[size] = fits.fit(chosen).subset
+    return Found(subsets, {size: subset.value - gaps[size] for size, subset in subsets.items()})
+
+
+def _by_eliminating(fits: LeastSquares, reduced: Reduced, most: int, clock: Clock) -> tuple[Array, Array]:
+    """The members among the free candidates, and how far above the least each size's loss may be."""
+    from minrisk.solvers.subsets.compiled_tree import CompiledTree
+
+    count, n_kept = len(reduced.free), fits.candidates.n_kept
+    tree, is_hard = CompiledTree(reduced, fits.tie / reduced.scale), count > _MANY
+    records = Records(np.full(most + 1, np.inf), np.zeros((most + 1, count), dtype=bool))
+    root = Node(np.zeros(count, dtype=np.int8), 0, most, np.zeros(count + 1))
+    clock.uncounted(lambda: tree.explore(root._replace(high=-1), records, True))  # Compiles.
+    nodes = tree.explore(root, records, True)
+    if nodes and (is_hard or np.isinf(records.values).any()):
+        seeds = forward(fits, n_kept + most, clock)
+        if is_hard:
+            exchange(fits, seeds, clock)
+        for size, seed in enumerate(seeds.values()):
+            if seed.value / reduced.scale < records.values[size] - tree.tie:
+                records.values[size], records.members[size] = (
+                    seed.value / reduced.scale,
+                    _among(reduced, seed, size),
+                )
+    floors = branch_and_bound(tree, nodes, records, clock, is_hard)
+    return records.members, (records.values - floors) * reduced.scale
+
+
+def _among(reduced: Reduced, seed: Subset, size: int) -> Array:
+    """A seed's members among the free candidates. Any others added nothing, so the first free ones do as well."""
+    members = seed.members[reduced.free]
+    members[np.flatnonzero(~members)[: size - members.sum()]] = True
+    return members
+
+
+def _by_refitting(fits: GlmFits, most: int, clock: Clock) -> Found:
+    candidates = fits.candidates
+    subsets = forward(fits, most, clock)
+    is_hard = len(candidates) - candidates.n_kept > _MANY_FOR_GLM
+    if is_hard:
+        exchange(fits, subsets, clock)
+    records = Records(np.full(most + 1, np.inf), np.zeros((most + 1, len(candidates)), dtype=bool))
+    for size, subset in subsets.items():
+        records.values[size], records.members[size] = subset.value, subset.members
+    tree = GlmTree(fits, records.members.sum(axis=0))
+    root = Node(
+        IN * candidates.kept.astype(np.int8), candidates.n_kept + 1, most, np.full(most + 1, fits.least)
+    )
+    floors = branch_and_bound(tree, tree.explore(root, records, True), records, clock, is_hard)
+    gaps = records.values - floors
+    for size, subset in subsets.items():
+        if records.values[size] < subset.value:
+            subsets[size] = fits.fit(records.members[size].copy()).subset
+    return Found(subsets, {size: subset.value - gaps[size] for size, subset in subsets.items()})

@@ -1,0 +1,41 @@
+"""Fitting one subset after another, each from what is known of a neighbour."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from minrisk.objective.loss import Loss
+from minrisk.solvers.subsets.candidates import Candidates, Subset
+from minrisk.solvers.subsets.quadratic import Minimum
+
+Array = np.ndarray
+
+
+class Fit(NamedTuple):
+    """`floor` is a lower bound on the subset's least loss: that loss itself, unless the fit stopped early."""
+
+    subset: Subset
+    minimum: Minimum
+    floor: float
+
+
+class Fits:
+    """What searches need of a loss on a table.
+
+    tie: losses closer than this count as equal.
+    slack: the factor by which a predicted change of the loss may be off; 1 if predictions are exact.
+    is_heavy: whether one fit is enough work to give to another thread.
+    """
+
+    candidates: Candidates
+    loss: Loss
+    tie: float
+    slack: float
+    is_heavy = False
+
+    def fit(self, members: Array, guess: Minimum | None = None) -> Fit:
+        raise NotImplementedError
+
+    def gains(self, fit: Fit, allowed: Array) -> Array:
+        """The predicted fall of the loss if each candidate entered; minus infinity unless it is allowed."""
+        raise NotImplementedError

@@ -1,0 +1,159 @@
+"""Any smooth loss on any subset, by Newton's method from a neighbour's prediction."""
+
+from functools import cached_property
+
+import numpy as np
+
+from minrisk.data.design import Design
+from minrisk.data.narrowing import Narrower
+from minrisk.objective.deviance import Deviance
+from minrisk.objective.multinomial import Multinomial
+from minrisk.objective.formulas import LogTweedie
+from minrisk.objective.loss import Loss
+from minrisk.objective.risk import Point, Risk, make_risk
+from minrisk.solvers.aliasing import aliased_terms
+from minrisk.solvers.boundary import approach_boundary, has_boundary
+from minrisk.solvers.newton import newton
+from minrisk.solvers.solution import Solution
+from minrisk.solvers.subsets.candidates import NEVER, Candidates, Subset
+from minrisk.solvers.subsets.fits import Fit, Fits
+from minrisk.solvers.subsets.quadratic import Minimum, changes, minimise
+
+Array = np.ndarray
+_MOST_SCORED = 150  # Coefficients outside the model that get a score test. Plain slopes pick them.
+_TOLERANCE, _MOST_STEPS = 1e-13, 60
+
+
+class GlmFits(Fits):
+    slack = 3.0
+
+    def __init__(self, design: Design, loss: Loss, candidates: Candidates) -> None:
+        self.design, self.loss, self.candidates, self.narrow = design, loss, candidates, Narrower(design)
+        self.least = 0.0 if isinstance(loss, Deviance | Multinomial) else -np.inf  # That any fit can have.
+        self.is_heavy = design.n_rows * loss.n_outputs >= 10_000
+        # These losses' third derivatives are at most their second, which lets one Newton step bound them.
+        is_tame = loss.formula is not None and not (
+            isinstance(loss.formula, LogTweedie) and loss.formula.power > 2
+        )
+        self.trusted_move = 0.9 if is_tame else 0.45 if loss.n_outputs > 1 else 0.0
+
+    @cached_property
+    def tie(self) -> float:  # type: ignore[override]
+        return 1e-10 * abs(self.fit(self.candidates.kept & False).floor)
+
+    def _risk(self, members: Array) -> tuple[Risk, Array]:
+        """On the members' own design, and the place of each of its coefficients."""
+        wanted = self.candidates.terms(members)
+        design, terms = self.narrow(wanted)
+        held = ~wanted[terms]
+        places = (np.arange(self.loss.n_outputs)[:, None] * len(wanted) + terms).ravel()
+        return make_risk(design, self.loss, None, held if held.any() else None), places
+
+    def _near(self, risk: Risk, places: Array, point: Point) -> Minimum:
+        """The minimum of the quadratic that matches the loss at this point."""
+        arrays = [-point.gradient, risk.hessian(point.curvature), point.coef, places]
+        if risk.free is not None:
+            arrays = [array[risk.free] for array in arrays]
+            arrays[1] = arrays[1][:, risk.free]
+        pull, hessian, start, places = arrays
+        return minimise(
+            point.value, pull, hessian, start, places, self.candidates.owners[places % self.design.n_terms]
+        )
+
+    def solve(self, risk: Risk, start: Array) -> tuple[Risk, Solution, float]:
+        """The risk that was minimised, the solution, and a loss that compares between subsets."""
+        if has_boundary(risk.design, risk.loss):
+            solution = approach_boundary(risk, _TOLERANCE, None)[0]
+        else:
+            solution = newton(risk, False, start, _TOLERANCE, _MOST_STEPS)
+        return risk, solution, solution.value
+
+    def fit(self, members: Array, guess: Minimum | None = None, thresholds: Array | None = None) -> Fit:
+        """With `thresholds`, it stops once it is sure which side of each the loss is on, if above the last."""
+        risk, places = self._risk(members)
+        point = risk.evaluate(risk.start() if guess is None else _spread(guess, places))
+        if guess is not None and not point.value <= self._plain_value:
+            point = risk.evaluate(risk.start())
+        if not np.isfinite(point.value):
+            point = risk.evaluate(self.solve(risk, point.coef)[1].coef)
+        for _ in range(3 if thresholds is not None and self.trusted_move else 1):
+            minimum = self._near(risk, places, point)
+            coef = _spread(minimum, places)
+            if thresholds is None or not minimum.is_sound:
+                break
+            floor = 2 * minimum.value - point.value
+            is_decided = (
+                floor >= thresholds[-1] and not ((floor < thresholds) & (thresholds <= point.value)).any()
+            )
+            # A step this short gives a feasible point of the dual, whose gap is at most twice Newton's.
+            if (
+                is_decided
+                and np.abs(risk.design.products(risk.shaped(coef - point.coef))).max() < self.trusted_move
+            ):
+                return Fit(Subset(members, point.value, places, point.coef, risk.loss), minimum, floor)
+            if not (following := risk.evaluate(coef)).value < point.value:
+                break
+            point = following
+        return self._converge(members, risk, places, point, minimum)
+
+    def _converge(self, members: Array, risk: Risk, places: Array, point: Point, near: Minimum) -> Fit:
+        design, start = risk.design, point.coef
+        held = np.zeros(design.n_terms, dtype=bool) if risk.held is None else risk.held.copy()
+        if not near.is_sound and (aliased := aliased_terms(design, held)) is not None and len(aliased):
+            held[aliased] = True
+            risk = make_risk(design, risk.loss, None, held)
+            start = start * ~np.tile(held, self.loss.n_outputs)
+        if held.all():
+            return Fit(Subset(members, point.value, places[:0], start[:0], risk.loss), near, point.value)
+        risk, solution, value = self.solve(risk, start)
+        bends, free = solution.curvature, slice(None) if risk.free is None else risk.free
+        may_diverge = not solution.converged or risk.loss.has_limited_range
+        may_diverge |= bends is not None and not bends.min() > 1e-7 * min(max(bends.mean(), 1e-3), 1.0)
+        if abs(near.value - solution.value) > 1e-3 * abs(solution.value):
+            near = self._near(risk, places, risk.evaluate(solution.coef))._replace(
+                replaceable=near.replaceable
+            )
+        near = near._replace(value=value, coef=solution.coef[np.searchsorted(places, near.places)])
+        subset = Subset(members, value, places[free], solution.coef[free], risk.loss, bool(may_diverge))
+        return Fit(subset, near, value if solution.converged else value - 10 * abs(solution.gap))
+
+    @cached_property
+    def _plain_value(self) -> float:
+        """Of the model without columns. A start that is worse than this is given up."""
+        risk = self._risk(self.candidates.kept & False)[0]
+        return risk.evaluate(risk.start()).value
+
+    def gains(self, fit: Fit, allowed: Array) -> Array:
+        subset, candidates, design = fit.subset, self.candidates, self.design
+        scored, widths = allowed, candidates.widths * self.loss.n_outputs
+        if widths[allowed].sum() > _MOST_SCORED:
+            whole = make_risk(design, subset.loss)
+            slopes = whole.evaluate(_spread(subset, np.arange(whole.size))).gradient.reshape(
+                -1, design.n_terms
+            )
+            sizes = np.square(slopes).sum(axis=0) / np.where(
+                design.mean_squares > 0, design.mean_squares, 1.0
+            )
+            order = np.argsort(np.where(allowed, -candidates.totals(sizes), np.inf), kind="stable")
+            scored = np.zeros(len(allowed), dtype=bool)
+            scored[order[: max(np.searchsorted(np.cumsum(widths[order]), _MOST_SCORED), 10)]] = True
+            scored &= allowed
+        risk, places = self._risk(subset.members | scored)
+        risk = make_risk(risk.design, subset.loss)
+        point, owners = risk.evaluate(_spread(subset, places)), candidates.owners[places % design.n_terms]
+        hessian, inside = risk.hessian(point.curvature), np.searchsorted(places, fit.minimum.places)
+        squares, owners = hessian.diagonal().copy(), np.where(scored[owners] & (owners >= 0), owners, NEVER)
+        model = minimise(
+            0.0, -point.gradient[inside], hessian[np.ix_(inside, inside)], 0.0 * inside, inside, inside
+        )
+        coupling = hessian[model.places]
+        hessian -= coupling.T @ model.inverse @ coupling
+        gains = changes(hessian, point.gradient + model.coef @ coupling, squares, owners, len(candidates))
+        return np.where(scored, gains, np.where(allowed, 0.0, -np.inf))
+
+
+def _spread(fitted: Minimum | Subset, places: Array) -> Array:
+    """Its coefficients among these places, which include its own."""
+    coef = np.zeros(len(places))
+    coef[np.searchsorted(places, fitted.places)] = fitted.coef
+    return coef

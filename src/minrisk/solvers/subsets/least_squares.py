@@ -1,0 +1,104 @@
+"""Least squares on any subset, from cross-products that are worked out as they are needed."""
+
+from functools import cached_property
+
+import numpy as np
+
+from minrisk.data.cross_products import CrossProducts
+from minrisk.data.design import Design
+from minrisk.data.narrowing import Narrower
+from minrisk.objective.loss import Loss
+from minrisk.solvers.subsets.candidates import Candidates, Subset
+from minrisk.solvers.subsets.fits import Fit, Fits
+from minrisk.solvers.subsets.quadratic import Minimum, minimise
+
+Array = np.ndarray
+
+
+class LeastSquares(Fits):
+    """Means of x x', x y and y y / 2, for the target less its offset and `shift`.
+
+    They are those of the design's rows, or else of the rows that `sums` has.
+    """
+
+    slack = 1.0
+
+    def __init__(
+        self,
+        design: Design,
+        loss: Loss,
+        candidates: Candidates,
+        shift: float,
+        sums: CrossProducts | None = None,
+    ) -> None:
+        self.design, self.loss, self.candidates, self.shift = design, loss, candidates, shift
+        self.known: dict[int, Array] = {}
+        if sums is None:
+            target = design.y - shift if design.offset is None else design.y - shift - design.offset
+            self.pull, self.value = design.mean_products(target), 0.5 * design.mean_of(target * target)
+            self.squares = design.mean_squares.copy()
+            self.squares[0] = 1.0
+            self.known[0] = design.moments.mean - design.storage.term_centres()
+        else:
+            self.gram = sums.gram / sums.weight
+            self.pull, self.value = sums.with_target / sums.weight, 0.5 * sums.target_squares / sums.weight
+            self.squares = self.gram.diagonal()
+        self.tie = 1e-13 * self.value
+
+    @cached_property
+    def gram(self) -> Array:
+        return self.design.plain_gram
+
+    @cached_property
+    def narrow(self) -> Narrower:
+        return Narrower(self.design)
+
+    @property
+    def has_gram(self) -> bool:
+        return "gram" in self.__dict__
+
+    def rows(self, terms: Array, promise: Array | None = None) -> Array:
+        """Of the Gram matrix. A pass that is needed anyway also fetches the terms of most `promise`."""
+        if not self.has_gram and (new := [j for j in terms.tolist() if j not in self.known]):
+            design = self.design
+            if promise is not None and design.storage.sparse is None:
+                likely = np.argsort(-promise)[: len(self.known) + 16].tolist()
+                new += [j for j in likely if j not in self.known and j not in new][: 16 - min(len(new), 16)]
+            directions = np.zeros((len(new), design.n_terms))
+            directions[np.arange(len(new)), new] = 1.0
+            products = design.hessian_product(self.loss, None, directions if len(new) > 1 else directions[0])
+            self.known.update(zip(new, np.atleast_2d(products)))
+        if self.has_gram:
+            return self.gram[terms]
+        return np.array([self.known[j] for j in terms.tolist()]).reshape(len(terms), len(self.pull))
+
+    def block(self, terms: Array) -> Array:
+        """The products of these terms with each other."""
+        if self.has_gram:
+            return self.gram.take(terms, 0).take(terms, 1)
+        wanted = np.zeros(len(self.pull), dtype=bool)
+        wanted[terms] = True
+        design, its_terms = self.narrow(wanted)
+        at = np.searchsorted(its_terms, terms)
+        return design.gram()[np.ix_(at, at)]
+
+    def fit(self, members: Array, guess: Minimum | None = None) -> Fit:
+        """A sound guess is an update of an exact fit, and so exact itself."""
+        if guess is None or not guess.is_sound:
+            terms = self.candidates.terms(members).nonzero()[0]
+            owners = self.candidates.owners[terms]
+            guess = minimise(
+                self.value, self.pull[terms], self.block(terms), np.zeros(len(terms)), terms, owners
+            )
+        return Fit(self.subset(members, guess.value, guess.places, guess.coef), guess, guess.value)
+
+    def subset(self, members: Array, value: float, terms: Array, coef: Array) -> Subset:
+        """With the intercept shifted back. If the model has one, it is the first term."""
+        coef = coef.copy()
+        coef[:1] += self.shift
+        return Subset(members, max(value, 0.0), terms, coef, self.loss)
+
+    def gains(self, fit: Fit, allowed: Array) -> Array:
+        from minrisk.solvers.subsets.growth import Growth
+
+        return np.where(allowed, Growth(self, fit.subset.members).gains(allowed), -np.inf)
