@@ -29,6 +29,8 @@ _NAMES_BY_MODULE = {
     "objective.constraints": ["Ball", "Bounds", "Simplex"],
     "objective.corners": ["Huber", "Quantile"],
     "objective.derivatives": ["gradient", "hessian", "jacobian"],
+    "models.splitting": ["SplitInference", "split_inference"],
+    "models.subset": ["SubsetClassifier", "SubsetRegressor"],
     "objective.families": ["NegativeBinomial", "Tweedie"],
     "objective.loss": ["Loss"],
     "objective.taylor": ["taylor"],
