@@ -18,9 +18,10 @@ from minrisk.data.schema import Schema
 from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError
 from minrisk.inference.evidence import Evidence
+from minrisk.models.fitted_linear import FittedLinear
 from minrisk.models.linear import LinearClassifier, LinearRegressor
-from minrisk.models.linear_base import LinearModel
 from minrisk.models.linear_fit import LinearFit
+from minrisk.models.subset import SubsetClassifier, SubsetRegressor
 from minrisk.objective.constraints import Ball, Bounds, Simplex
 from minrisk.objective.corners import MARGIN_LOSSES, Absolute, EachAgainstRest, Huber, Quantile
 from minrisk.objective.deviance import Deviance
@@ -45,7 +46,8 @@ _RECORDS = {
     )
 }
 ESTIMATORS: dict[str, Any] = {
-    kind.__name__: kind for kind in (DecisionRule, LinearClassifier, LinearRegressor)
+    kind.__name__: kind
+    for kind in (DecisionRule, LinearClassifier, LinearRegressor, SubsetClassifier, SubsetRegressor)
 }
 
 
@@ -154,7 +156,7 @@ def decode(node: Any, read_array: Callable[[str], np.ndarray]) -> Any:
             model = ESTIMATORS[kind](**named(parameters))
             if state is not None:
                 model.adopt(*each(state))
-                if isinstance(model, LinearModel):
+                if isinstance(model, FittedLinear):
                     check_linear(model)
             return model
         case dict():

@@ -6,7 +6,8 @@ from sklearn.base import is_classifier
 from minrisk.data.expressions import evaluate
 from minrisk.data.formula import Formula
 from minrisk.data.schema import Schema
-from minrisk.models.linear_base import LinearModel
+from minrisk.models.fitted_linear import FittedLinear
+from minrisk.models.subset import SubsetModel
 
 
 def _require(holds: object, part: str) -> None:
@@ -18,7 +19,7 @@ def _are_floats(array: np.ndarray, shape: tuple[int, ...]) -> bool:
     return array.dtype == np.float64 and array.shape == shape and bool(np.isfinite(array).all())
 
 
-def check_linear(model: LinearModel) -> None:
+def check_linear(model: FittedLinear) -> None:
     fit = model.fitted_
     n_terms, n_outputs = _check_schema(fit.schema), fit.loss.n_outputs
     _require(_are_floats(fit.coef, (n_terms,) if n_outputs == 1 else (n_outputs, n_terms)), "coefficients")
@@ -38,6 +39,8 @@ def check_linear(model: LinearModel) -> None:
     _require(len(model.classes_) == n_outputs + 1 if is_classifier(model) else n_outputs == 1, "classes")
     if fit.evidence is not None and (root := fit.evidence.root) is not None:
         _require(_are_floats(root, (fit.coef.size, root.shape[-1])), "standard errors")
+    if isinstance(model, SubsetModel):
+        _require(isinstance(model.selected_, list) and not model.gap_ < 0, "subsets")
 
 
 def _check_schema(schema: Schema) -> int:
