@@ -80,6 +80,20 @@ def fit(
     standard_errors: Annotated[
         str, option("KIND", "model, quasi, hc0 or hc1. By default model, or clustered by --group.")
     ] = "auto",
+    search: Annotated[
+        str | None, option("NAME", "For subset: best (the default), forward, backward or stagewise.")
+    ] = None,
+    size: Annotated[
+        str | None, option("SIZE", "For subset: a number of columns, cv (the default), aic or bic.")
+    ] = None,
+    max_size: Annotated[int | None, option("N", "For subset: the largest size to search.")] = None,
+    keep: Annotated[list[str] | None, option("COLUMNS", "For subset: those that must be in.")] = None,
+    time_limit: Annotated[
+        float | None, option("SECONDS", "For subset: when the exact search stops. By default 20.")
+    ] = None,
+    split: Annotated[
+        bool, typer.Option("--split", help="For subset and lasso: add p-values, by sample splitting.")
+    ] = False,
     ignore: Annotated[list[str] | None, option("COLUMNS", "No predictors. Separate names by commas.")] = None,
     categorical: Annotated[list[str] | None, option("COLUMNS", "Read as labels, whatever they hold.")] = None,
     numeric: Annotated[
@@ -111,6 +125,12 @@ def fit(
         formula=formula,
         positive=positive,
         standard_errors=standard_errors,
+        search=search,
+        size=size,
+        max_size=max_size,
+        keep=keep or (),
+        time_limit=time_limit,
+        split=split,
         ignore=ignore or (),
         categorical=categorical or (),
         numeric=numeric or (),

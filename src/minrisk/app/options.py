@@ -18,6 +18,7 @@ MODELS = {
     "linear": ModelKind("LinearRegressor", "LinearClassifier", {}),
     "ridge": ModelKind("LinearRegressor", "LinearClassifier", {"penalty": "ridge"}),
     "lasso": ModelKind("LinearRegressor", "LinearClassifier", {"penalty": "lasso"}),
+    "subset": ModelKind("SubsetRegressor", "SubsetClassifier", {}),
 }
 AUTO = "linear"
 STANDARD_ERRORS = ("auto", "model", "quasi", "hc0", "hc1")
@@ -42,6 +43,12 @@ class FitOptions:
     formula: str | None = None
     positive: str | None = None
     standard_errors: str = "auto"
+    search: str | None = None
+    size: str | None = None
+    max_size: int | None = None
+    keep: Sequence[str] = ()
+    time_limit: float | None = None
+    split: bool = False
     ignore: Sequence[str] = ()
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()

@@ -14,13 +14,34 @@ Record = dict[str, Any]
 
 def model_record(model: Any, rule: DecisionRule | None, readings: list[Reading]) -> Record:
     alpha = float(getattr(model, "alpha_", None) or 0) or None
+    is_subset = hasattr(model, "selected_")
     return {
-        "model": model.penalty or ("linear" if alpha is None else "ridge"),
+        "model": "subset" if is_subset else model.penalty or ("linear" if alpha is None else "ridge"),
         "task": "regression" if rule is None else "classification",
         "classes": None if rule is None else rule.classes_.tolist(),
         "alpha": alpha,
         "columns": _columns_record(model, readings, has_bases=alpha is None),  # A penalty keeps every level.
         "costs": costs_record(rule),
+        **({"selection": _selection_record(model)} if is_subset else {}),
+    }
+
+
+def _selection_record(model: Any) -> Record:
+    path = model.path_
+    figures = {name: getattr(path, name) for name in ("train_loss", "cv_loss", "cv_se", "criterion")}
+    figures["gap"] = path.gaps
+    return {
+        "search": model.search,
+        "size": model.size_,
+        "selected": model.selected_,
+        "optimal": model.optimal_,
+        "loss_name": path.loss_name,
+        "criterion_name": path.criterion_name,
+        "sizes": [
+            {"size": len(subset), "columns": subset}
+            | {name: float(v[k]) for name, v in figures.items() if v is not None}
+            for k, subset in enumerate(path.subsets)
+        ],
     }
 
 

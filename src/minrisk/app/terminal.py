@@ -17,8 +17,8 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from minrisk.errors import MinriskWarning, printable
+from minrisk.runtime.progress import QUIET_SECONDS, listener
 
-QUIET_SECONDS = 2.0  # Shorter work shows no progress.
 notices: list[str] = []
 
 
@@ -111,11 +111,12 @@ def progress(first_step: str) -> Iterator[Callable[[str], None]]:
     """Show the current step and the time so far. Yields the function that names the next step."""
     steps, start, finished = [first_step], time.monotonic(), threading.Event()
     live = sys.stderr.isatty()
+    details: dict[int, str] = {}  # What the library last said of each step.
 
     def report() -> None:
         shown, pause = None, QUIET_SECONDS
         while not finished.wait(pause):
-            step, pause = printable(steps[-1]), 0.25
+            step, pause = printable(steps[-1] + details.get(len(steps), "")), 0.25
             line = f"{step} ({time.monotonic() - start:.0f} s)"
             if live or step != shown:
                 sys.stderr.write(f"\r\x1b[K{line}" if live else f"{line}\n")
@@ -127,8 +128,10 @@ def progress(first_step: str) -> Iterator[Callable[[str], None]]:
 
     reporter = threading.Thread(target=report, daemon=True)
     reporter.start()
+    token = listener.set(lambda text: details.update({len(steps): f". {text}"}))
     try:
         yield steps.append
     finally:
+        listener.reset(token)
         finished.set()
         reporter.join()

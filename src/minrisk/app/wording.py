@@ -5,7 +5,7 @@ from typing import Any
 
 from minrisk.app.records import Record
 from minrisk.app.terminal import grid, paragraph
-from minrisk.errors import counted, listed
+from minrisk.errors import counted, listed, printable
 
 _DAY_ORDERS = {"dmy": "day first", "mdy": "month first"}
 _MOST_LINES = 12  # Of a confusion table or of costs in words; --json has them all.
@@ -13,7 +13,14 @@ _MOST_LINES = 12  # Of a confusion table or of costs in words; --json has them a
 
 def model_sections(record: Record, summary: Any) -> list[str]:
     """What `fit` and `show` print."""
-    sections = [paragraph(headline(record)), columns_section(record["columns"]), str(summary).rstrip()]
+    sections = [paragraph(headline(record)), columns_section(record["columns"])]
+    if selection := record.get("selection"):
+        sections.append(selection_section(selection))
+    sections.append(str(summary).rstrip())
+    if inference := record.get("split_inference"):
+        sections.append(
+            "After sample splitting\n" + "\n".join(map(printable, inference["text"].splitlines()))
+        )
     if record.get("costs"):
         sections.append(costs_section(record["costs"]))
     if validation := record.get("validation"):
@@ -49,6 +56,28 @@ def _column_detail(column: Record) -> str:
     if column.get("missing"):
         details.append(f"{column['missing']:,} missing")
     return ", ".join(filter(None, details))
+
+
+def selection_section(selection: Record) -> str:
+    """The sizes around the chosen one, each with what it adds to and drops from the size before."""
+    sizes, before = selection["sizes"], []
+    names = {
+        "train_loss": selection["loss_name"],
+        "cv_loss": "held out",
+        "criterion": selection["criterion_name"],
+    }
+    names = {key: name for key, name in names.items() if key in sizes[0]}
+    rows = []
+    for entry in sizes:
+        now = [column if isinstance(column, str) else f"x{column}" for column in entry["columns"]]
+        moves = [f"+{c}" for c in now if c not in before] + [f"-{c}" for c in before if c not in now]
+        mark, before = "chosen" * (entry["size"] == selection["size"]), now
+        rows.append([mark, entry["size"], *(f"{entry[key]:,.6g}" for key in names), " ".join(moves)])
+    chosen = [entry["size"] for entry in sizes].index(selection["size"])
+    stop = min(max(chosen + 4, _MOST_LINES), len(rows))
+    shown = rows[max(stop - 2 * _MOST_LINES, 0) : stop]
+    table = grid([["", "Size", *names.values(), "change"], *shown], f"<>{'>' * len(names)}<")
+    return table if len(shown) == len(rows) else f"{table}\n  --json lists all {len(rows):,} sizes."
 
 
 def costs_section(costs: Record) -> str:

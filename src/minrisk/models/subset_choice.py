@@ -78,8 +78,8 @@ class Chooser:
         """Where terms can fit every row exactly, larger sizes say nothing."""
         if self.options.max_size is not None:
             return min(int(self.options.max_size), self.count)
-        n_rows = self.search.design.n_rows
-        limit = self.count if self.n_terms < n_rows else min(self.count, int(share_of_rows * (n_rows - 1)))
+        n_rows = self.search.saturating_rows
+        limit = self.count if n_rows is None else min(self.count, max(int(share_of_rows * (n_rows - 1)), 1))
         return max(min(limit, self._affordable), self.least)
 
     def _sizes(self, most: int, method: Method) -> list[int]:

@@ -84,7 +84,7 @@ def criterion(search: Search, found: Found, sizes: list[int], name: str) -> Arra
             else:
                 misfit = misfit - 2 * family.saturated(design.y, trials, 1.0).sum() / total
     scores = total * misfit + (2.0 if name == "aic" else log(total)) * (counts + n_shapes)
-    if np.count_nonzero(search.status == Status.ESTIMATED) >= design.n_rows:
+    if search.saturating_rows is not None:
         # Both criteria fall without end as a model nears one coefficient per row.
-        scores[(counts > design.n_rows * loss.n_outputs / 2 + 1) & (counts > counts.min())] = np.inf
+        scores[(counts > search.saturating_rows * loss.n_outputs / 2 + 1) & (counts > counts.min())] = np.inf
     return scores

@@ -1,5 +1,6 @@
 """One table, encoded once, on which subsets are searched for and then estimated."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,6 +83,19 @@ class Search:
         design = self.design
         target = design.y if design.offset is None else design.y - design.offset
         return design.mean_of(target) if self.training.intercept else 0.0
+
+    @cached_property
+    def saturating_rows(self) -> int | None:
+        """How many different rows there are, if the terms may fit each exactly. Repeats count as weights do."""
+        n_terms, design = int(self.candidates.widths.sum()), self.design
+        direction = np.cos(np.arange(design.n_terms)) / np.sqrt(
+            np.where(design.mean_squares > 0, design.mean_squares, 1)
+        )
+        for rows in (design.take(slice(n_terms + 20)), design):
+            marks = np.sort(rows.products(direction) + (rows.y - rows.y[0]) / (np.ptp(rows.y) or 1))
+            if (count := 1 + np.count_nonzero(np.diff(marks) > 1e-11)) > n_terms + 1:
+                return None
+        return count
 
     def wants_gram(self, method: Method, most: int) -> bool:
         """Whether all of X'X is needed, or costs less than the rows of it that forward steps would fetch."""

@@ -1,16 +1,19 @@
 """`minrisk fit`."""
 
+import re
 from collections.abc import Callable
 from dataclasses import asdict
 from math import isfinite
 from pathlib import Path
 from typing import Any
 
+from sklearn.base import clone
+
 import minrisk
 from minrisk.app import records, terminal, wording
 from minrisk.app.files.names import matcher
 from minrisk.app.files.outputs import check_output
-from minrisk.app.files.tables import read_table
+from minrisk.app.files.tables import Table, read_table
 from minrisk.app.options import AUTO, MODELS, STANDARD_ERRORS, TASKS, Dialect, FitOptions
 from minrisk.app.saved import Saved
 from minrisk.app.training import Training, read_training
@@ -18,15 +21,19 @@ from minrisk.assess.validation import cross_validate, running_forwards
 from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError, check_choice, counted, listed
 
+_SEARCH_OPTIONS = ("search", "size", "max_size", "keep", "time_limit")
+
 
 def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_json: bool) -> None:
     _check_options(options)
     if out is not None:
         check_output(out, [path, options.costs])
     with terminal.progress(f"Reading {path}") as step:
-        data = read_training(read_table(path, dialect), options)
+        table = read_table(path, dialect)
+        data, searching = read_training(table, options), _search_options(table, options)
+        del table
         positive = _positive(options.positive, data)
-        estimator = _choose_estimator(options, data)
+        estimator = _choose_estimator(options, data, searching)
         step(f"Fitting {counted(len(data.y), 'row')}")
         fitted = running_forwards(estimator, data.time, data.groups)
         fitted.fit(data.X, data.y, sample_weight=data.weights, groups=data.groups)
@@ -37,8 +44,11 @@ def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_
             "roles": data.roles,
             "readings": [asdict(reading) for reading in data.readings],
             "positive": positive,
-            "validation": _validate(estimator, data, step),
+            "validation": _validate(_hurried(estimator, fitted), data, step),
         }
+        if options.split:
+            step("Choosing on half of the rows, and testing on the others")
+            record["split_inference"] = _split_inference(estimator, data, options, positive)
         saved = Saved.of(fitted, terminal.json_ready(record))
         summary = saved.summary()
         if out is not None:  # Before printing, so that a closed pipe does not lose the work.
@@ -56,6 +66,13 @@ def _check_options(options: FitOptions) -> None:
     check_choice("--standard-errors", options.standard_errors, STANDARD_ERRORS)
     if options.task is not None:
         check_choice("--task", options.task, TASKS)
+    if options.split and options.model not in ("subset", "lasso"):
+        raise InputError("--split is for models that choose their columns: --model subset or lasso.")
+    if options.model == "subset" and options.standard_errors != "auto" and not options.split:
+        raise InputError("A subset model has standard errors only with --split.")
+    for name in _SEARCH_OPTIONS:
+        if options.model != "subset" and getattr(options, name) not in (None, ()):
+            raise InputError(f"--{name.replace('_', '-')} needs --model subset.")
     if options.reject_cost is not None and not isfinite(options.reject_cost):
         raise InputError(f"--reject-cost must be a finite number; got {options.reject_cost}.")
 
@@ -88,15 +105,22 @@ def _loss(options: FitOptions, data: Training) -> dict[str, Any]:
     return {"loss": minrisk.Tweedie(number)}
 
 
-def _choose_estimator(options: FitOptions, data: Training) -> Any:
+def _search_options(table: Table, options: FitOptions) -> dict[str, Any]:
+    given = {name: value for name in _SEARCH_OPTIONS if (value := getattr(options, name)) not in (None, ())}
+    if options.size is not None:
+        given["size"] = int(options.size) if options.size.isdecimal() else options.size.lower()
+    if options.keep and options.formula is None:
+        given["keep"] = list(table.columns(options.keep, "--keep"))
+    elif options.keep:  # A comma inside a call, as in bs(x, df=5), separates no terms.
+        given["keep"] = [term.strip() for terms in options.keep for term in re.split(r",(?![^()]*\))", terms)]
+    return given
+
+
+def _choose_estimator(options: FitOptions, data: Training, searching: dict[str, Any]) -> Any:
     from minrisk.models.linear import count_terms
 
-    shared: dict[str, Any] = {
-        "columns": data.columns,
-        "formula": options.formula,
-        "standard_errors": options.standard_errors,
-    }
-    shared |= _loss(options, data)
+    shared = {"columns": data.columns, "formula": options.formula} | _loss(options, data)
+    shared |= searching if options.model == "subset" else {"standard_errors": options.standard_errors}
 
     def build(name: str) -> Any:
         kind = MODELS[name]
@@ -117,6 +141,24 @@ def _choose_estimator(options: FitOptions, data: Training) -> Any:
     rule = DecisionRule(build(name), costs=data.costs, reject_cost=options.reject_cost)
     rule.costs_over(data.classes)  # Faults in the costs are found before the work.
     return rule
+
+
+def _hurried(estimator: Any, fitted: Any) -> Any:
+    """If the exact search ran out of time, the five validating fits share one time limit."""
+    model = getattr(fitted, "classifier_", fitted)
+    if getattr(model, "search", None) != "best" or model.optimal_:
+        return estimator
+    limits = {name: v / 5 for name, v in estimator.get_params().items() if name.endswith("time_limit")}
+    return clone(estimator).set_params(**limits)
+
+
+def _split_inference(estimator: Any, data: Training, options: FitOptions, positive: Any) -> records.Record:
+    model = estimator.classifier if isinstance(estimator, DecisionRule) else estimator
+    result = minrisk.split_inference(
+        model, data.X, data.y, data.weights, groups=data.groups, standard_errors=options.standard_errors
+    )
+    summary = result.summary(positive)
+    return {"selected": result.selected, "summary": summary.to_dict(), "text": str(summary)}
 
 
 def _validate(estimator: Any, data: Training, step: Callable[[str], None]) -> records.Record | None:

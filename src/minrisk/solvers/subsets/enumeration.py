@@ -7,7 +7,7 @@ from minrisk.solvers.subsets.quadratic import SPANNED
 from minrisk.solvers.subsets.reduced import Reduced
 
 Array = np.ndarray
-MOST_ENTRIES = 2**23
+MOST_ENTRIES = 2**22
 
 
 def _widest_first(reduced: Reduced) -> tuple[Array, Array]:

@@ -24,6 +24,7 @@ class Fits:
 
     tie: losses closer than this count as equal.
     slack: the factor by which a predicted change of the loss may be off; 1 if predictions are exact.
+    separated: a mean loss below this proves that the classes are separated.
     is_heavy: whether one fit is enough work to give to another thread.
     """
 
@@ -32,6 +33,7 @@ class Fits:
     tie: float
     slack: float
     is_heavy = False
+    separated = -np.inf
 
     def fit(self, members: Array, guess: Minimum | None = None) -> Fit:
         raise NotImplementedError

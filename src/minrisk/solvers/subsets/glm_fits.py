@@ -21,7 +21,7 @@ from minrisk.solvers.subsets.quadratic import Minimum, changes, minimise
 
 Array = np.ndarray
 _MOST_SCORED = 150  # Coefficients outside the model that get a score test. Plain slopes pick them.
-_TOLERANCE, _MOST_STEPS = 1e-13, 60
+_TOLERANCE, _MOST_STEPS, _STEPS_AT_ONCE = 1e-13, 80, 8
 
 
 class GlmFits(Fits):
@@ -36,6 +36,13 @@ class GlmFits(Fits):
             isinstance(loss.formula, LogTweedie) and loss.formula.power > 2
         )
         self.trusted_move = 0.9 if is_tame else 0.45 if loss.n_outputs > 1 else 0.0
+
+    @cached_property
+    def separated(self) -> float:
+        """A mean log loss below this has every row on its own side, so that scaling it up ends at zero."""
+        design, loss = self.design, self.loss
+        is_symmetric = loss.name == "log loss" and getattr(loss, "link", "logit") in ("logit", "probit")
+        return np.log(2) * design.row_shares().min() if is_symmetric and design.offset is None else -np.inf
 
     @cached_property
     def tie(self) -> float:  # type: ignore[override]
@@ -65,7 +72,13 @@ class GlmFits(Fits):
         if has_boundary(risk.design, risk.loss):
             solution = approach_boundary(risk, _TOLERANCE, None)[0]
         else:
-            solution = newton(risk, False, start, _TOLERANCE, _MOST_STEPS)
+            for _ in range(_MOST_STEPS // _STEPS_AT_ONCE):
+                solution = newton(risk, False, start, _TOLERANCE, _STEPS_AT_ONCE)
+                if solution.value < self.separated:
+                    return risk, solution._replace(converged=True, gap=0.0), 0.0
+                if solution.converged or len(solution.history) <= _STEPS_AT_ONCE:
+                    break
+                start = solution.coef
         return risk, solution, solution.value
 
     def fit(self, members: Array, guess: Minimum | None = None, thresholds: Array | None = None) -> Fit:
@@ -107,7 +120,7 @@ class GlmFits(Fits):
             return Fit(Subset(members, point.value, places[:0], start[:0], risk.loss), near, point.value)
         risk, solution, value = self.solve(risk, start)
         bends, free = solution.curvature, slice(None) if risk.free is None else risk.free
-        may_diverge = not solution.converged or risk.loss.has_limited_range
+        may_diverge = not solution.converged or solution.value < self.separated or risk.loss.has_limited_range
         may_diverge |= bends is not None and not bends.min() > 1e-7 * min(max(bends.mean(), 1e-3), 1.0)
         if abs(near.value - solution.value) > 1e-3 * abs(solution.value):
             near = self._near(risk, places, risk.evaluate(solution.coef))._replace(

@@ -55,7 +55,10 @@ class _Moves:
 
 
 def stagewise(fits: Fits, design: Design, most: int, step: float, clock: Clock) -> dict[int, Subset]:
-    """Each size's model is the last before another candidate enters. It ends when no move lowers the loss."""
+    """Each size's model is the last before another candidate enters.
+
+    It ends when no move lowers the loss, or the classes are separated.
+    """
     candidates, first = fits.candidates, fits.fit(fits.candidates.kept).subset
     risk, moves = make_risk(design, first.loss), _Moves(design, candidates)
     coef = np.zeros((first.loss.n_outputs, design.n_terms))
@@ -85,7 +88,9 @@ def stagewise(fits: Fits, design: Design, most: int, step: float, clock: Clock) 
             trial[:, terms] += move
             point = risk.evaluate(trial.ravel())
             after, following = point.value, point.gradient.reshape(coef.shape)
-        if not after < value - fits.tie or (not members[candidate] and keep() == most):
+        if not (fits.separated <= value and after < value - fits.tie) or (
+            not members[candidate] and keep() == most
+        ):
             break
         coef[:, terms] += move
         value, gradient, members[candidate] = after, following, True
