@@ -1,8 +1,9 @@
 """Linear and generalised linear models on a chosen subset of the columns, as scikit-learn estimators."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from math import nan
 from numbers import Integral, Real
 from typing import Any, Self
@@ -16,10 +17,10 @@ from minrisk.inference.summary import Summary
 from minrisk.models.fitted_linear import Classification, FittedLinear, Regression
 from minrisk.models.linear import LinearClassifier, LinearRegressor
 from minrisk.models.linear_base import LinearModel
-from minrisk.models.linear_training import Training
 from minrisk.models.rows import read_rows
 from minrisk.models.subset_choice import Chooser
 from minrisk.models.subset_search import Method, Search
+from minrisk.objective.corners import Cornered
 from minrisk.runtime.progress import Clock
 from minrisk.runtime.threads import own_threads
 from minrisk.selection.path import Path
@@ -90,41 +91,46 @@ class SubsetModel(FittedLinear):
             raise InputError("Give per_step, to add whole columns, or step, to move coefficients; not both.")
         return Method(self.search, per_step=int(self.per_step))
 
-    @contextmanager
-    def _choosing(self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any) -> Iterator[Chooser]:
+    def _run(
+        self, work: Callable[[Chooser], Any], X: Any, y: Any, weights: Any, offset: Any, groups: Any
+    ) -> Any:
         method, linear = self._method(), self.without_search()
-        linear._check_options(groups)
-        rows = read_rows(X, y, sample_weight, offset, groups, self._classifies)
+        linear._check_options(groups=None)
+        rows = read_rows(X, y, weights, offset, groups, self._classifies)
+        if isinstance(loss := linear._loss_for(rows), Cornered) or loss.is_margin or not loss.is_smooth:
+            raise InputError(
+                f"Subset searches take least squares, a GLM's loss or a smooth Loss of your own; got {self.loss!r}. "
+                "For that loss, the lasso chooses columns."
+            )
         with own_threads(self.n_jobs), closing(Clock(self.time_limit, self.progress)) as clock:
-            training = Training(linear, linear._loss_for(rows), rows)
+            training = linear._training(rows)
             training.schema.owner = type(self).__name__
-            yield (chooser := Chooser(self, Search(training, self.keep), method, clock))
+            result = work(chooser := Chooser(self, Search(training, self.keep), method, clock))
         report_gaps(training.schema, training.gaps)
         for notice in chooser.notices:
             notify(*notice)
+        return result
 
     @np.errstate(all="ignore")
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None) -> Self:
         """`groups` stay together in folds."""
-        size = _as_sizes(self.size)
-        with self._choosing(X, y, sample_weight, offset, groups) as chooser:
-            search, (subset, path) = chooser.search, chooser.choose(size)
-            estimate = search.estimate(subset, refit=chooser.method.step is None)
-            fit, notices = search.training.finish(estimate, 0.0, was_chosen=True)
-            about = _about_choice(chooser.method, size, path, len(search.candidates))
-            fit.notices += [about, *chooser.notes, *(message for message, _ in chooser.notices)]
-            chooser.notices += notices
-            self.adopt(fit, search.training.rows.classes, path)
-        return self
+        return self._run(partial(self._fit, _as_sizes(self.size)), X, y, sample_weight, offset, groups)
+
+    def _fit(self, size: int | str | list[int], chooser: Chooser) -> Self:
+        search, (subset, path) = chooser.search, chooser.choose(size)
+        estimate = search.estimate(subset, refit=chooser.method.step is None)
+        fit, notices = search.training.finish(estimate, 0.0, was_chosen=True)
+        about = _about_choice(chooser.method, size, path, len(search.candidates))
+        fit.notices += [about, *chooser.notes, *(message for message, _ in chooser.notices)]
+        chooser.notices += notices
+        return self.adopt(fit, search.training.rows.classes, path)
 
     @np.errstate(all="ignore")
     def path(self, X: Any, y: Any, values: Any = None, sample_weight: Any = None, offset: Any = None) -> Path:
-        """The subsets of these sizes, by default `size`'s if it lists some or else all, without choosing one."""
-        sizes = _as_sizes(self.size if values is None else np.atleast_1d(values))
-        with self._choosing(X, y, sample_weight, offset, None) as chooser:
-            chooser.notices += chooser.search.training.status_notices(chooser.search.status)
-            path = chooser.trace(sizes if isinstance(sizes, list) else None)
-        return path
+        """The subsets of these sizes, by default those that `size` lists or else all, without choosing."""
+        sizes = _as_sizes(self.size if values is None else np.atleast_1d(values).tolist())
+        trace = partial(Chooser.trace, sizes=sizes if isinstance(sizes, list) else None)
+        return self._run(trace, X, y, sample_weight, offset, None)
 
     def constant(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> LinearModel:
         """The model with this one's loss, exposure and offset, and only an intercept, fitted anew."""

@@ -97,6 +97,7 @@ class Chooser:
         limit = min(self._limit(1.0), self.least + MANY_CANDIDATES) if is_capped else self._limit(1.0)
         found = self._search(self.method, limit if sizes is None else max(sizes))
         path = make_path(self.search, found, sizes or self._sizes(max(found.subsets), self.method))
+        self.notices += self.search.training.status_notices(self.search.status)
         self._report(path, found, True)
         return path
 

@@ -14,6 +14,7 @@ from minrisk.objective.deviance import Deviance, estimates_theta
 from minrisk.objective.loss import Loss
 from minrisk.objective.risk import Risk, make_risk
 from minrisk.runtime.progress import Clock
+from minrisk.solvers.history import History
 from minrisk.solvers.solution import Solution
 from minrisk.solvers.subsets.best import MOST_TERMS, best_subsets
 from minrisk.solvers.subsets.candidates import Found, Subset
@@ -131,7 +132,12 @@ class Search:
             coef[subset.places] = subset.coef
             point = risk.evaluate(coef)
             solution = Solution(
-                coef=coef, value=point.value, gap=0.0, converged=True, history=[point.value], curvature=None
+                coef=coef,
+                value=point.value,
+                gap=0.0,
+                converged=True,
+                history=History([point.value]),
+                curvature=None,
             )
             return Estimate(risk=risk, solution=solution, status=status)
         design, terms = Narrower(self.design)(self.candidates.terms(subset.members))

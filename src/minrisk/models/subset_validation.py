@@ -56,10 +56,10 @@ class Validation:
     def run(self, method: Method, sizes: list[int], rule: str, clock: Clock) -> Outcome:
         search, count, most = self.search, len(self.folds), max(sizes)
         shares = search.training.loss.is_quadratic and search.wants_gram(method, count * most)
-        pieces = self._pieces if shares else None
+        pieces = self._pieces if shares and method.step is None else None
 
         def held_out(k: int) -> HeldOut:
-            clock.begin(f"Searching fold {k + 1} of {count}", 1 / (count - k))
+            clock.begin(f"Searching fold {k + 1} of {count}", 2 / (count - k + 1))
             if pieces is not None and self._has_every_term(
                 train := reduce(add, pieces[:k] + pieces[k + 1 :])
             ):

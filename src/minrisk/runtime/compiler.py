@@ -29,13 +29,13 @@ _SOURCES = [
 _CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """A serial function that releases the GIL. Its callers own the threads."""
     function.__qualname__ += f"_{_CHECKSUM:08x}"
     try:
-        compiled = njit(function, cache=True, nogil=True, **OPTIONS)
+        compiled = njit(function, cache=True, nogil=True, **OPTIONS, **options)
     except RuntimeError:  # No writable cache folder: compile in memory rather than fail on import.
-        return njit(function, nogil=True, **OPTIONS)
+        return njit(function, nogil=True, **OPTIONS, **options)
     # Two processes that compile at once both take the next free file number, and one's code could then be
     # loaded for the other's types. With the process in the name, the worst outcome is a second compilation.
     files = getattr(getattr(compiled, "_cache", None), "_cache_file", None)
@@ -48,6 +48,11 @@ def kernel(function: Callable[..., Any]) -> Any:
 def callee(function: Callable[..., Any], **options: Any) -> Any:
     """A function that only kernels call, and that is cached as part of them."""
     return njit(function, **(OPTIONS | _NO_WRAPPERS | options))
+
+
+def in_place(function: Callable[..., Any]) -> Any:
+    """A callee that allocates nothing. Its views need no reference counts, so it compiles and runs faster."""
+    return callee(function, _nrt=False)
 
 
 def inlined(function: Callable[..., Any]) -> Any:

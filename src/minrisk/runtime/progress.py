@@ -28,7 +28,12 @@ class Clock:
     def uncounted(self, work: Callable[[], object]) -> None:
         before = monotonic()
         work()
-        self.end, self.deadline = (moment + monotonic() - before for moment in (self.end, self.deadline))
+        taken = monotonic() - before
+        self.end, self.deadline, self.next_report = (
+            self.end + taken,
+            self.deadline + taken,
+            self.next_report + taken,
+        )
 
     @property
     def is_up(self) -> bool:

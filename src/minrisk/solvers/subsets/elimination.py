@@ -6,20 +6,20 @@ inverse, bordered by the coefficients, drops the term. Either way `matrix[0, 0]`
 
 import numpy as np
 
-from minrisk.runtime.compiler import callee
-from minrisk.solvers.subsets.quadratic import SPANNED, SOUND
+from minrisk.runtime.compiler import in_place
+from minrisk.solvers.subsets.quadratic import SOUND, SPANNED
 
 Array = np.ndarray
 
 
-@callee
+@in_place
 def copy(source: Array, size: int, out: Array) -> None:
     for i in range(size):
         for k in range(size):
             out[i, k] = source[i, k]
 
 
-@callee
+@in_place
 def remove(matrix: Array, size: int, slot: int, eliminate: bool, row: Array) -> None:
     """The last slot takes this one's place."""
     last, pivot = size - 1, matrix[slot, slot]
@@ -36,7 +36,7 @@ def remove(matrix: Array, size: int, slot: int, eliminate: bool, row: Array) -> 
                 matrix[i, k] -= factor * row[k]
 
 
-@callee
+@in_place
 def invert(products: Array, size: int, out: Array, row: Array) -> int:
     """Fill `out` with the bordered inverse. Returns a slot that makes it unsound, or 0.
 
@@ -67,7 +67,7 @@ def invert(products: Array, size: int, out: Array, row: Array) -> int:
     return unsound
 
 
-@callee
+@in_place
 def changes(
     matrix: Array, size: int, owners: Array, widths: Array, block: Array, row: Array, out: Array
 ) -> None:
@@ -93,13 +93,13 @@ def changes(
                     width += 1
             block[0, 0] = 0.0
             for left in range(width, 1, -1):
-                remove(block, left, left - 1, True, row)
+                remove(block, left, left - 1, left > 0, row)
             for i in range(first, size):
                 if owners[i] == owners[first]:
                     out[i] = -block[0, 0]
 
 
-@callee
+@in_place
 def separable_costs(inverse: Array, size: int, row: Array, out: Array) -> None:
     """A cost for each slot, such that dropping any set of terms costs at least the sum of theirs.
 
@@ -117,7 +117,7 @@ def separable_costs(inverse: Array, size: int, row: Array, out: Array) -> None:
         out[i] = (inverse[0, i] * scale) ** 2 / total
 
 
-@callee
+@in_place
 def sort(values: Array, count: int, out: Array) -> None:
     """By counting smaller values, which has no branch to mispredict."""
     for i in range(count):
@@ -131,7 +131,7 @@ def sort(values: Array, count: int, out: Array) -> None:
         out[i] = max(out[i], out[i - 1])
 
 
-@callee
+@in_place
 def best_pair(products: Array, size: int, least: float, diagonal: Array) -> tuple[float, int, int]:
     """The two slots that lower the loss most, if by more than `least`, and by how much."""
     first = second = 0

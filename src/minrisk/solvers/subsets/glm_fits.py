@@ -7,9 +7,9 @@ import numpy as np
 from minrisk.data.design import Design
 from minrisk.data.narrowing import Narrower
 from minrisk.objective.deviance import Deviance
-from minrisk.objective.multinomial import Multinomial
 from minrisk.objective.formulas import LogTweedie
 from minrisk.objective.loss import Loss
+from minrisk.objective.multinomial import Multinomial
 from minrisk.objective.risk import Point, Risk, make_risk
 from minrisk.solvers.aliasing import aliased_terms
 from minrisk.solvers.boundary import approach_boundary, has_boundary

@@ -5,17 +5,20 @@ the free terms' cross-products given those that are in, which settle the next tw
 which bounds every size. Taking a candidate in or out is one elimination.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from minrisk.runtime.compiler import callee, kernel
+from minrisk.runtime.compiler import callee, in_place, kernel
 from minrisk.solvers.subsets import elimination
 from minrisk.solvers.subsets.branching import FREE, IN, OUT
 from minrisk.solvers.subsets.elimination import changes, remove
 
 Array = np.ndarray
 SLOTS, N_IN, N_FREE, LOW, HIGH, HAS_INVERSE = range(6)
+
+_merged = partial(callee, inline="always")  # Each level of calls would compile all below it again.
 
 
 class Stack(NamedTuple):
@@ -41,7 +44,7 @@ class Rules(NamedTuple):
     tie: float
 
 
-@callee
+@in_place
 def _decide(stack: Stack, depth: int, unit: int, state: int, row: Array) -> None:
     counts, owners = stack.counts[depth], stack.owners[depth]
     stack.states[depth, unit] = state
@@ -56,7 +59,7 @@ def _decide(stack: Stack, depth: int, unit: int, state: int, row: Array) -> None
             owners[slot] = owners[counts[SLOTS]]
 
 
-@callee
+@in_place
 def _first_needed(needs: Array, states: Array, unit: int) -> int:
     """The candidate itself, or one that it needs and that can come in now."""
     for k in range(len(needs)):
@@ -65,14 +68,14 @@ def _first_needed(needs: Array, states: Array, unit: int) -> int:
     return unit
 
 
-@callee
-def _record(states: Array, size: int, value: float, with_free: bool, best: Array, members: Array) -> None:
+@in_place
+def _record(states: Array, size: int, n_all: int, value: float, best: Array, members: Array) -> None:
     best[size] = value
     for unit in range(len(states)):
-        members[size, unit] = states[unit] == IN or (with_free and states[unit] == FREE)
+        members[size, unit] = states[unit] == IN or (size == n_all and states[unit] == FREE)
 
 
-@callee
+@_merged
 def _raise_floors(stack: Stack, depth: int, rules: Rules, block: Array, work: Array) -> int:
     """Bound each size by what its drops must cost. Returns the slot that costs most to drop."""
     inverse, owners, counts = stack.inverses[depth], stack.owners[depth], stack.counts[depth]
@@ -89,7 +92,7 @@ def _raise_floors(stack: Stack, depth: int, rules: Rules, block: Array, work: Ar
     dearest = 1
     for slot in range(2, size):
         dearest = slot if costs[slot] > costs[dearest] else dearest
-    count = 0
+    count = np.intp(0)
     for slot in range(1, size):
         if shares[slot] >= 0:
             total = shares[slot]
@@ -108,7 +111,7 @@ def _raise_floors(stack: Stack, depth: int, rules: Rules, block: Array, work: Ar
     return dearest
 
 
-@callee
+@in_place
 def _narrow(counts: Array, floors: Array, least: float, best: Array, tie: float) -> bool:
     """Give up sizes at either end that cannot improve. Returns whether any are left."""
     low, high = counts[LOW], min(counts[HIGH], counts[N_IN] + counts[N_FREE])
@@ -120,7 +123,7 @@ def _narrow(counts: Array, floors: Array, least: float, best: Array, tie: float)
     return low <= high
 
 
-@callee
+@_merged
 def _settle_small_sizes(
     stack: Stack, depth: int, rules: Rules, block: Array, work: Array, best: Array, members: Array
 ) -> None:
@@ -132,25 +135,26 @@ def _settle_small_sizes(
         stack.counts[depth],
     )
     size, n_in, loss, gains = counts[SLOTS], counts[N_IN], products[0, 0], work[1]
+    n_all = n_in + counts[N_FREE]
     if counts[LOW] <= n_in and loss < best[n_in] - rules.tie:
-        _record(states, n_in, loss, False, best, members)
+        _record(states, n_in, n_all, loss, best, members)
     if counts[LOW] <= n_in + 1 <= counts[HIGH]:
         changes(products, size, owners, rules.widths, block, work[0], gains)
         for slot in range(1, size):
             unit, value = owners[slot], loss - gains[slot]
             if value < best[n_in + 1] - rules.tie and _first_needed(rules.needs, states, unit) == unit:
-                _record(states, n_in + 1, value, False, best, members)
+                _record(states, n_in + 1, n_all, value, best, members)
                 members[n_in + 1, unit] = True
     counts[LOW] = max(counts[LOW], n_in + 2)
     if counts[LOW] == n_in + 2 <= counts[HIGH] and size == counts[N_FREE] + 1 and not len(rules.needs):
         gain, first, second = elimination.best_pair(products, size, loss - best[n_in + 2] + rules.tie, gains)
         if first:
-            _record(states, n_in + 2, loss - gain, False, best, members)
+            _record(states, n_in + 2, n_all, loss - gain, best, members)
             members[n_in + 2, owners[first]] = members[n_in + 2, owners[second]] = True
         counts[LOW] += 1
 
 
-@kernel
+@partial(kernel, _nrt=False)
 def explore(
     stack: Stack,
     rules: Rules,
@@ -165,7 +169,7 @@ def explore(
 
     Improves `best` and `members`, by size. Returns how many nodes are left on the stack.
     """
-    depth, row = 0, work[0]
+    depth, row = np.intp(0), work[0]
     for state in (OUT, IN):
         for unit in range(len(start)):
             if start[unit] == state:
@@ -185,11 +189,11 @@ def explore(
         ):
             slot = elimination.invert(products, size, inverse, row)
             counts[HAS_INVERSE], least = slot == 0, -inverse[0, 0] - (1e-6 if slot else 0.0)
-            budget -= size**3 / 8
+            budget -= size * size * size / 8
         if is_open and counts[HAS_INVERSE] and size > 1:
             if counts[HIGH] == n_all:
                 if least < best[n_all] - rules.tie:
-                    _record(states, n_all, least, True, best, members)
+                    _record(states, n_all, n_all, least, best, members)
                 counts[HIGH] -= 1
             slot = _raise_floors(stack, depth, rules, block, work)
         if is_open and _narrow(counts, floors, least, best, rules.tie):
@@ -216,10 +220,10 @@ def explore(
             stack.counts[depth + 1, HAS_INVERSE] = 0
         elif counts[HAS_INVERSE]:
             elimination.copy(inverse, size, stack.inverses[depth + 1])
-        _decide(stack, depth + 1, unit, IN, row)
-        _decide(stack, depth, unit, OUT, row)
+        _decide(stack, depth + 1, unit, np.intp(IN), row)
+        _decide(stack, depth, unit, np.intp(OUT), row)
         for k in range(len(rules.needs)):
             if rules.needs[k, 1] == unit and states[rules.needs[k, 0]] == FREE:
-                _decide(stack, depth, rules.needs[k, 0], OUT, row)
+                _decide(stack, depth, rules.needs[k, 0], np.intp(OUT), row)
         depth += 1
     return depth + 1
