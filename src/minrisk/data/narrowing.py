@@ -1,13 +1,14 @@
-"""Designs on a few of a table's terms, for searches that fit many such models."""
+"""Designs and products of a few of a table's terms, for searches that fit many such models."""
 
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from minrisk.data.design import Design, make_design
+from minrisk.data.design import Design, RowLoss, make_design
 from minrisk.data.moments import Moments
 from minrisk.data.storage import Storage
+from minrisk.runtime.threads import parallel_sum, split_evenly
 
 Array = np.ndarray
 
@@ -57,3 +58,26 @@ class Narrower:
             storage.sparse = sparse.tocsr()
         moments = Moments(design.moments.mean[terms], design.moments.variance[terms])
         return make_design(storage, moments, design.y, design.weights, design.offset), terms
+
+
+def gram_rows(design: Design, squared_loss: RowLoss, terms: Array) -> Array:
+    """These rows of `plain_gram`, in one pass."""
+    storage, matrix = design.storage, design.storage.dense
+    is_plain = storage.is_all_dense and isinstance(matrix, np.ndarray) and matrix.dtype == np.float64
+    # Correcting for centres afterwards spares a copy, and loses no digits that matter while they are small.
+    spreads = np.sqrt(design.mean_squares[1:])
+    if is_plain and terms.all() and np.all((np.abs(storage.centres) <= 100 * spreads) | (spreads == 0)):
+        shares = design.row_shares()
+
+        def block(rows: slice) -> Array:
+            values = storage.dense_values(rows)
+            weighted = (values[:, terms - 1] - storage.centres[terms - 1]).T * shares[rows]
+            return np.column_stack([weighted.sum(axis=1), weighted @ values])
+
+        sums = parallel_sum(block, split_evenly(design.n_rows, 1 if storage.is_small else 2))
+        return sums - np.outer(sums[:, 0], storage.term_centres())
+    directions = np.zeros((len(terms), design.n_terms))
+    directions[np.arange(len(terms)), terms] = 1.0
+    return np.atleast_2d(
+        design.hessian_product(squared_loss, None, directions.squeeze(0) if len(terms) == 1 else directions)
+    )

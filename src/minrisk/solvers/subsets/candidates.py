@@ -68,6 +68,12 @@ def first_best(gains: Array, tie: float) -> int:
     return int((gains >= gains.max() - tie).argmax())
 
 
+def leading(values: Array, count: int) -> Array:
+    """The positions of the largest values, largest first."""
+    some = np.argpartition(-values, count)[:count] if count < len(values) else np.arange(len(values))
+    return some[np.lexsort((some, -values[some]))]
+
+
 def next_of_step(ranked: Array, now: Array, tie: float) -> int:
     """The best by the gains at the step's start, unless it adds nothing now that others have entered."""
     useful = np.where(now > tie, ranked, -np.inf)

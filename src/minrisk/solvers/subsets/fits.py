@@ -1,5 +1,6 @@
 """Fitting one subset after another, each from what is known of a neighbour."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,13 @@ class Fit(NamedTuple):
     floor: float
 
 
+class Entries(NamedTuple):
+    """The predicted fall of the loss if each candidate entered, minus infinity if it may not; and the fit."""
+
+    gains: Array
+    guess: Callable[[int], Minimum | None]
+
+
 class Fits:
     """What searches need of a loss on a table.
 
@@ -35,9 +43,9 @@ class Fits:
     is_heavy = False
     separated = -np.inf
 
-    def fit(self, members: Array, guess: Minimum | None = None) -> Fit:
+    def fit(self, members: Array, guess: Minimum | None = None, thresholds: Array | None = None) -> Fit:
+        """It may stop once it knows which side of each threshold the least loss is on, if above the last."""
         raise NotImplementedError
 
-    def gains(self, fit: Fit, allowed: Array) -> Array:
-        """The predicted fall of the loss if each candidate entered; minus infinity unless it is allowed."""
+    def entries(self, fit: Fit, allowed: Array) -> Entries:
         raise NotImplementedError

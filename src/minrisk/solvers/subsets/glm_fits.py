@@ -1,6 +1,7 @@
 """Any smooth loss on any subset, by Newton's method from a neighbour's prediction."""
 
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +16,22 @@ from minrisk.solvers.aliasing import aliased_terms
 from minrisk.solvers.boundary import approach_boundary, has_boundary
 from minrisk.solvers.newton import newton
 from minrisk.solvers.solution import Solution
-from minrisk.solvers.subsets.candidates import NEVER, Candidates, Subset
-from minrisk.solvers.subsets.fits import Fit, Fits
+from minrisk.solvers.subsets.candidates import NEVER, Candidates, Subset, leading, toggled
+from minrisk.solvers.subsets.fits import Entries, Fit, Fits
 from minrisk.solvers.subsets.quadratic import Minimum, changes, minimise
 
 Array = np.ndarray
 _MOST_SCORED = 150  # Coefficients outside the model that get a score test. Plain slopes pick them.
 _TOLERANCE, _MOST_STEPS, _STEPS_AT_ONCE = 1e-13, 80, 8
+_STEPS_TO_DECIDE = 3
+
+
+class _Origin(NamedTuple):
+    """The risk whose Hessian a `Minimum` has, its coefficients' places, and the rows' curvature in it."""
+
+    risk: Risk
+    places: Array
+    curvature: Any
 
 
 class GlmFits(Fits):
@@ -58,14 +68,14 @@ class GlmFits(Fits):
 
     def _near(self, risk: Risk, places: Array, point: Point) -> Minimum:
         """The minimum of the quadratic that matches the loss at this point."""
+        origin = _Origin(risk, places, point.curvature)
         arrays = [-point.gradient, risk.hessian(point.curvature), point.coef, places]
         if risk.free is not None:
             arrays = [array[risk.free] for array in arrays]
             arrays[1] = arrays[1][:, risk.free]
         pull, hessian, start, places = arrays
-        return minimise(
-            point.value, pull, hessian, start, places, self.candidates.owners[places % self.design.n_terms]
-        )
+        owners = self.candidates.owners[places % self.design.n_terms]
+        return minimise(point.value, pull, hessian, start, places, owners)._replace(origin=origin)
 
     def solve(self, risk: Risk, start: Array) -> tuple[Risk, Solution, float]:
         """The risk that was minimised, the solution, and a loss that compares between subsets."""
@@ -82,32 +92,52 @@ class GlmFits(Fits):
         return risk, solution, solution.value
 
     def fit(self, members: Array, guess: Minimum | None = None, thresholds: Array | None = None) -> Fit:
-        """With `thresholds`, it stops once it is sure which side of each the loss is on, if above the last."""
+        """To decide on thresholds it tries the guess's own Hessian, then new ones, and then a full fit."""
+        thresholds = thresholds if self.trusted_move else None
+        if thresholds is not None and guess is not None and guess.is_sound and self.loss.n_outputs == 1:
+            origin: _Origin = guess.origin
+            point = origin.risk.evaluate(_spread(guess, origin.places))
+            pull = point.gradient[np.searchsorted(origin.places, guess.places)]
+            step = guess.inverse @ pull
+            nearer = guess._replace(value=point.value - 0.5 * float(step @ pull), coef=guess.coef - step)
+            if fit := self._if_decided(members, point, nearer, thresholds):
+                return fit
         risk, places = self._risk(members)
         point = risk.evaluate(risk.start() if guess is None else _spread(guess, places))
         if guess is not None and not point.value <= self._plain_value:
             point = risk.evaluate(risk.start())
         if not np.isfinite(point.value):
             point = risk.evaluate(self.solve(risk, point.coef)[1].coef)
-        for _ in range(3 if thresholds is not None and self.trusted_move else 1):
+        for _ in range(_STEPS_TO_DECIDE):
             minimum = self._near(risk, places, point)
-            coef = _spread(minimum, places)
             if thresholds is None or not minimum.is_sound:
                 break
-            floor = 2 * minimum.value - point.value
-            is_decided = (
-                floor >= thresholds[-1] and not ((floor < thresholds) & (thresholds <= point.value)).any()
-            )
-            # A step this short gives a feasible point of the dual, whose gap is at most twice Newton's.
-            if (
-                is_decided
-                and np.abs(risk.design.products(risk.shaped(coef - point.coef))).max() < self.trusted_move
-            ):
-                return Fit(Subset(members, point.value, places, point.coef, risk.loss), minimum, floor)
-            if not (following := risk.evaluate(coef)).value < point.value:
+            if fit := self._if_decided(members, point, minimum, thresholds):
+                return fit
+            if not (following := risk.evaluate(_spread(minimum, places))).value < point.value:
                 break
             point = following
         return self._converge(members, risk, places, point, minimum)
+
+    def _if_decided(self, members: Array, point: Point, minimum: Minimum, thresholds: Array) -> Fit | None:
+        """The step from `point` to `minimum` predicts slopes that are feasible for the dual problem.
+
+        If it moves no row's slope by more than its curvature, their gap is at most twice the quadratic one.
+        """
+
+        def is_decided(floor: float) -> bool:
+            return floor >= thresholds[-1] and not ((floor < thresholds) & (thresholds <= point.value)).any()
+
+        if not is_decided(floor := 2 * minimum.value - point.value):
+            return None
+        risk, places, curvature = minimum.origin
+        moves = risk.design.products(risk.shaped(_spread(minimum, places) - point.coef))
+        if curvature is not point.curvature:
+            moves *= curvature / point.curvature
+            floor = point.value - risk.design.mean_of(moves * moves * point.curvature)
+        if not (np.abs(moves).max() < self.trusted_move and is_decided(floor)):
+            return None
+        return Fit(Subset(members, point.value, places, point.coef, risk.loss), minimum, floor)
 
     def _converge(self, members: Array, risk: Risk, places: Array, point: Point, near: Minimum) -> Fit:
         design, start = risk.design, point.coef
@@ -136,33 +166,53 @@ class GlmFits(Fits):
         risk = self._risk(self.candidates.kept & False)[0]
         return risk.evaluate(risk.start()).value
 
-    def gains(self, fit: Fit, allowed: Array) -> Array:
-        subset, candidates, design = fit.subset, self.candidates, self.design
-        scored, widths = allowed, candidates.widths * self.loss.n_outputs
-        if widths[allowed].sum() > _MOST_SCORED:
-            whole = make_risk(design, subset.loss)
-            slopes = whole.evaluate(_spread(subset, np.arange(whole.size))).gradient.reshape(
-                -1, design.n_terms
-            )
-            sizes = np.square(slopes).sum(axis=0) / np.where(
-                design.mean_squares > 0, design.mean_squares, 1.0
-            )
-            order = np.argsort(np.where(allowed, -candidates.totals(sizes), np.inf), kind="stable")
-            scored = np.zeros(len(allowed), dtype=bool)
-            scored[order[: max(np.searchsorted(np.cumsum(widths[order]), _MOST_SCORED), 10)]] = True
-            scored &= allowed
+    def _shortlist(self, subset: Subset, allowed: Array) -> Array:
+        """All the allowed candidates or, of too many to test, those with the steepest slopes."""
+        design, widths = self.design, self.candidates.widths * self.loss.n_outputs
+        if widths[allowed].sum() <= _MOST_SCORED:
+            return allowed
+        whole = make_risk(design, subset.loss)
+        slopes = whole.evaluate(_spread(subset, np.arange(whole.size))).gradient.reshape(-1, design.n_terms)
+        squares = np.square(slopes).sum(axis=0) / np.where(design.mean_squares > 0, design.mean_squares, 1.0)
+        order = leading(np.where(allowed, self.candidates.totals(squares), -1.0), _MOST_SCORED)
+        shortlist = np.zeros(len(allowed), dtype=bool)
+        shortlist[order[: max(np.searchsorted(np.cumsum(widths[order]), _MOST_SCORED), 10)]] = True
+        return shortlist & allowed
+
+    def entries(self, fit: Fit, allowed: Array) -> Entries:
+        """Score tests, all from one Hessian."""
+        subset, scored = fit.subset, self._shortlist(fit.subset, allowed)
         risk, places = self._risk(subset.members | scored)
-        risk = make_risk(risk.design, subset.loss)
-        point, owners = risk.evaluate(_spread(subset, places)), candidates.owners[places % design.n_terms]
-        hessian, inside = risk.hessian(point.curvature), np.searchsorted(places, fit.minimum.places)
-        squares, owners = hessian.diagonal().copy(), np.where(scored[owners] & (owners >= 0), owners, NEVER)
-        model = minimise(
-            0.0, -point.gradient[inside], hessian[np.ix_(inside, inside)], 0.0 * inside, inside, inside
+        risk, owners = (
+            make_risk(risk.design, subset.loss),
+            self.candidates.owners[places % self.design.n_terms],
         )
-        coupling = hessian[model.places]
-        hessian -= coupling.T @ model.inverse @ coupling
-        gains = changes(hessian, point.gradient + model.coef @ coupling, squares, owners, len(candidates))
-        return np.where(scored, gains, np.where(allowed, 0.0, -np.inf))
+        point = risk.evaluate(_spread(subset, places))
+        hessian, origin = risk.hessian(point.curvature), _Origin(risk, places, point.curvature)
+
+        def minimum(at: Array) -> Minimum:
+            parts = (
+                -point.gradient[at],
+                hessian.take(at, 0).take(at, 1),
+                point.coef[at],
+                places[at],
+                owners[at],
+            )
+            return minimise(point.value, *parts)._replace(origin=origin)
+
+        def guess(candidate: int) -> Minimum:
+            if not scored[candidate]:
+                return fit.minimum._replace(is_sound=False)
+            members = toggled(subset.members, candidate)
+            return minimum(self.candidates.terms(members)[places % self.design.n_terms].nonzero()[0])
+
+        now = minimum(np.searchsorted(places, fit.minimum.places))
+        coupling = hessian[inside := np.searchsorted(places, now.places)]
+        left = hessian - coupling.T @ now.inverse @ coupling
+        pull = point.gradient + (now.coef - point.coef[inside]) @ coupling
+        entering = np.where(scored[owners] & (owners >= 0), owners, NEVER)
+        gains = changes(left, pull, hessian.diagonal(), entering, len(allowed))
+        return Entries(np.where(allowed, gains, -np.inf), guess)
 
 
 def _spread(fitted: Minimum | Subset, places: Array) -> Array:

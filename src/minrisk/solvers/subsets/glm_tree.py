@@ -22,6 +22,7 @@ class Hint(NamedTuple):
     minimum: Minimum
     members: Array
     is_fitted: bool
+    costs: Array | None = None
 
 
 class GlmTree:
@@ -66,7 +67,9 @@ class GlmTree:
             if not len(sizes):
                 return []
         low, high, needs = int(sizes[0]), int(sizes[-1]), self.fits.candidates.needs
-        costs = self.priority if hint is None else hint.minimum.costs(len(states))
+        if hint is not None and hint.costs is None:
+            hint = hint._replace(costs=hint.minimum.costs(len(states)))
+        costs = self.priority if hint is None else hint.costs
         candidate = int(np.where(states == FREE, costs, -np.inf).argmax())
         if len(needed := needs[(needs[:, 0] == candidate) & (states[needs[:, 1]] == FREE), 1]):
             candidate = needed[0]

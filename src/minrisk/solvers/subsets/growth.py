@@ -1,12 +1,16 @@
 """Forward search for least squares, on a Cholesky factor that grows by a row for each term."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from scipy.linalg import lapack
 
 from minrisk.runtime.progress import Clock
 from minrisk.solvers.subsets.candidates import Subset, next_of_step
-from minrisk.solvers.subsets.least_squares import LeastSquares
 from minrisk.solvers.subsets.quadratic import block_change, independent_factor, single_changes, solve_lower
+
+if TYPE_CHECKING:
+    from minrisk.solvers.subsets.least_squares import LeastSquares
 
 Array = np.ndarray
 
@@ -18,7 +22,7 @@ class Growth:
     of the products with the target, of the squares, and of each wide candidate's own products.
     """
 
-    def __init__(self, sums: LeastSquares, members: Array) -> None:
+    def __init__(self, sums: "LeastSquares", members: Array) -> None:
         self.sums, self.candidates, self.members = sums, sums.candidates, members.copy()
         self.value, self.pull, self.spread = sums.value, sums.pull.copy(), sums.squares.copy()
         self.factor = np.empty((16, len(self.pull)))
@@ -60,7 +64,7 @@ class Growth:
         return gains
 
 
-def grow(sums: LeastSquares, most: int, per_step: int, clock: Clock) -> dict[int, Subset]:
+def grow(sums: "LeastSquares", most: int, per_step: int, clock: Clock) -> dict[int, Subset]:
     """Each step ranks the candidates by what they would add alone, and takes the first `per_step`."""
     candidates = sums.candidates
     growth = Growth(sums, candidates.kept)

@@ -6,13 +6,15 @@ import numpy as np
 
 from minrisk.data.cross_products import CrossProducts
 from minrisk.data.design import Design
-from minrisk.data.narrowing import Narrower
+from minrisk.data.narrowing import Narrower, gram_rows
 from minrisk.objective.loss import Loss
-from minrisk.solvers.subsets.candidates import Candidates, Subset
-from minrisk.solvers.subsets.fits import Fit, Fits
+from minrisk.solvers.subsets.candidates import Candidates, Subset, leading
+from minrisk.solvers.subsets.fits import Entries, Fit, Fits
+from minrisk.solvers.subsets.growth import Growth
 from minrisk.solvers.subsets.quadratic import Minimum, minimise
 
 Array = np.ndarray
+_BATCH = 16  # Rows of X'X that one pass gives for little more than the price of one.
 
 
 class LeastSquares(Fits):
@@ -60,14 +62,12 @@ class LeastSquares(Fits):
     def rows(self, terms: Array, promise: Array | None = None) -> Array:
         """Of the Gram matrix. A pass that is needed anyway also fetches the terms of most `promise`."""
         if not self.has_gram and (new := [j for j in terms.tolist() if j not in self.known]):
-            design = self.design
-            if promise is not None and design.storage.sparse is None:
-                likely = np.argsort(-promise)[: len(self.known) + 16].tolist()
-                new += [j for j in likely if j not in self.known and j not in new][: 16 - min(len(new), 16)]
-            directions = np.zeros((len(new), design.n_terms))
-            directions[np.arange(len(new)), new] = 1.0
-            products = design.hessian_product(self.loss, None, directions if len(new) > 1 else directions[0])
-            self.known.update(zip(new, np.atleast_2d(products)))
+            if promise is not None and self.design.storage.sparse is None:
+                likely = [
+                    j for j in leading(promise, len(self.known) + _BATCH).tolist() if j not in self.known
+                ]
+                new = list(dict.fromkeys(new + likely))[: max(len(new), _BATCH)]
+            self.known.update(zip(new, gram_rows(self.design, self.loss, np.array(new))))
         if self.has_gram:
             return self.gram[terms]
         return np.array([self.known[j] for j in terms.tolist()]).reshape(len(terms), len(self.pull))
@@ -82,7 +82,7 @@ class LeastSquares(Fits):
         at = np.searchsorted(its_terms, terms)
         return design.gram()[np.ix_(at, at)]
 
-    def fit(self, members: Array, guess: Minimum | None = None) -> Fit:
+    def fit(self, members: Array, guess: Minimum | None = None, thresholds: Array | None = None) -> Fit:
         """A sound guess is an update of an exact fit, and so exact itself."""
         if guess is None or not guess.is_sound:
             terms = self.candidates.terms(members).nonzero()[0]
@@ -98,7 +98,6 @@ class LeastSquares(Fits):
         coef[:1] += self.shift
         return Subset(members, max(value, 0.0), terms, coef, self.loss)
 
-    def gains(self, fit: Fit, allowed: Array) -> Array:
-        from minrisk.solvers.subsets.growth import Growth
-
-        return np.where(allowed, Growth(self, fit.subset.members).gains(allowed), -np.inf)
+    def entries(self, fit: Fit, allowed: Array) -> Entries:
+        gains = Growth(self, fit.subset.members).gains(allowed)
+        return Entries(np.where(allowed, gains, -np.inf), lambda candidate: None)

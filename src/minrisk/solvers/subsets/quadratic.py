@@ -3,7 +3,7 @@
 For least squares all of this is exact. For other losses it predicts, as Wald and score tests do.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -54,11 +54,15 @@ def single_changes(pull: Array, spread: Array, squares: Array) -> Array:
 def changes(matrix: Array, pull: Array, squares: Array, owners: Array, count: int) -> Array:
     """`block_change` for each of `count` candidates. Negative owners are none of them."""
     owned = (owners >= 0).nonzero()[0]
-    totals = np.bincount(owners[owned], single_changes(pull, matrix.diagonal(), squares)[owned], count)
-    for candidate in (np.bincount(owners[owned]) > 1).nonzero()[0]:
-        at = (owners == candidate).nonzero()[0]
-        totals[candidate] = block_change(matrix[at[:, None], at], pull[at], squares[at])
-    return totals.astype(np.float64, copy=False)
+    totals = np.bincount(owners[owned], single_changes(pull, matrix.diagonal(), squares)[owned], count) + 0.0
+    if len(wide := owned[np.bincount(owners[owned])[owners[owned]] > 1]):
+        # A few small blocks cost less as one block-diagonal matrix than one by one.
+        for at in [wide] if len(wide) <= 100 else [wide[owners[wide] == c] for c in np.unique(owners[wide])]:
+            blocks = matrix.take(at, 0).take(at, 1) * (owners[at] == owners[at, None])
+            lower, kept = independent_factor(blocks, squares[at])
+            totals[owners[at]] = 0.0
+            totals += np.bincount(owners[at[kept]], 0.5 * solve_lower(lower, pull[at[kept]]) ** 2, count)
+    return totals
 
 
 class Minimum(NamedTuple):
@@ -66,6 +70,7 @@ class Minimum(NamedTuple):
 
     replaceable: candidates that aliased terms could stand in for, so that `without` overstates their cost.
     is_sound: whether `without` is accurate.
+    origin: what the caller wants to remember of where the quadratic came from.
     """
 
     value: float
@@ -75,6 +80,7 @@ class Minimum(NamedTuple):
     inverse: Array
     replaceable: Array = _NONE
     is_sound: bool = False
+    origin: Any = None
 
     def costs(self, count: int) -> Array:
         """The rise of the loss if each candidate left, or less."""
@@ -93,7 +99,9 @@ class Minimum(NamedTuple):
         if coupling.size:
             inverse = blas.dgemm(-1.0, coupling, coupling, 1.0, inverse.T, trans_a=1, overwrite_c=1).T
         value, coef = self.value + 0.5 * float(moves @ moves), self.coef[left] - moves @ coupling
-        return Minimum(value, self.places[left], self.owners[left], coef, inverse, _NONE, self.is_sound)
+        return Minimum(
+            value, self.places[left], self.owners[left], coef, inverse, _NONE, self.is_sound, self.origin
+        )
 
 
 def minimise(

@@ -14,40 +14,44 @@ Array = np.ndarray
 _MOST_TRIALS = 10
 
 
-def _best_trial(fits: Fits, before: Fit, hopes: Array, attempt: Callable[[int], Fit], hurry: bool) -> Fit:
+def _best_trial(
+    fits: Fits, before: Fit, hopes: Array, attempt: Callable[[int, Array | None], Fit], hurry: bool
+) -> Fit:
     """Fit candidates in the order of the fall that each may bring at best, while one could still win."""
     best, hopes = None, hopes.copy()
     for _ in range(1 if hurry else _MOST_TRIALS if fits.slack > 1 else len(hopes)):
         candidate = first_best(hopes, fits.tie)
         if best is not None and hopes[candidate] <= before.subset.value - best.subset.value + fits.tie:
             break
-        trial, hopes[candidate] = attempt(candidate), -np.inf
+        to_beat = None if best is None else np.array([best.subset.value - fits.tie])
+        trial, hopes[candidate] = attempt(candidate, to_beat), -np.inf
         if best is None or trial.subset.value < best.subset.value - fits.tie:
             best = trial
     assert best is not None
     return best
 
 
-def _entered(fits: Fits, fit: Fit, candidate: int) -> Fit:
-    return fits.fit(toggled(fit.subset.members, candidate), fit.minimum._replace(is_sound=False))
-
-
 def add_one(fits: Fits, fit: Fit, hurry: bool = False) -> Fit:
-    hopes = fits.slack * fits.gains(fit, fits.candidates.may_enter(fit.subset.members))
-    return _best_trial(fits, fit, hopes, lambda candidate: _entered(fits, fit, candidate), hurry)
+    members = fit.subset.members
+    gains, guess = fits.entries(fit, fits.candidates.may_enter(members))
+
+    def attempt(candidate: int, to_beat: Array | None) -> Fit:
+        return fits.fit(toggled(members, candidate), guess(candidate), to_beat)
+
+    return _best_trial(fits, fit, fits.slack * gains, attempt, hurry)
 
 
-def drop_one(fits: Fits, fit: Fit, hurry: bool = False) -> Fit:
+def drop_one(fits: Fits, fit: Fit) -> Fit:
     members = fit.subset.members
     hopes = np.where(
         fits.candidates.may_leave(members), -fit.minimum.costs(len(members)) / fits.slack, -np.inf
     )
 
-    def attempt(from_end: int) -> Fit:  # Of equals, the later one goes.
+    def attempt(from_end: int, to_beat: Array | None) -> Fit:  # Of equals, the later one goes.
         left = toggled(members, len(members) - 1 - from_end)
-        return fits.fit(left, fit.minimum.without(members & ~left))
+        return fits.fit(left, fit.minimum.without(members & ~left), to_beat)
 
-    return _best_trial(fits, fit, hopes[::-1], attempt, hurry)
+    return _best_trial(fits, fit, hopes[::-1], attempt, hurry=False)
 
 
 def forward(fits: Fits, most: int, clock: Clock, per_step: int = 1) -> dict[int, Subset]:
@@ -60,9 +64,10 @@ def forward(fits: Fits, most: int, clock: Clock, per_step: int = 1) -> dict[int,
         if per_step == 1:
             fit = add_one(fits, fit, clock.is_up)
         else:
-            now = fits.gains(fit, fits.candidates.may_enter(fit.subset.members))
+            now, guess = fits.entries(fit, fits.candidates.may_enter(fit.subset.members))
             ranked = now if (len(subsets) - 1) % per_step == 0 else ranked
-            fit = _entered(fits, fit, next_of_step(ranked, now, fits.tie))
+            candidate = next_of_step(ranked, now, fits.tie)
+            fit = fits.fit(toggled(fit.subset.members, candidate), guess(candidate))
         subsets[size] = fit.subset
         clock.report(lambda size=size: f"size {size} of {most}")  # type: ignore[misc]
     return subsets
