@@ -183,10 +183,8 @@ class GlmFits(Fits):
         """Score tests, all from one Hessian."""
         subset, scored = fit.subset, self._shortlist(fit.subset, allowed)
         risk, places = self._risk(subset.members | scored)
-        risk, owners = (
-            make_risk(risk.design, subset.loss),
-            self.candidates.owners[places % self.design.n_terms],
-        )
+        risk, terms = make_risk(risk.design, subset.loss), places % self.design.n_terms
+        owners = self.candidates.owners[terms]
         point = risk.evaluate(_spread(subset, places))
         hessian, origin = risk.hessian(point.curvature), _Origin(risk, places, point.curvature)
 
@@ -204,13 +202,13 @@ class GlmFits(Fits):
             if not scored[candidate]:
                 return fit.minimum._replace(is_sound=False)
             members = toggled(subset.members, candidate)
-            return minimum(self.candidates.terms(members)[places % self.design.n_terms].nonzero()[0])
+            return minimum(self.candidates.terms(members)[terms].nonzero()[0])
 
         now = minimum(np.searchsorted(places, fit.minimum.places))
         coupling = hessian[inside := np.searchsorted(places, now.places)]
         left = hessian - coupling.T @ now.inverse @ coupling
         pull = point.gradient + (now.coef - point.coef[inside]) @ coupling
-        entering = np.where(scored[owners] & (owners >= 0), owners, NEVER)
+        entering = np.where(self.candidates.terms(scored)[terms], owners, NEVER)
         gains = changes(left, pull, hessian.diagonal(), entering, len(allowed))
         return Entries(np.where(allowed, gains, -np.inf), guess)
 
