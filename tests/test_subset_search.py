@@ -1,6 +1,6 @@
 """Every search against brute force, which shares no code with it, and against R."""
 
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 import pandas as pd
@@ -80,7 +80,7 @@ def check_is_best(path, names, loss, allowed=lambda subset: True, factor=1.0):
 
 def check_is_greedy(path, names, loss, search, allowed=lambda subset: True):
     subsets = [set(subset) for subset in path.subsets][:: 1 if search == "forward" else -1]
-    for before, after in zip(subsets, subsets[1:]):
+    for before, after in pairwise(subsets):
         moves = [before ^ {name} for name in names if len(before ^ {name}) == len(after)]
         assert after in moves
         assert allowed(after)

@@ -135,7 +135,7 @@ JOBS = (
     ),
     Job(
         "best_subset_logistic",
-        f"the best logistic subset of every size, 2,000 x 20, against {SINGLE_FITS:,} single fits; answers are not checked",
+        f"exact logistic search, 2,000 x 20, against {SINGLE_FITS:,} single fits; answers are not checked",
         logistic_data,
         [*ours(Speedup(1), "SubsetClassifier"), Contender("single-fits", single_fits)],
         measures_memory=False,

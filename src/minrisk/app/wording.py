@@ -60,7 +60,8 @@ def _column_detail(column: Record) -> str:
 
 def selection_section(selection: Record) -> str:
     """The sizes around the chosen one, each with what it adds to and drops from the size before."""
-    sizes, before = selection["sizes"], []
+    sizes = selection["sizes"]
+    before: list[str] = []
     names = {
         "train_loss": selection["loss_name"],
         "cv_loss": "held out",

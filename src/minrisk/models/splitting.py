@@ -38,8 +38,8 @@ class SplitInference:
         summary = self.model.summary(positive, level=level)
         note = (
             f"Sample splitting: {counted(len(self.choosing_rows), 'other row')} chose "
-            f"{listed(self.selected, 30) or 'no column'}. These tests are of the model with just that choice, and "
-            "are not adjusted for their number."
+            f"{listed(self.selected, 30) or 'no column'}. These tests are of the model with just that "
+            "choice, and are not adjusted for their number."
         )
         return replace(summary, notes=[note, *summary.notes])
 
@@ -105,7 +105,7 @@ def _check(estimator: Any, share: Any) -> None:
         )
     if getattr(estimator, "constraint", None) is not None:
         raise InputError("split_inference tests an unconstrained model, so it takes none with a constraint.")
-    if not (isinstance(share, Real) and 0 < share < 1):
+    if not (isinstance(share, Real) and 0 < float(share) < 1):
         raise InputError(f"share must be above 0 and below 1; got {share!r}.")
     if not (isinstance(estimator.cv, Integral) or hasattr(estimator.cv, "split")):
         raise InputError(

@@ -27,6 +27,10 @@ from minrisk.selection.path import Path
 
 SEARCHES = ("best", "forward", "backward", "stagewise")
 _DEFAULT_STEP = 0.01
+_CAVEAT = (
+    "The same rows chose the columns, so standard errors and p-values would mislead. Sample splitting gives "
+    "valid ones: see split_inference, or --split."
+)
 _SHARED_OPTIONS = ("link", "formula", "columns", "fit_intercept", "cv_rule", "n_jobs")
 
 
@@ -99,8 +103,8 @@ class SubsetModel(FittedLinear):
         rows = read_rows(X, y, weights, offset, groups, self._classifies)
         if isinstance(loss := linear._loss_for(rows), Cornered) or loss.is_margin or not loss.is_smooth:
             raise InputError(
-                f"Subset searches take least squares, a GLM's loss or a smooth Loss of your own; got {self.loss!r}. "
-                "For that loss, the lasso chooses columns."
+                f"Subset searches take least squares, a GLM's loss or a smooth Loss of your own; got "
+                f"{self.loss!r}. For that loss, the lasso chooses columns."
             )
         with own_threads(self.n_jobs), closing(Clock(self.time_limit, self.progress)) as clock:
             training = linear._training(rows)
@@ -157,16 +161,15 @@ class SubsetModel(FittedLinear):
 
     @property
     def gap_(self) -> float:
-        """The share by which another subset of this size could lower the training loss. NaN for a heuristic."""
+        """The share of the training loss that another subset of this size may save. NaN for a heuristic."""
         return nan if self._path.gaps is None else float(self._path.gaps[self._path.chosen])
 
     def summary(self, positive: Any = None, *, level: float = 0.95) -> Summary:
         """The coefficient table, without p-values. `split_inference` gives valid ones."""
         whole, notices = super().summary(positive, level=level), self.fitted_.notices
         notes = [note for note in whole.notes if note in notices or "standard errors" not in note.lower()]
-        caveat = "The same rows chose the columns, so standard errors and p-values would mislead. Sample splitting gives valid ones."
         title = f"{whole.title}; {counted(self.size_, 'column')} chosen"
-        return replace(whole, title=title, df_resid=nan, hides_zeros=True, notes=[*notes, caveat])
+        return replace(whole, title=title, df_resid=nan, hides_zeros=True, notes=[*notes, _CAVEAT])
 
 
 def _about_choice(method: Method, size: Any, path: Any, count: int) -> str:
@@ -190,9 +193,9 @@ class SubsetRegressor(Regression, SubsetModel):
     size: how many columns, with those in `keep`: a number, "aic", "bic", "cv", or sizes to cross-validate.
     max_size: the largest size to search.
     keep: columns or formula terms that every subset has.
-    time_limit: seconds for all exact searches of one fit, after which it returns the best found. None is no limit.
+    time_limit: seconds for all exact searches of a fit, which then returns the best found; or None.
     per_step: stagewise adds this many columns at a time, and refits.
-    step: or else it moves one coefficient by this many standard deviations, by default 0.01, and never refits.
+    step: or else it moves one coefficient by this many standard deviations (0.01), and never refits.
     progress: whether a search that takes more than two seconds reports on standard error.
     """
 

@@ -14,7 +14,7 @@ Array = np.ndarray
 
 
 class Layout(NamedTuple):
-    """labels: each candidate's column, as a position, or its formula term, as text. The rest is as in `Candidates`."""
+    """As in `Candidates`, with labels: each one's column as a position, or its formula term as text."""
 
     labels: list[Any]
     owners: Array
@@ -74,9 +74,8 @@ def find_kept(schema: Schema, layout: Layout, table: Table, keep: Any) -> Array:
             found = [_factors(label) == _factors(name) for label in layout.labels]
         if not any(found):
             kind = "predictor" if schema.formula is None else "term of the formula"
-            raise InputError(
-                f"keep names {entry!r}, which is no {kind}. They are {listed(public_labels(schema, layout), 30)}."
-            )
+            known = listed(public_labels(schema, layout), 30)
+            raise InputError(f"keep names {entry!r}, which is no {kind}. They are {known}.")
         kept |= found
     return layout.with_needs(kept)
 

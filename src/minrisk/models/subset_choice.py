@@ -43,13 +43,14 @@ class Chooser:
             )
         if name == "backward" and (self.n_terms >= n_rows or widths.sum() > MOST_TERMS):
             raise InputError(
-                f"Backward search starts from all {self.n_terms:,} terms, so it needs more rows than that, and at "
-                f"most {MOST_TERMS:,} coefficients. There are {counted(n_rows, 'sample')}. Use search='forward'."
+                f"Backward search starts from all {self.n_terms:,} terms, so it needs more rows than that, "
+                f"and at most {MOST_TERMS:,} coefficients. X has {counted(n_rows, 'sample')}. "
+                "Use search='forward'."
             )
         if name == "best" and search.design.n_terms > MOST_TERMS + 1:
             self.method = Method("forward")
             message = (
-                f"An exact search takes up to {MOST_TERMS:,} terms, and there are {search.design.n_terms - 1:,}. "
+                f"An exact search takes up to {MOST_TERMS:,} terms, not {search.design.n_terms - 1:,}. "
                 "Forward search, a heuristic, was used instead. Ask for it with search='forward'."
             )
             self.notices.append((message, ConvergenceWarning))
@@ -182,12 +183,12 @@ class Chooser:
         gaps = path.gaps
         assert gaps is not None
         parts = [
-            f"The exact search reached its time limit of {self.options.time_limit:g} s and returns the best it found."
+            f"The exact search reached its time limit, {self.options.time_limit:g} s, and returns the best found."
         ]
         if not found.is_proved:
             parts.append(
-                f"{np.count_nonzero(gaps == 0)} of {counted(len(gaps), 'size')} are proved; at the others, the best "
-                f"subset's training loss is at most {gaps.max():.2%} lower."
+                f"{np.count_nonzero(gaps == 0)} of {counted(len(gaps), 'size')} are proved; at the others, "
+                f"the best subset's training loss is at most {gaps.max():.2%} lower."
             )
         if path.chosen is not None:
             gap, size = gaps[path.chosen], path.values[path.chosen]

@@ -1,6 +1,7 @@
 """The `Path` of a subset search, and information criteria along it."""
 
 from math import log
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -31,7 +32,7 @@ def make_path(search: Search, found: Found, sizes: list[int]) -> Path:
         slopes.append(
             scipy.sparse.csr_array(coef[..., shown].reshape(1, -1)) if is_wide else coef[..., shown]
         )
-    coefs = scipy.sparse.vstack(slopes) if is_wide else np.array(slopes)
+    coefs: Any = scipy.sparse.vstack(slopes) if is_wide else np.array(slopes)
     factor, labels = (
         1.0 if estimates_theta(loss) else loss.held_out_factor,
         public_labels(training.schema, search.layout),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minrisk.data.cross_products import CrossProducts
-from minrisk.data.narrowing import Narrower
+from minrisk.data.few_terms import Narrower
 from minrisk.models.estimation import Estimate, Status, estimate_unpenalised, screen, with_theta
 from minrisk.models.linear_training import Training
 from minrisk.models.subset_candidates import find_kept, lay_out, make_candidates
@@ -87,7 +87,7 @@ class Search:
 
     @cached_property
     def saturating_rows(self) -> int | None:
-        """How many different rows there are, if the terms may fit each exactly. Repeats count as weights do."""
+        """How many different rows there are, if the terms may fit each exactly. Repeats are as weights."""
         n_terms, design = int(self.candidates.widths.sum()), self.design
         direction = np.cos(np.arange(design.n_terms)) / np.sqrt(
             np.where(design.mean_squares > 0, design.mean_squares, 1)
@@ -96,7 +96,7 @@ class Search:
             marks = np.sort(rows.products(direction) + (rows.y - rows.y[0]) / (np.ptp(rows.y) or 1))
             if (count := 1 + np.count_nonzero(np.diff(marks) > 1e-11)) > n_terms + 1:
                 return None
-        return count
+        return int(count)
 
     def wants_gram(self, method: Method, most: int) -> bool:
         """Whether all of X'X is needed, or costs less than the rows of it that forward steps would fetch."""
@@ -149,7 +149,7 @@ class Search:
         return own._replace(risk=risk, solution=solution, status=status)
 
     def finite(self, subset: Subset) -> Subset:
-        """With the coefficients that a model of this subset would have, which under separation are a prior's."""
+        """With the coefficients of this subset's model, which under separation rest on a prior."""
         if not subset.may_diverge:
             return subset
         estimate = self.estimate(subset, refit=True)

@@ -1,6 +1,7 @@
 """Cross-validating a subset's size. The whole search is repeated on each training part."""
 
 from functools import cached_property, partial, reduce
+from itertools import pairwise
 from operator import add
 from typing import Any, NamedTuple
 
@@ -127,7 +128,7 @@ def _coefficients(subsets: list[Subset], size: int) -> Array:
 
 def _level_ties(losses: Array, rising: Array) -> Array:
     """A larger subset must not win by rounding, as it could after a perfect fit or with a copied column."""
-    for smaller, larger in zip(rising, rising[1:]):
+    for smaller, larger in pairwise(rising):
         is_tie = np.abs(losses[:, larger] - losses[:, smaller]) <= 1e-12 * np.nan_to_num(
             losses[:, rising[0]], posinf=0.0
         )

@@ -70,7 +70,7 @@ def _by_eliminating(fits: LeastSquares, reduced: Reduced, most: int, clock: Cloc
 
 
 def _among(reduced: Reduced, seed: Subset, size: int) -> Array:
-    """A seed's members among the free candidates. Any others added nothing, so the first free ones do as well."""
+    """A seed's members among the free candidates. Others added nothing, so any free ones do as well."""
     members = seed.members[reduced.free]
     members[np.flatnonzero(~members)[: size - members.sum()]] = True
     return members

@@ -4,6 +4,7 @@ Nodes of a round start from the same records and are merged in order, so threads
 """
 
 from collections import deque
+from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -17,7 +18,7 @@ _NODES_PER_ROUND = 16
 
 
 class Node(NamedTuple):
-    """The subsets of `low` to `high` candidates that agree with `states`. `floors` bound their loss, by size."""
+    """The subsets of size `low` to `high` that agree with `states`. `floors` bound their loss, by size."""
 
     states: Array
     low: int
@@ -56,7 +57,7 @@ def branch_and_bound(tree: Tree, nodes: list[Node], records: Records, clock: Clo
             for n in nodes
             if n.low < stop and n.high >= low
         )
-        for low, stop in zip(edges, edges[1:])
+        for low, stop in pairwise(edges)
         if low < stop
     ]
 

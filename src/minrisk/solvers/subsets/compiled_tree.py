@@ -36,7 +36,8 @@ class CompiledTree:
             size, count, widest = len(self.reduced.owners), len(self.reduced.free), self.rules.widths.max()
             depth = min(max(_STACK_ENTRIES // size**2, 3), count + 2)
             stack = Stack(
-                *np.empty((2, depth, size, size)),
+                products=np.empty((depth, size, size)),
+                inverses=np.empty((depth, size, size)),
                 owners=np.empty((depth, size), dtype=np.intp),
                 states=np.empty((depth, count), dtype=np.int8),
                 floors=np.empty((depth, count + 1)),

@@ -1,12 +1,11 @@
 """Any smooth loss on any subset, by Newton's method from a neighbour's prediction."""
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minrisk.data.design import Design
-from minrisk.data.narrowing import Narrower
+from minrisk.data.few_terms import Narrower
 from minrisk.objective.deviance import Deviance
 from minrisk.objective.formulas import LogTweedie
 from minrisk.objective.loss import Loss
@@ -46,17 +45,12 @@ class GlmFits(Fits):
             isinstance(loss.formula, LogTweedie) and loss.formula.power > 2
         )
         self.trusted_move = 0.9 if is_tame else 0.45 if loss.n_outputs > 1 else 0.0
-
-    @cached_property
-    def separated(self) -> float:
-        """A mean log loss below this has every row on its own side, so that scaling it up ends at zero."""
-        design, loss = self.design, self.loss
-        is_symmetric = loss.name == "log loss" and getattr(loss, "link", "logit") in ("logit", "probit")
-        return np.log(2) * design.row_shares().min() if is_symmetric and design.offset is None else -np.inf
-
-    @cached_property
-    def tie(self) -> float:  # type: ignore[override]
-        return 1e-10 * abs(self.fit(self.candidates.kept & False).floor)
+        # Below this every row is on its own side of the boundary, so scaling up takes the loss to zero.
+        if loss.name == "log loss" and getattr(loss, "link", None) != "cloglog" and design.offset is None:
+            self.separated = -np.inf if loss.has_limited_range else np.log(2) * design.row_shares().min()
+        plain = self._risk(candidates.kept & False)[0]
+        self.plain_value = plain.evaluate(plain.start()).value  # A start that is worse is given up.
+        self.tie = 1e-10 * abs(self.plain_value) if np.isfinite(self.plain_value) else 0.0
 
     def _risk(self, members: Array) -> tuple[Risk, Array]:
         """On the members' own design, and the place of each of its coefficients."""
@@ -104,7 +98,7 @@ class GlmFits(Fits):
                 return fit
         risk, places = self._risk(members)
         point = risk.evaluate(risk.start() if guess is None else _spread(guess, places))
-        if guess is not None and not point.value <= self._plain_value:
+        if guess is not None and not point.value <= self.plain_value:
             point = risk.evaluate(risk.start())
         if not np.isfinite(point.value):
             point = risk.evaluate(self.solve(risk, point.coef)[1].coef)
@@ -159,12 +153,6 @@ class GlmFits(Fits):
         near = near._replace(value=value, coef=solution.coef[np.searchsorted(places, near.places)])
         subset = Subset(members, value, places[free], solution.coef[free], risk.loss, bool(may_diverge))
         return Fit(subset, near, value if solution.converged else value - 10 * abs(solution.gap))
-
-    @cached_property
-    def _plain_value(self) -> float:
-        """Of the model without columns. A start that is worse than this is given up."""
-        risk = self._risk(self.candidates.kept & False)[0]
-        return risk.evaluate(risk.start()).value
 
     def _shortlist(self, subset: Subset, allowed: Array) -> Array:
         """All the allowed candidates or, of too many to test, those with the steepest slopes."""

@@ -32,9 +32,8 @@ class GlmTree:
 
     def __init__(self, fits: GlmFits, priority: Array) -> None:
         self.fits, self.tie, self.is_heavy, self.priority = fits, fits.tie, fits.is_heavy, priority
-        n_outputs = fits.loss.n_outputs
         self.widths = fits.candidates.widths
-        self.most_terms = min(_MOST_BOUNDED // n_outputs, fits.design.n_rows)
+        self.most_terms = min(_MOST_BOUNDED // fits.loss.n_outputs, fits.design.n_rows)
 
     def explore(self, node: Node, records: Records, is_first: bool) -> list[Node]:
         stack = [node]
@@ -46,7 +45,7 @@ class GlmTree:
     def _branch(self, node: Node, records: Records, must_fit: bool) -> list[Node]:
         states, low, high, floors, hint = node
         members = states != OUT
-        n_in, n_all = np.count_nonzero(states == IN), np.count_nonzero(members)
+        n_in, n_all = int(np.count_nonzero(states == IN)), int(np.count_nonzero(members))
         sizes = self._open_sizes(floors, max(low, n_in), min(high, n_all), records)
         if not len(sizes):
             return []

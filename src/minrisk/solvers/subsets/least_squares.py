@@ -6,7 +6,7 @@ import numpy as np
 
 from minrisk.data.cross_products import CrossProducts
 from minrisk.data.design import Design
-from minrisk.data.narrowing import Narrower, gram_rows
+from minrisk.data.few_terms import Narrower, gram_rows
 from minrisk.objective.loss import Loss
 from minrisk.solvers.subsets.candidates import Candidates, Subset, leading
 from minrisk.solvers.subsets.fits import Entries, Fit, Fits

@@ -20,7 +20,7 @@ _NONE = np.empty(0, dtype=np.intp)
 
 
 def independent_factor(matrix: Array, squares: Array) -> tuple[Array, Array]:
-    """The Cholesky factor of the terms that each add to those before, judged by their `squares`; and these."""
+    """The Cholesky factor of the terms that add to those before, judged by their `squares`; and these."""
     if not len(matrix):
         return matrix, _NONE
     lower, failed = lapack.dpotrf(matrix, 1)

@@ -32,8 +32,8 @@ def reduce_search(sums: LeastSquares) -> Reduced:
     growth = Growth(sums, candidates.kept)
     explained = growth.factor[: len(growth.terms)]
     free = np.flatnonzero(~candidates.kept)
-    # A candidate without terms borrows the intercept's place, with a factor of zero.
     terms = np.flatnonzero(candidates.terms(~candidates.kept) & (candidates.owners >= 0))
+    # A candidate without terms borrows the intercept's place, with a factor of zero.
     owners = np.r_[candidates.owners[terms], free[candidates.widths[free] == 0]]
     order = np.argsort(owners, kind="stable")
     terms, owners = np.r_[terms, np.zeros(len(owners) - len(terms), np.intp)][order], owners[order]
@@ -56,9 +56,8 @@ def reduce_search(sums: LeastSquares) -> Reduced:
     is_live[starts[np.add.reduceat(is_live, starts) == 0]] = True
     slots, free = np.flatnonzero(is_live & np.isin(owners, free[is_searched])), free[is_searched]
     scale = max(growth.value, 1e3 * sums.tie, 1e-300)
-    products = block_diag(1.0 if growth.value > 0 else 0.0, rest[np.ix_(slots, slots)])
+    products = block_diag(growth.value / scale, rest[np.ix_(slots, slots)])
     products[0, 1:] = products[1:, 0] = (pull * factors)[slots] / np.sqrt(2 * scale)
-    products[0, 0] = growth.value / scale
     return Reduced(
         products, np.r_[-1, np.searchsorted(free, owners[slots])], free, np.searchsorted(free, needs), scale
     )

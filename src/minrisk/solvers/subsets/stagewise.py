@@ -3,7 +3,7 @@
 import numpy as np
 
 from minrisk.data.design import Design
-from minrisk.data.narrowing import Narrower
+from minrisk.data.few_terms import Narrower
 from minrisk.errors import InputError
 from minrisk.objective.risk import make_risk
 from minrisk.runtime.progress import Clock

@@ -226,4 +226,4 @@ def explore(
             if rules.needs[k, 1] == unit and states[rules.needs[k, 0]] == FREE:
                 _decide(stack, depth, rules.needs[k, 0], np.intp(OUT), row)
         depth += 1
-    return depth + 1
+    return int(depth + 1)

@@ -37,7 +37,7 @@ class Narrower:
         return [self.gathered[j] for j in columns]
 
     def __call__(self, wanted: Array) -> tuple[Design, Array]:
-        """The design of the terms in this mask, and its terms: also the intercept and categories' other levels."""
+        """The design of the masked terms, with the intercept and whole categories; and its terms."""
         design, whole, wanted = self.design, self.design.storage, wanted.copy()
         wanted[0] = True
         categories = [c for c, levels in enumerate(whole.level_terms) if wanted[levels].any()]
