@@ -182,9 +182,7 @@ class Chooser:
             return
         gaps = path.gaps
         assert gaps is not None
-        parts = [
-            f"The exact search reached its time limit, {self.options.time_limit:g} s, and returns the best found."
-        ]
+        parts = [f"The exact search reached its time limit of {self.options.time_limit:g} s."]
         if not found.is_proved:
             parts.append(
                 f"{np.count_nonzero(gaps == 0)} of {counted(len(gaps), 'size')} are proved; at the others, "
@@ -195,5 +193,7 @@ class Chooser:
             parts.append(f"The chosen size, {size}, is " + (f"within {gap:.2%}." if gap else "proved."))
         if not folds_are_proved:
             parts.append("Searches inside cross-validation were cut short.")
-        parts.append("Raise time_limit, lower max_size, or use search='forward'.")
+        parts.append(
+            "These are the best subsets found. Raise time_limit, lower max_size, or use search='forward'."
+        )
         self.notices.append((" ".join(parts), ConvergenceWarning))

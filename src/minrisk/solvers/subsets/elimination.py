@@ -7,7 +7,7 @@ inverse, bordered by the coefficients, drops the term. Either way `matrix[0, 0]`
 import numpy as np
 
 from minrisk.runtime.compiler import in_place
-from minrisk.solvers.subsets.quadratic import SOUND, SPANNED
+from minrisk.solvers.subsets.quadratic import SPANNED
 
 Array = np.ndarray
 
@@ -37,20 +37,20 @@ def remove(matrix: Array, size: int, slot: int, eliminate: bool, row: Array) -> 
 
 
 @in_place
-def invert(products: Array, size: int, out: Array, row: Array) -> int:
-    """Fill `out` with the bordered inverse. Returns a slot that makes it unsound, or 0.
+def invert(products: Array, size: int, out: Array, row: Array) -> tuple[int, float]:
+    """Fill `out` with the bordered inverse. Returns the slot of most variance inflation, and how much.
 
-    Even then `-out[0, 0]` is a lower bound on the loss. A term that the model spans already stands apart.
+    Even if that is infinite, `-out[0, 0]` bounds the loss. A term that the model spans already stands apart.
     """
     copy(products, size, out)
-    unsound, worst = 0, 1 / SOUND
+    weakest, worst = 0, 0.0
     for slot in range(1, size):
         pivot = out[slot, slot]
         for k in range(size):
             row[k] = out[slot, k] if pivot > SPANNED else 0.0
         if pivot <= SPANNED:
             if products[slot, slot] > SPANNED:
-                unsound, worst = slot, np.inf
+                weakest, worst = slot, np.inf
             pivot = 1.0
         for i in range(size):
             factor = row[i] / pivot
@@ -63,8 +63,8 @@ def invert(products: Array, size: int, out: Array, row: Array) -> int:
         for k in range(size):
             out[i, k] = -out[i, k]
         if i > 0 and out[i, i] > worst:
-            unsound, worst = i, out[i, i]
-    return unsound
+            weakest, worst = i, out[i, i]
+    return weakest, worst
 
 
 @in_place

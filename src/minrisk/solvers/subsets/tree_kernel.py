@@ -14,6 +14,7 @@ from minrisk.runtime.compiler import callee, in_place, kernel
 from minrisk.solvers.subsets import elimination
 from minrisk.solvers.subsets.branching import FREE, IN, OUT
 from minrisk.solvers.subsets.elimination import changes, remove
+from minrisk.solvers.subsets.quadratic import SOUND, SPANNED
 
 Array = np.ndarray
 SLOTS, N_IN, N_FREE, LOW, HIGH, HAS_INVERSE = range(6)
@@ -180,15 +181,16 @@ def explore(
         size, n_in, n_all = counts[SLOTS], counts[N_IN], counts[N_IN] + counts[N_FREE]
         budget -= size * size + 200
         least, slot = -inverse[0, 0] if counts[HAS_INVERSE] else -np.inf, 0
-        is_open = _narrow(counts, floors, least, best, rules.tie)
+        is_open, inflation = _narrow(counts, floors, least, best, rules.tie), 0.0
         if (
             is_open
             and not counts[HAS_INVERSE]
             and counts[HIGH] > n_in + 3
             and size + n_in <= rules.most_slots
         ):
-            slot = elimination.invert(products, size, inverse, row)
-            counts[HAS_INVERSE], least = slot == 0, -inverse[0, 0] - (1e-6 if slot else 0.0)
+            slot, inflation = elimination.invert(products, size, inverse, row)
+            counts[HAS_INVERSE] = inflation < 1 / SPANNED
+            least = -inverse[0, 0] - (0.0 if counts[HAS_INVERSE] else 1e-6)
             budget -= size * size * size / 8
         if is_open and counts[HAS_INVERSE] and size > 1:
             if counts[HIGH] == n_all:
@@ -206,6 +208,8 @@ def explore(
             for other in range(1, size):
                 slot = other if slot == 0 or work[1, other] > work[1, slot] else slot
         unit = _first_needed(rules.needs, states, owners[slot])
+        if inflation > 1 / SOUND:  # Good for this node, but updates of it would not be.
+            counts[HAS_INVERSE] = 0
         # The branch with the candidate goes on top. This node becomes the branch without it.
         for k in range(len(counts)):
             stack.counts[depth + 1, k] = counts[k]
