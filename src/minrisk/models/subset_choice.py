@@ -97,7 +97,9 @@ class Chooser:
         is_capped = self.options.max_size is None and self.count > MOST_TERMS
         limit = min(self._limit(1.0), self.least + MANY_CANDIDATES) if is_capped else self._limit(1.0)
         found = self._search(self.method, limit if sizes is None else max(sizes))
-        path = make_path(self.search, found, sizes or self._sizes(max(found.subsets), self.method))
+        most = self._reached(found, max(sizes)) if sizes else max(found.subsets)
+        reached = [size for size in sizes or () if size <= most]
+        path = make_path(self.search, found, reached or self._sizes(most, self.method))
         self.notices += self.search.training.status_notices(self.search.status)
         self._report(path, found, True)
         return path
@@ -118,9 +120,7 @@ class Chooser:
 
     def _reached(self, found: Found, size: int) -> int:
         if size > (largest := max(found.subsets)):
-            message = (
-                f"No move of this step lowers the loss past size {largest}, so that is the size. Lower step."
-            )
+            message = f"No move of this step lowers the loss past size {largest}, so the path ends there."
             self.notices.append((message, MinriskWarning))
         return min(size, largest)
 

@@ -29,10 +29,13 @@ def best_subsets(fits: Fits, most: int, clock: Clock) -> Found:
     assert isinstance(fits, LeastSquares)
     reduced, kept = reduce_search(fits), fits.candidates.kept
     n_kept, gaps = fits.candidates.n_kept, np.zeros(most + 1)
+    seeds: dict[int, Subset] = {}
     if is_enumerable(reduced):
         members = enumerate_subsets(reduced, fits.tie / reduced.scale)
     else:
-        members, found_gaps = _by_eliminating(fits, reduced, min(most - n_kept, len(reduced.free)), clock)
+        members, found_gaps, seeds = _by_eliminating(
+            fits, reduced, min(most - n_kept, len(reduced.free)), clock
+        )
         gaps[n_kept : n_kept + len(found_gaps)] = found_gaps
     subsets, chosen = {}, kept
     for size in range(n_kept, most + 1):
@@ -41,32 +44,37 @@ def best_subsets(fits: Fits, most: int, clock: Clock) -> Found:
             chosen[reduced.free] = members[size - n_kept]
         else:  # Only candidates that add nothing are left.
             chosen[fits.candidates.may_enter(chosen).argmax()] = True
-        subsets[size] = fits.fit(chosen).subset
+        is_seed = size in seeds and np.array_equal(seeds[size].members, chosen)
+        subsets[size] = seeds[size] if is_seed else fits.fit(chosen).subset
     return Found(subsets, {size: subset.value - gaps[size] for size, subset in subsets.items()})
 
 
-def _by_eliminating(fits: LeastSquares, reduced: Reduced, most: int, clock: Clock) -> tuple[Array, Array]:
-    """The members among the free candidates, and how far above the least each size's loss may be."""
+def _by_eliminating(
+    fits: LeastSquares, reduced: Reduced, most: int, clock: Clock
+) -> tuple[Array, Array, dict[int, Subset]]:
+    """The members among the free candidates, how far above the least their losses may be, and any seeds."""
     from minrisk.solvers.subsets.compiled_tree import CompiledTree
 
-    count, n_kept = len(reduced.free), fits.candidates.n_kept
+    count = len(reduced.free)
     tree, is_hard = CompiledTree(reduced, fits.tie / reduced.scale), count > _MANY
     records = Records(np.full(most + 1, np.inf), np.zeros((most + 1, count), dtype=bool))
+
+    def sow() -> dict[int, Subset]:
+        seeds = forward(fits, fits.candidates.n_kept + most, clock)
+        exchange(fits, seeds, clock)
+        for size, seed in enumerate(seeds.values()):
+            if (value := seed.value / reduced.scale) < records.values[size] - tree.tie:
+                records.values[size], records.members[size] = value, _among(reduced, seed, size)
+        return seeds
+
     root = Node(np.zeros(count, dtype=np.int8), 0, most, np.zeros(count + 1))
     clock.uncounted(lambda: tree.explore(root._replace(high=-1), records, True))  # Compiles.
     nodes = tree.explore(root, records, True)
-    if nodes and (is_hard or np.isinf(records.values).any()):
-        seeds = forward(fits, n_kept + most, clock)
-        if is_hard:
-            exchange(fits, seeds, clock)
-        for size, seed in enumerate(seeds.values()):
-            if seed.value / reduced.scale < records.values[size] - tree.tie:
-                records.values[size], records.members[size] = (
-                    seed.value / reduced.scale,
-                    _among(reduced, seed, size),
-                )
+    seeds = sow() if nodes and is_hard else {}
     floors = branch_and_bound(tree, nodes, records, clock, is_hard)
-    return records.members, (records.values - floors) * reduced.scale
+    if not seeds and (floors < records.values).any():  # What is returned must beat forward search.
+        seeds = sow()
+    return records.members, np.maximum(records.values - floors, 0.0) * reduced.scale, seeds
 
 
 def _among(reduced: Reduced, seed: Subset, size: int) -> Array:

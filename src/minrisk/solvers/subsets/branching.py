@@ -50,7 +50,7 @@ def branch_and_bound(tree: Tree, nodes: list[Node], records: Records, clock: Clo
 
     `by_size` proves small sizes first, for a search that is not likely to finish.
     """
-    edges = [0, *([3, 4, 5, 6, 8, 11, 16, 24] if by_size else []), len(records.values)]
+    edges = [0, *([2, 3, 4, 5, 6, 8, 11, 16, 24] if by_size else []), len(records.values)]
     bands = [
         deque(
             n._replace(low=max(n.low, low), high=min(n.high, stop - 1))
@@ -58,7 +58,7 @@ def branch_and_bound(tree: Tree, nodes: list[Node], records: Records, clock: Clo
             if n.low < stop and n.high >= low
         )
         for low, stop in pairwise(edges)
-        if low < stop
+        if low < min(stop, len(records.values))
     ]
 
     def floors() -> Array:
