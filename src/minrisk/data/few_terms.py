@@ -8,7 +8,7 @@ import numpy as np
 from minrisk.data.design import Design, RowLoss, make_design
 from minrisk.data.moments import Moments
 from minrisk.data.storage import Storage
-from minrisk.runtime.threads import parallel_sum, split_evenly
+from minrisk.runtime.threads import chunks, parallel_sum, split_evenly
 
 Array = np.ndarray
 
@@ -32,8 +32,11 @@ class Narrower:
 
     def _dense(self, columns: list[int]) -> list[Array]:
         if new := [j for j in columns if j not in self.gathered]:
-            values = np.asarray(self.design.storage.dense)[:, new]
-            self.gathered.update(zip(new, np.ascontiguousarray(values.T)))
+            matrix = np.asarray(self.design.storage.dense)
+            values = np.empty((len(new), len(matrix)), dtype=matrix.dtype)
+            for rows in chunks(slice(0, len(matrix)), max(2**15 // len(new), 64)):  # Transposed in the cache.
+                values[:, rows] = matrix[rows].take(new, axis=1).T
+            self.gathered.update(zip(new, values))
         return [self.gathered[j] for j in columns]
 
     def __call__(self, wanted: Array) -> tuple[Design, Array]:

@@ -89,6 +89,8 @@ class Search:
     def saturating_rows(self) -> int | None:
         """How many different rows there are, if the terms may fit each exactly. Repeats are as weights."""
         n_terms, design = int(self.candidates.widths.sum()), self.design
+        if len(np.unique(design.y[: n_terms + 20])) > n_terms + 1:
+            return None
         direction = np.cos(np.arange(design.n_terms)) / np.sqrt(
             np.where(design.mean_squares > 0, design.mean_squares, 1)
         )
@@ -140,10 +142,18 @@ class Search:
                 curvature=None,
             )
             return Estimate(risk=risk, solution=solution, status=status)
-        design, terms = Narrower(self.design)(self.candidates.terms(subset.members))
-        bases = np.flatnonzero(status[terms] == Status.OMITTED)
+        wanted = self.candidates.terms(subset.members)
+        # Holding a few terms at zero costs less than copying all the others.
+        design, terms = (
+            (self.design, np.arange(len(wanted))) if wanted.mean() > 0.6 else Narrower(self.design)(wanted)
+        )
+        bases = np.flatnonzero(~wanted[terms])
         own = estimate_unpenalised(design, training.loss, training.intercept, bases, training.settings, False)
-        risk, found, status[terms] = make_risk(self.design, own.risk.loss), own.solution, own.status
+        risk, found, status[wanted] = (
+            make_risk(self.design, own.risk.loss),
+            own.solution,
+            own.status[wanted[terms]],
+        )
         risk.shaped(coef)[..., terms] = own.risk.shaped(found.coef)
         solution = found._replace(coef=coef, value=found.value - own.risk.penalty(found.coef))
         return own._replace(risk=risk, solution=solution, status=status)
