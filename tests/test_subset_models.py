@@ -247,7 +247,11 @@ def test_past_the_time_limit_the_bounds_hold(rng, kind, n_columns, ticking, caps
     assert np.all(path.lower_bounds <= exact.train_loss + 1e-12)
     assert np.all(exact.train_loss <= path.train_loss + 1e-12)
     assert_allclose(path.train_loss[path.gaps == 0], exact.train_loss[path.gaps == 0])
-    assert np.all(path.train_loss <= model_for(kind, search="forward").path(X, y).train_loss * 1.001)
+    forward, unhurried = (
+        model_for(kind, search="forward", time_limit=limit).path(X, y) for limit in (0, None)
+    )
+    assert_array_equal(forward.coefs, unhurried.coefs)
+    assert np.all(path.train_loss <= forward.train_loss * 1.001)
     assert 0 < path.gaps.max() < 0.3
     assert "Searching: " in capsys.readouterr().err
 

@@ -1,6 +1,8 @@
 """Which sizes to search, and the choice of one."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from minrisk.selection.path import Path
 from minrisk.solvers.subsets.best import MOST_TERMS
 from minrisk.solvers.subsets.candidates import Found, Subset
 
+Attempt = Callable[[Method, list[int]], Outcome]  # Searches these sizes, and chooses one.
 MANY_CANDIDATES = 100  # With more, sizes are searched only as far as they keep helping.
 _FIRST_REACH = 24
 _MOST_FACTOR_ENTRIES = 2**28
@@ -29,21 +32,21 @@ class Chooser:
         self.notices: list[Notice] = []
         self.notes: list[str] = []
         self.least, self.count = search.candidates.n_kept, len(search.candidates)
-        self.n_terms = int(search.candidates.widths.sum())
         self._check_limits()
 
     def _check_limits(self) -> None:
         search, name = self.search, self.method.name
         widths, n_rows = search.candidates.widths * search.training.loss.n_outputs, search.design.n_rows
+        n_terms = int(search.candidates.widths.sum())
         if len(wide := np.flatnonzero(widths > MOST_TERMS)):
             labels = public_labels(search.training.schema, search.layout)
             raise InputError(
                 f"A column may have up to {MOST_TERMS:,} coefficients in a subset search, and "
                 f"{listed(labels[k] for k in wide)} has more. Merge its levels, or use the lasso."
             )
-        if name == "backward" and (self.n_terms >= n_rows or widths.sum() > MOST_TERMS):
+        if name == "backward" and (n_terms >= n_rows or widths.sum() > MOST_TERMS):
             raise InputError(
-                f"Backward search starts from all {self.n_terms:,} terms, so it needs more rows than that, "
+                f"Backward search starts from all {n_terms:,} terms, so it needs more rows than that, "
                 f"and at most {MOST_TERMS:,} coefficients. X has {counted(n_rows, 'sample')}. "
                 "Use search='forward'."
             )
@@ -125,48 +128,43 @@ class Chooser:
         return min(size, largest)
 
     def _among_sizes(self, rule: str | list[int]) -> Outcome:
-        options, method, validation = self.options, self.method, None
+        options, method, limit = self.options, self.method, self._limit(0.5)
+        attempt: Attempt
         if rule in ("aic", "bic"):
             check_has_likelihood(self.search, str(rule))
             self._check_weights()
+            attempt = partial(self._by_criterion, str(rule))
         else:
             validation = Validation(self.search, options.cv, options.random_state)
-
-        def attempt(method: Method, sizes: list[int]) -> Outcome:
-            if validation is not None:
-                return validation.run(method, sizes, options.cv_rule, self.clock)
-            found = self._search(method, max(sizes))
-            sizes = self._sizes(max(found.subsets), method)
-            scores = criterion(self.search, found, sizes, str(rule))
-            return Outcome(
-                found,
-                sizes,
-                {"criterion": scores, "criterion_name": str(rule).upper(), "chosen": int(scores.argmin())},
-            )
-
+            attempt = partial(validation.run, rule=options.cv_rule, clock=self.clock)
         if isinstance(rule, list):
             self._check_sizes("size", rule)
             return attempt(method, rule)
-        limit = most = self._limit(0.5)
         if options.max_size is None and self.count > MANY_CANDIDATES and method.name != "backward":
-            scout, most = (
-                Method("forward") if method.name == "best" else method,
-                self.least + _FIRST_REACH * method.per_step,
-            )
-            while (
-                outcome := attempt(scout, self._sizes(min(most, limit), scout))
-            ).size > 0.7 * most and most < limit:
-                most *= 3
-            most = min(
-                max(outcome.size * 3 // 2 + 5, self.least + 20) if method.name == "best" else most, limit
-            )
-            if most < limit:
-                self.notes.append(
-                    f"Sizes above {most:,} showed no promise and were not searched; max_size sets that."
-                )
-            if method.name != "best":
-                return outcome
-        return attempt(method, self._sizes(most, method))
+            return self._while_promising(attempt, limit)
+        return attempt(method, self._sizes(limit, method))
+
+    def _by_criterion(self, name: str, method: Method, sizes: list[int]) -> Outcome:
+        found = self._search(method, max(sizes))
+        sizes = self._sizes(max(found.subsets), method)
+        scores = criterion(self.search, found, sizes, name)
+        choice = {"criterion": scores, "criterion_name": name.upper(), "chosen": int(scores.argmin())}
+        return Outcome(found, sizes, choice)
+
+    def _while_promising(self, attempt: Attempt, limit: int) -> Outcome:
+        """Reach further until the choice is well short of the end. Forward search scouts for an exact one."""
+        scout = Method("forward") if self.method.name == "best" else self.method
+        most = min(self.least + _FIRST_REACH * scout.per_step, limit)
+        outcome = attempt(scout, self._sizes(most, scout))
+        while outcome.size > 0.7 * most and most < limit:
+            most = min(3 * most, limit)
+            outcome = attempt(scout, self._sizes(most, scout))
+        if scout != self.method:
+            most = min(max(outcome.size * 3 // 2 + 5, self.least + 20), limit)
+            outcome = attempt(self.method, self._sizes(most, self.method))
+        if most < limit:
+            self.notes.append(f"Sizes above {most:,} showed no promise and were not searched. See max_size.")
+        return outcome
 
     def _check_weights(self) -> None:
         design = self.search.design

@@ -86,7 +86,7 @@ def _among(reduced: Reduced, seed: Subset, size: int) -> Array:
 
 def _by_refitting(fits: GlmFits, most: int, clock: Clock) -> Found:
     candidates = fits.candidates
-    subsets = forward(fits, most, clock)
+    subsets = forward(fits, most, clock, may_hurry=True)
     is_hard = len(candidates) - candidates.n_kept > _MANY_FOR_GLM
     if is_hard:
         exchange(fits, subsets, clock)

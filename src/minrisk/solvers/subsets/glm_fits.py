@@ -7,7 +7,6 @@ import numpy as np
 from minrisk.data.design import Design
 from minrisk.data.few_terms import Narrower
 from minrisk.objective.deviance import Deviance
-from minrisk.objective.formulas import LogTweedie
 from minrisk.objective.loss import Loss
 from minrisk.objective.multinomial import Multinomial
 from minrisk.objective.risk import Point, Risk, make_risk
@@ -41,9 +40,7 @@ class GlmFits(Fits):
         self.least = 0.0 if isinstance(loss, Deviance | Multinomial) else -np.inf  # That any fit can have.
         self.is_heavy = design.n_rows * loss.n_outputs >= 10_000
         # These losses' third derivatives are at most their second, which lets one Newton step bound them.
-        is_tame = loss.formula is not None and not (
-            isinstance(loss.formula, LogTweedie) and loss.formula.power > 2
-        )
+        is_tame = loss.formula is not None and getattr(loss.formula, "power", 0) <= 2
         self.trusted_move = 0.9 if is_tame else 0.45 if loss.n_outputs > 1 else 0.0
         # Below this every row is on its own side of the boundary, so scaling up takes the loss to zero.
         if loss.name == "log loss" and getattr(loss, "link", None) != "cloglog" and design.offset is None:

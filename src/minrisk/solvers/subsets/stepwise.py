@@ -54,15 +54,17 @@ def drop_one(fits: Fits, fit: Fit) -> Fit:
     return _best_trial(fits, fit, hopes[::-1], attempt, hurry=False)
 
 
-def forward(fits: Fits, most: int, clock: Clock, per_step: int = 1) -> dict[int, Subset]:
-    """With `per_step` above 1, one ranking serves that many entries."""
+def forward(
+    fits: Fits, most: int, clock: Clock, per_step: int = 1, may_hurry: bool = False
+) -> dict[int, Subset]:
+    """One ranking serves `per_step` entries. If it `may_hurry`, it trusts predictions once time is up."""
     if isinstance(fits, LeastSquares):
         return grow(fits, most, per_step, clock)
     fit = fits.fit(fits.candidates.kept)
     subsets, ranked = {fits.candidates.n_kept: fit.subset}, np.empty(0)
     for size in range(fits.candidates.n_kept + 1, most + 1):
         if per_step == 1:
-            fit = add_one(fits, fit, clock.is_up)
+            fit = add_one(fits, fit, may_hurry and clock.is_up)
         else:
             now, guess = fits.entries(fit, fits.candidates.may_enter(fit.subset.members))
             ranked = now if (len(subsets) - 1) % per_step == 0 else ranked
