@@ -30,13 +30,15 @@ class Narrower:
     def _sparse_columns(self) -> Any:
         return self.design.storage.sparse.tocsc()
 
-    def _dense(self, columns: list[int]) -> list[Array]:
+    def _dense(self, columns: list[int]) -> Array | list[Array]:
         if new := [j for j in columns if j not in self.gathered]:
             matrix = np.asarray(self.design.storage.dense)
             values = np.empty((len(new), len(matrix)), dtype=matrix.dtype)
             for rows in chunks(slice(0, len(matrix)), max(2**15 // len(new), 64)):  # Transposed in the cache.
                 values[:, rows] = matrix[rows].take(new, axis=1).T
             self.gathered.update(zip(new, values))
+            if new == columns:
+                return values.T
         return [self.gathered[j] for j in columns]
 
     def __call__(self, wanted: Array) -> tuple[Design, Array]:
@@ -50,7 +52,7 @@ class Narrower:
         columns = self.column_of[terms]
         dense_terms = (columns >= 0).nonzero()[0]
         columns = columns[dense_terms]
-        dense = self._dense(columns.tolist()) or None
+        dense = self._dense(columns.tolist()) if len(columns) else None
         storage = Storage(design.n_rows, len(terms), dense, dense_terms, whole.centres[columns])
         if categories:
             assert whole.codes is not None
@@ -60,7 +62,10 @@ class Narrower:
         if whole.sparse is not None and (sparse := self._sparse_columns[:, terms[1:] - 1]).nnz:
             storage.sparse = sparse.tocsr()
         moments = Moments(design.moments.mean[terms], design.moments.variance[terms])
-        return make_design(storage, moments, design.y, design.weights, design.offset), terms
+        narrow = make_design(storage, moments, design.y, design.weights, design.offset)
+        if design.has_plain_gram:
+            narrow.plain_gram, narrow.sample = design.plain_gram[np.ix_(terms, terms)], None
+        return narrow, terms
 
 
 def gram_rows(design: Design, squared_loss: RowLoss, terms: Array) -> Array:
