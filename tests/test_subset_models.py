@@ -227,6 +227,17 @@ def test_separation_is_named_and_stays_finite(rng):
     assert np.abs(model.path_.coefs).max() < 50
 
 
+def test_a_separated_base_level_changes_no_subset(rng):
+    X, y = table(rng, "logistic")
+    X.loc[np.flatnonzero(y)[:5], "g"] = "a"
+    with pytest.warns(mr.SeparationWarning, match="g.u"):
+        model = mr.SubsetClassifier(size=5).fit(X, y)
+    other = mr.SubsetClassifier(columns=mr.Columns(base={"g": "v"})).path(X, y)
+    assert model.path_.subsets == other.subsets
+    assert_allclose(model.path_.train_loss, other.train_loss, rtol=1e-8)
+    assert_allclose(model.path_.coefs[-1], model.coef_[0])
+
+
 @pytest.fixture
 def ticking(monkeypatch):
     """A clock that gains a second whenever it is read."""

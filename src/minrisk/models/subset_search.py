@@ -1,5 +1,6 @@
 """One table, encoded once, on which subsets are searched for and then estimated."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,9 +16,10 @@ from minrisk.objective.loss import Loss
 from minrisk.objective.risk import Risk, make_risk
 from minrisk.runtime.progress import Clock
 from minrisk.solvers.history import History
+from minrisk.solvers.separation import separating_terms
 from minrisk.solvers.solution import Solution
 from minrisk.solvers.subsets.best import MOST_TERMS, best_subsets
-from minrisk.solvers.subsets.candidates import Found, Subset
+from minrisk.solvers.subsets.candidates import Candidates, Found, Subset
 from minrisk.solvers.subsets.fits import Fits
 from minrisk.solvers.subsets.glm_fits import GlmFits
 from minrisk.solvers.subsets.least_squares import LeastSquares
@@ -109,12 +111,36 @@ class Search:
 
     def run(self, method: Method, most: int, clock: Clock, sums: CrossProducts | None = None) -> Found:
         """Subsets up to size `most`, of the design's rows or of those that `sums` has."""
-        design, loss, most = self.design, self.training.loss, min(most, len(self.candidates))
+        candidates = self.candidates if method.step is not None else self._rebased()
+        found = self._run(candidates, method, min(most, len(candidates)), clock, sums)
+        moved = candidates.owners[(candidates.owners != self.candidates.owners) & (candidates.owners >= 0)]
+        for size, subset in found.subsets.items():
+            if subset.members[moved].any():  # So it will be estimated anew, against the user's base.
+                found.subsets[size] = subset._replace(may_diverge=True)
+        return found
+
+    def _rebased(self) -> Candidates:
+        """Against a separated base every contrast runs off, and fits crawl. The largest level stands in."""
+        design, owners = self.design, self.candidates.owners.copy()
+        if self.training.loss.is_quadratic or not design.storage.level_terms:
+            return self.candidates
+        separates = separating_terms(design, self.training.loss, self.training.intercept)
+        for levels in design.storage.level_terms:
+            bases = np.flatnonzero(separates[levels] & (self.status[levels] == Status.OMITTED))
+            if len(bases):
+                pair = levels.start + np.array([bases[0], design.moments.mean[levels].argmax()])
+                owners[pair] = owners[pair[::-1]]
+        return replace(self.candidates, owners=owners)
+
+    def _run(
+        self, candidates: Candidates, method: Method, most: int, clock: Clock, sums: CrossProducts | None
+    ) -> Found:
+        design, loss = self.design, self.training.loss
         fits: Fits
         if not loss.is_quadratic:
-            fits = (_ThetaFits if estimates_theta(loss) else GlmFits)(design, loss, self.candidates)
+            fits = (_ThetaFits if estimates_theta(loss) else GlmFits)(design, loss, candidates)
         else:
-            fits = LeastSquares(design, loss, self.candidates, self.shift, sums)
+            fits = LeastSquares(design, loss, candidates, self.shift, sums)
             if sums is None and self.wants_gram(method, most):
                 fits.gram = design.plain_gram
         if method.name == "best":
