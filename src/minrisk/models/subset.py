@@ -107,7 +107,7 @@ class SubsetModel(FittedLinear):
                 f"{self.loss!r}. For that loss, the lasso chooses columns."
             )
         with own_threads(self.n_jobs), closing(Clock(self.time_limit, self.progress)) as clock:
-            training = linear._training(rows)
+            training = linear.training_on(rows)
             training.schema.owner = type(self).__name__
             result = work(chooser := Chooser(self, Search(training, self.keep), method, clock))
         report_gaps(training.schema, training.gaps)
