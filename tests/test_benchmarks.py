@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from scipy.optimize import lsq_linear, minimize
 from sklearn.linear_model import HuberRegressor, QuantileRegressor
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVC
 
 ROOT = Path(__file__).parent.parent
 
@@ -170,3 +172,38 @@ def test_peak_memory_counts_pages_that_the_allocator_kept_from_the_warm_up():
     if peak == "None":
         pytest.skip("this system cannot reset a process's peak")
     assert int(peak) == pytest.approx(16e6, rel=0.2)
+
+
+@pytest.mark.parametrize("has_intercept", [False, True])
+@pytest.mark.parametrize(
+    ("name", "error"), [("svm_dense", 1e-6), ("svm_dense_tight", 1e-7), ("svm_sparse", 1e-3)]
+)
+def test_linear_svm_references_agree_with_cvxpy(harness, name, error, has_intercept):
+    cp, job = pytest.importorskip("cvxpy"), harness("jobs").JOBS[name]
+    problem = job.data(scale=0.003)
+    problem = replace(problem, X=problem.X[:, :5000])
+    coef, intercept = cp.Variable(problem.X.shape[1]), cp.Variable()
+    hinge = cp.pos(1 - cp.multiply(problem.y, problem.X @ coef + has_intercept * intercept))
+    cp.Problem(cp.Minimize(cp.sum_squares(coef) / 2 + problem.C * cp.sum(hinge))).solve("CLARABEL")
+    solution = harness("glm_problem").Solution(coef.value, intercept.value if has_intercept else 0.0)
+    assert abs(job.gap(problem, job.reference(problem), solution)) < error
+
+
+def test_the_kernel_reference_closes_its_duality_gap(harness):
+    svm, job = harness("svm_problem"), harness("jobs").JOBS["svm_rbf"]
+    problem = job.data(scale=0.03)
+    fit = svm.exact_expansion(problem)
+    kernel = rbf_kernel(problem.X[fit.support], gamma=problem.gamma)
+    dual = np.abs(fit.weights).sum() - fit.weights @ kernel @ fit.weights / 2
+    assert job.reference(problem) == pytest.approx(dual, rel=1e-5)
+    assert job.gap(problem, dual, fit._replace(weights=0.9 * fit.weights)) > job.max_gap
+
+
+def test_one_bad_value_fails_svm_predictions_and_curves(harness):
+    predict, search = (harness("jobs").JOBS[name] for name in ("svm_predict", "svm_cv"))
+    problem = predict.data(scale=0.01)
+    scores = SVC(gamma=problem.gamma).fit(problem.X, problem.y).decision_function(problem.new_rows)
+    assert predict.gap(problem, exact := predict.reference(problem), scores) < predict.max_gap
+    scores[0] -= 0.02
+    assert predict.gap(problem, exact, scores) > predict.max_gap
+    assert search.gap(None, np.ones(3), np.array([1, 0.98, 1])) > search.max_gap

@@ -1,7 +1,6 @@
 """Every job by name. A module of this package defines a group of jobs in its `JOBS`."""
 
-from benchmarks.jobs import glm, optimisers, paths, prediction, startup, subsets
+from benchmarks.jobs import glm, optimisers, paths, prediction, startup, subsets, svm
 
-JOBS = {
-    job.name: job for group in (glm, paths, optimisers, prediction, startup, subsets) for job in group.JOBS
-}
+_GROUPS = (glm, paths, optimisers, subsets, svm, prediction, startup)
+JOBS = {job.name: job for group in _GROUPS for job in group.JOBS}
