@@ -46,6 +46,12 @@ def examples():
         ),
         "stream": mr.LinearRegressor(mr.Huber(1.0), constraint=mr.Ball(2)).partial_fit(frame, counts),
         "stopped": mr.LinearClassifier("squared_hinge", early_stopping=True).fit(frame, answers),
+        "svm": mr.SVMClassifier(C=[0.1, 1], columns=mr.Columns(ignore=["years"])).fit(frame, answers),
+        "kernel": mr.DecisionRule(mr.SVMClassifier("rbf", C=1, gamma=[0.1, 1]), costs=COSTS).fit(
+            frame[:60], answers[:60]
+        ),
+        "low_rank": mr.SVMClassifier("poly", C=1, rank=9, loss="log_loss").fit(frame, counts.clip(2, 4)),
+        "subset": mr.SubsetRegressor("poisson", size=2).fit(frame, counts),
         "rule": mr.DecisionRule(mr.LinearClassifier(link="probit"), costs=COSTS, max_reject_rate=0.1).fit(
             frame, answers
         ),

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from reference import cases, table
+from sklearn.metrics import pairwise_kernels
 
 import minrisk as mr
 
@@ -96,3 +97,21 @@ def test_constrained_least_squares_matches_r(case):
     check(case, "coef", model.summary().coef)
     check(case, "rss", model.row_losses(X, y).sum())
     check(case, "fitted", model.predict(X[:10]))
+
+
+@pytest.mark.parametrize("case", cases("svm"))
+def test_support_vector_machines_match_the_reference(case):
+    data, (kernel, C, gamma) = (
+        table(case["data"]),
+        (case["settings"][key] for key in ("kernel", "C", "gamma")),
+    )
+    X, y = data[case["features"]], data[case["target"]]
+    model = mr.SVMClassifier(kernel, C=C, gamma=gamma or "scale", standardize=False).fit(X, y)
+    (pulls,), rows = model.dual_coef_, X.to_numpy()[model.support_]
+    norm = pulls @ pairwise_kernels(rows, metric=kernel, filter_params=True, gamma=gamma) @ pulls
+    assert model.classes_.tolist() == case["expected"]["classes"]
+    check(case, "decision", model.decision_function(X[:10]))
+    check(case, "objective", norm / 2 + C * model.budget_)
+    check(case, "dual_objective", np.abs(pulls).sum() - norm / 2)
+    check(case, "n_correct", np.sum(model.predict(X) == y))
+    check(case, "coef", model.summary().coef)

@@ -9,6 +9,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
+    "assess.regions": ["plot_regions"],
     "data.columns": ["Columns"],
     "decisions.costs": ["decide"],
     "decisions.rule": ["DecisionRule"],

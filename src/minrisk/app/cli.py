@@ -70,7 +70,9 @@ def fit(
     loss: Annotated[
         str | None,
         option(
-            "NAME", "squared, binomial, poisson, gamma, inverse_gaussian, negative_binomial, tweedie:1.5."
+            "NAME",
+            "squared, binomial, poisson, gamma, inverse_gaussian, negative_binomial, tweedie:1.5, absolute, "
+            "quantile:0.9 or huber:DELTA; for classes log_loss, hinge or squared_hinge.",
         ),
     ] = None,
     formula: Annotated[str | None, option("TEXT", "The terms, such as 'age + sex * dose'.")] = None,
@@ -94,6 +96,15 @@ def fit(
     split: Annotated[
         bool, typer.Option("--split", help="For subset and lasso: add p-values, by sample splitting.")
     ] = False,
+    kernel: Annotated[str | None, option("NAME", "For svm: linear (the default), rbf or poly.")] = None,
+    cost_of_violations: Annotated[
+        str | None,
+        typer.Option("--C", metavar="VALUES", help="For svm: a number, several, or cv (the default)."),
+    ] = None,
+    gamma: Annotated[
+        str | None, option("VALUES", "For svm: scale (the default), a number, several, or cv.")
+    ] = None,
+    rank: Annotated[int | None, option("N", "For svm: approximate the kernel by so many columns.")] = None,
     ignore: Annotated[list[str] | None, option("COLUMNS", "No predictors. Separate names by commas.")] = None,
     categorical: Annotated[list[str] | None, option("COLUMNS", "Read as labels, whatever they hold.")] = None,
     numeric: Annotated[
@@ -131,6 +142,10 @@ def fit(
         keep=keep or (),
         time_limit=time_limit,
         split=split,
+        kernel=kernel,
+        C=cost_of_violations,
+        gamma=gamma,
+        rank=rank,
         ignore=ignore or (),
         categorical=categorical or (),
         numeric=numeric or (),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 class ModelKind(NamedTuple):
     """The public names of a model's estimators, and the parameters that set it apart."""
 
-    regressor: str
+    regressor: str | None
     classifier: str
     params: dict[str, Any]
 
@@ -19,6 +19,7 @@ MODELS = {
     "ridge": ModelKind("LinearRegressor", "LinearClassifier", {"penalty": "ridge"}),
     "lasso": ModelKind("LinearRegressor", "LinearClassifier", {"penalty": "lasso"}),
     "subset": ModelKind("SubsetRegressor", "SubsetClassifier", {}),
+    "svm": ModelKind(None, "SVMClassifier", {}),
 }
 AUTO = "linear"
 STANDARD_ERRORS = ("auto", "model", "quasi", "hc0", "hc1")
@@ -49,6 +50,10 @@ class FitOptions:
     keep: Sequence[str] = ()
     time_limit: float | None = None
     split: bool = False
+    kernel: str | None = None
+    C: str | None = None
+    gamma: str | None = None
+    rank: int | None = None
     ignore: Sequence[str] = ()
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()

@@ -14,15 +14,35 @@ Record = dict[str, Any]
 
 def model_record(model: Any, rule: DecisionRule | None, readings: list[Reading]) -> Record:
     alpha = float(getattr(model, "alpha_", None) or 0) or None
-    is_subset = hasattr(model, "selected_")
+    is_subset, is_svm = hasattr(model, "selected_"), hasattr(model, "support_")
+    name = (
+        "subset"
+        if is_subset
+        else "svm"
+        if is_svm
+        else model.penalty or ("linear" if alpha is None else "ridge")
+    )
     return {
-        "model": "subset" if is_subset else model.penalty or ("linear" if alpha is None else "ridge"),
+        "model": name,
         "task": "regression" if rule is None else "classification",
         "classes": None if rule is None else rule.classes_.tolist(),
         "alpha": alpha,
-        "columns": _columns_record(model, readings, has_bases=alpha is None),  # A penalty keeps every level.
+        "columns": _columns_record(model, readings, has_bases=alpha is None and not is_svm),
         "costs": costs_record(rule),
         **({"selection": _selection_record(model)} if is_subset else {}),
+        **({"svm": _svm_record(model)} if is_svm else {}),
+    }
+
+
+def _svm_record(model: Any) -> Record:
+    return {
+        "kernel": model.kernel,
+        "C": model.C_,
+        "gamma": model.gamma_,
+        "support_vectors": len(model.support_),
+        "budget": model.budget_,
+        "kernel_error": model.kernel_error_,
+        "rows_held": 0 if model.kernel == "linear" else model.fitted_.scorer.rows.shape[0],
     }
 
 

@@ -46,7 +46,8 @@ class Saved:
     def save(self, path: Path) -> None:
         from minrisk.store.model_file import save
 
-        decides = self.rule is not None and (self.rule.costs is not None or self.rule.reject_cost is not None)
+        parts = () if self.rule is None else (self.rule.costs, self.rule.reject_cost, self.rule.calibrator_)
+        decides = any(part is not None for part in parts)
         save(self.rule if decides else self.model, path, about={RECORD_KEY: self.record})
 
     def summary(self) -> Any:

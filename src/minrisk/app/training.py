@@ -103,7 +103,17 @@ def _roles(table: Table, options: FitOptions) -> dict[str, str]:
 def _task(options: FitOptions) -> str | None:
     """The task that the options imply, if any."""
     decides = options.costs is not None or options.reject_cost is not None or options.positive is not None
-    regresses = options.loss not in (None, "log_loss")
+    if options.model == "svm":
+        if options.task == "regression":
+            raise InputError(
+                "--model svm is for classes. For numbers, try --loss absolute or --loss huber:DELTA."
+            )
+        return "classification" if decides or options.task else None
+    regresses = (options.loss or "log_loss").strip().lower().replace("-", "_") not in (
+        "log_loss",
+        "hinge",
+        "squared_hinge",
+    )
     if decides and (options.task == "regression" or (options.task is None and regresses)):
         cause = "--task regression" if options.task else f"--loss {options.loss}"
         raise InputError(

@@ -29,7 +29,7 @@ def model_sections(record: Record, summary: Any) -> list[str]:
 
 
 def headline(record: Record) -> str:
-    text = f"{record['model'].capitalize()} model"
+    text = "Support vector machine" if record["model"] == "svm" else f"{record['model'].capitalize()} model"
     if target := record.get("roles", {}).get("target"):
         text += f" of {target!r}"
     if record.get("classes"):

@@ -80,7 +80,16 @@ class Design:
         return heaviness * value, heaviness * gradient
 
     def constant_loss(self, loss: RowLoss, intercept: float) -> float:
-        return self.without_columns().evaluate(loss, np.array([intercept]))[0]
+        if self.offset is not None:
+            return self.without_columns().evaluate(loss, np.array([intercept]))[0]
+        low, high = self.y.min(), self.y.max()
+        if np.count_nonzero(is_high := self.y == high) + np.count_nonzero(self.y == low) == self.n_rows:
+            share = self.mean_of(is_high)  # Two classes have only two losses.
+            return float(loss.terms(np.array([low, high]), np.full(2, intercept))[0].dot([1 - share, share]))
+        total = self.sum_rows(
+            lambda y, _, weights: weights * loss.terms(y, np.full(len(y), intercept))[0], None
+        )
+        return float(total) / self.total_weight
 
     def hessian_product(self, loss: RowLoss, curvature: Array | None, direction: Array) -> Array:
         raise NotImplementedError

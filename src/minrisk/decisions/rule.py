@@ -11,6 +11,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from minrisk.data.vectors import as_vector, as_weights, encode_labels
+from minrisk.decisions.calibration import as_columns, fit_calibrator
 from minrisk.decisions.costs import REJECTED, Cost, Costs, CostTable, as_probabilities
 from minrisk.decisions.evaluation import Evaluation, evaluate_decisions
 from minrisk.decisions.rows import (
@@ -23,7 +24,7 @@ from minrisk.decisions.rows import (
     take_params,
     take_rows,
 )
-from minrisk.errors import InputError, MinriskWarning
+from minrisk.errors import InputError, MinriskWarning, listed
 from minrisk.selection.folds import make_folds
 
 
@@ -39,7 +40,10 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         never depends on the other rows of its batch.
     reject_label: what `predict` returns for a rejected row.
 
-    Fitted: `classifier_`, `classes_`, `actions_` and `threshold_`.
+    A classifier that has only `decision_function`, such as an SVM, gets its probabilities from `calibrator_`: a
+    logistic regression on its held-out scores.
+
+    Fitted: `classifier_`, `calibrator_`, `classes_`, `actions_` and `threshold_`.
     """
 
     def __init__(
@@ -67,27 +71,51 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         params |= given(sample_weight=sample_weight, offset=offset)
         if has_fit_parameter(self.classifier, "groups"):
             params |= given(groups=groups)
-        self.adopt(clone(self.classifier).fit(X, y, **params))
+        fitted, calibrator = clone(self.classifier).fit(X, y, **params), None
+        weights, is_frozen, held_out = (
+            as_weights(sample_weight, count_rows(X)),
+            isinstance(fitted, FrozenEstimator),
+            None,
+        )
+        if not hasattr(fitted, "predict_proba"):
+            scores = as_columns(fitted.decision_function(X, **given(offset=offset)))
+            if not is_frozen:  # The knobs stay where they are, or each fold would search again.
+                model = fitted.settled() if hasattr(fitted, "settled") else fitted
+                scores = _held_out(model, X, y, groups, params, scores, fitted.classes_)
+            codes = positions_in(fitted.classes_, as_vector(y, "y", len(scores)))
+            calibrator = fit_calibrator(scores, codes, weights)
+            if calibrator.classes_.tolist() != list(range(len(fitted.classes_))):
+                raise InputError(
+                    f"To give scores their probabilities, y needs just the classes {listed(fitted.classes_)}."
+                )
+            held_out = calibrator.predict_proba(scores)
+        self.adopt(fitted, None, calibrator)
         for name in self.cost_table_.columns:  # Better to hear of an absent column now than at predict.
             column_of(X, name, count_rows(X))
         if self.max_reject_rate:
-            weights = as_weights(sample_weight, count_rows(X))
             # A flexible classifier is surer of its training rows than of new ones, so cap the share of both.
             samples = [self.predict_proba(X, offset)]
-            if not isinstance(self.classifier, FrozenEstimator):
-                samples.append(self._held_out_proba(X, y, groups, params, samples[0]))
+            if held_out is not None:
+                samples.append(held_out)
+            elif not is_frozen:
+                samples.append(_held_out(self.classifier, X, y, groups, params, samples[0], self.classes_))
             thresholds = [self._threshold(proba, X, weights) for proba in samples]
             self.threshold_ = max((value for value in thresholds if value is not None), default=None)
         return self
 
-    def adopt(self, fitted_classifier: Any, threshold: float | None = None) -> Self:
-        """Become fitted without data, from a fitted classifier and an earlier fit's `threshold_`."""
+    def adopt(self, fitted_classifier: Any, threshold: float | None = None, calibrator: Any = None) -> Self:
+        """Become fitted without data, from a fitted classifier and an earlier fit's other results."""
         self._check_options(fitted_classifier)
         check_is_fitted(fitted_classifier)
         table, self.decisions_ = self.costs_over(fitted_classifier.classes_)
         self.classifier_, self.cost_table_ = fitted_classifier, table
         self.classes_, self.actions_ = table.classes, table.actions
-        self.threshold_ = None if threshold is None else float(threshold)
+        self.threshold_, self.calibrator_ = None if threshold is None else float(threshold), calibrator
+        weighs_doubt = self.costs is not None or len(self.decisions_) > len(self.actions_)
+        if weighs_doubt and not self.has_probabilities:
+            raise InputError(
+                f"{type(fitted_classifier).__name__} gives no probabilities. Call fit, which adds them."
+            )
         return self
 
     def costs_over(self, classes: Any) -> tuple[CostTable, np.ndarray]:
@@ -96,6 +124,11 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         options = (self.reject_cost, self.min_probability, self.max_reject_rate)
         can_reject = any(option is not None for option in options)
         return table, table.labels(self.reject_label) if can_reject else table.actions
+
+    @property
+    def has_probabilities(self) -> bool:
+        """If not, the rule was adopted from scores alone, and counts the class that they point to as certain."""
+        return self.calibrator_ is not None or hasattr(self.classifier_, "predict_proba")
 
     @property
     def n_features_in_(self) -> int:
@@ -108,7 +141,14 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
         """Rows by `classes_`."""
         check_is_fitted(self)
-        proba = self.classifier_.predict_proba(X, **given(offset=offset))
+        if self.calibrator_ is not None:
+            proba = self.calibrator_.predict_proba(
+                as_columns(self.classifier_.decision_function(X, **given(offset=offset)))
+            )
+        elif self.has_probabilities:
+            proba = self.classifier_.predict_proba(X, **given(offset=offset))
+        else:
+            proba = 1.0 * (self.classifier_.predict(X, **given(offset=offset))[:, None] == self.classes_)
         return as_probabilities(proba, len(self.classes_))
 
     def expected_costs(self, X: Any, offset: Any = None) -> np.ndarray:
@@ -171,30 +211,11 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         first_kept = np.searchsorted(np.cumsum(weights[order]), allowed, side="right")
         return float(urgency[order[first_kept]]) if first_kept < len(order) else None
 
-    def _held_out_proba(
-        self, X: Any, y: Any, groups: Any, params: dict[str, Any], in_sample: np.ndarray
-    ) -> np.ndarray:
-        proba, n_rows = in_sample.copy(), len(in_sample)
-        y = as_vector(y, "y", n_rows)
-        codes = encode_labels(y, "y")[1]
-        for train, test in make_folds(5, codes, stratify=True, groups=as_groups(groups, n_rows)):
-            if np.ptp(codes[train]) == 0:  # Nothing can be learnt from one class.
-                continue
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", MinriskWarning)  # The fit on all rows has given them.
-                model = clone(self.classifier)
-                model.fit(take_rows(X, train), y[train], **take_params(params, train, n_rows))
-                offset = take_params(given(offset=params.get("offset")), test, n_rows)
-                held_out = model.predict_proba(take_rows(X, test), **offset)
-            proba[test] = 0
-            proba[np.ix_(test, positions_in(self.classes_, model.classes_))] = held_out
-        return proba
-
     def _check_options(self, classifier: Any) -> None:
-        if not hasattr(classifier, "predict_proba"):
+        if not (hasattr(classifier, "predict_proba") or hasattr(classifier, "decision_function")):
             raise InputError(
-                f"Expected costs need probabilities, and {type(classifier).__name__} has no predict_proba. "
-                "Wrap it in scikit-learn's CalibratedClassifierCV."
+                f"Expected costs need probabilities or scores, and {type(classifier).__name__} has no "
+                "predict_proba and no decision_function."
             )
         least: Any = self.min_probability
         if least is not None and not (isinstance(least, Real) and 0 <= float(least) <= 1):
@@ -209,3 +230,28 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if inner.classifier_tags is not None:
             tags.classifier_tags.multi_class = inner.classifier_tags.multi_class
         return tags
+
+
+def _held_out(
+    classifier: Any, X: Any, y: Any, groups: Any, params: dict[str, Any], in_sample: np.ndarray, classes: Any
+) -> np.ndarray:
+    """Each row's probabilities, or else scores, from a fit without it. Where there is none, those in sample."""
+    values, n_rows, has_proba = in_sample.copy(), len(in_sample), hasattr(classifier, "predict_proba")
+    y = as_vector(y, "y", n_rows)
+    codes, weights = encode_labels(y, "y")[1], as_weights(params.get("sample_weight"), n_rows)
+    for train, test in make_folds(5, codes, stratify=True, groups=as_groups(groups, n_rows)):
+        n_classes = len(np.unique(codes[train if weights is None else train[weights[train] > 0]]))
+        if n_classes < (2 if has_proba else len(classes)):
+            continue
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", MinriskWarning)  # The fit on all rows has given them.
+            model = clone(classifier).fit(take_rows(X, train), y[train], **take_params(params, train, n_rows))
+            offset = take_params(given(offset=params.get("offset")), test, n_rows)
+            if has_proba:
+                values[test] = 0
+                values[np.ix_(test, positions_in(classes, model.classes_))] = model.predict_proba(
+                    take_rows(X, test), **offset
+                )
+            else:
+                values[test] = as_columns(model.decision_function(take_rows(X, test), **offset))
+    return values

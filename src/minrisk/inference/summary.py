@@ -100,7 +100,12 @@ class Summary:
             f"{name} {_number(value, 6)}" for name, value in zip(names, values) if not isnan(value)
         )
         notes = [textwrap.fill(printable(note), 100) for note in self.notes]
-        return "\n\n".join([*parts, "\n".join([statistics.capitalize().replace("aic", "AIC") + ".", *notes])])
+        return "\n\n".join(
+            [
+                *parts,
+                "\n".join([statistics.capitalize().replace("aic", "AIC") + "."] * bool(statistics) + notes),
+            ]
+        )
 
     def _repr_html_(self) -> str:
         return f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(repr(self))}</pre>'

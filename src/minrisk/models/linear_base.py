@@ -217,6 +217,10 @@ class LinearModel(FittedLinear):
             return 0.0 if self.penalty is None else None
         return _as_alphas(self.alpha)
 
+    def settled(self) -> Self:
+        """An unfitted copy, with the penalty where this fit left it."""
+        return replace(self, alpha=self.alpha_, cv=5)
+
     def constant(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """The model with this one's loss, exposure and offset, and only an intercept, fitted anew."""
         schema = self.schema_

@@ -221,7 +221,7 @@ class SVMClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def linear_(self) -> LinearClassifier:
-        """The same model as a `LinearClassifier`, with its `explain` and `history_`."""
+        """The same model as a `LinearClassifier`, with its `history_`."""
         if isinstance(self.fitted_.scorer, KernelFit):
             raise AttributeError("Only the linear kernel has coefficients for columns.")
         return self.fitted_.scorer
@@ -233,6 +233,15 @@ class SVMClassifier(ClassifierMixin, BaseEstimator):
     @property
     def terms_(self) -> list[str]:
         return self.linear_.terms_
+
+    @property
+    def explained_columns_(self) -> list[str]:
+        return self.linear_.explained_columns_
+
+    @available_if(lambda model: model.kernel == "linear")
+    def explain(self, X: Any) -> Array:
+        """As `LinearClassifier`'s."""
+        return self.linear_.explain(X)
 
     def decision_function(self, X: Any) -> Array:
         """The positive class's score, which is 1 on its margin, or with more classes one score for each."""
@@ -270,7 +279,7 @@ class SVMClassifier(ClassifierMixin, BaseEstimator):
 
     def settled(self) -> Self:
         """An unfitted copy, with the knobs where this fit left them."""
-        return replace(self, C=self.C_, gamma=self.gamma_ or self.gamma)
+        return replace(self, C=self.C_, gamma=self.gamma_ or self.gamma, cv=5)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -50,7 +50,7 @@ def fit_linear(
         rows.kept,
     )
     gap, budget = solution.gap / (min(solution.history.values) or 1.0), fit.deviance / 2
-    model.set_params(alpha=model.alpha_, cv=5).path_ = None
+    model.alpha, model.cv, model.path_ = model.alpha_, 5, None
     found = SVMFit(
         model, risk.loss, C, support, dual_coef, budget, gap, fit.converged, model.n_iter_, len(rows.y)
     )

@@ -39,9 +39,9 @@ class KernelMatrix:
             room,
         )
         is_costly = scipy.sparse.issparse(points.rows) or points.rows.shape[1] > _COSTLY_COLUMNS
-        return matrix._holding() if is_reused or is_costly or points.n_rows <= _ALWAYS_HELD else matrix
+        return matrix.holding() if is_reused or is_costly or points.n_rows <= _ALWAYS_HELD else matrix
 
-    def _holding(self) -> "KernelMatrix":
+    def holding(self) -> "KernelMatrix":
         if (size := self.points.n_rows**2 * np.dtype(self.dtype).itemsize) > self.room:
             return self
         return replace(
@@ -59,7 +59,7 @@ class KernelMatrix:
             room=max(self.room, is_needed * size),
         )
         if self.held is None or size > part.room:
-            return part._holding() if len(rows) <= _ALWAYS_HELD else part
+            return part.holding() if len(rows) <= _ALWAYS_HELD else part
         pairs.gather(self.held, rows.astype(np.uint32), held := np.empty((len(rows), len(rows)), self.dtype))
         return replace(part, held=held, room=part.room - size)
 

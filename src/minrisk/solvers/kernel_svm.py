@@ -14,7 +14,7 @@ from minrisk.solvers.factors import shifted_cholesky
 from minrisk.solvers.kernel_matrix import KernelMatrix
 
 Array = np.ndarray
-_WORKING_ROWS, _FEW_ROWS = 512, 150
+_WORKING_ROWS, _FEW_ROWS = 1024, 150
 
 
 class DualState(NamedTuple):
@@ -65,6 +65,7 @@ class KernelSolver:
 
     def __post_init__(self) -> None:
         self.pulls, self.shortfalls, self.C = np.zeros(len(self.y)), self.y.copy(), 0.0
+        self.rng = np.random.default_rng(0)
         self.exact_at = self.pulls.copy()  # The pulls for which the shortfalls last had no rounding error.
 
     def resume(self, C: float, solution: KernelSolution) -> None:
@@ -128,7 +129,7 @@ class KernelSolver:
             intercept, gap = self._gap(dual)
             if not gap > target:
                 return
-            self.steps_left -= 10  # Even a round that moves nothing must count.
+            self.steps_left -= 10 + size // 200  # Even a round that moves nothing must count.
             residuals = dual.shortfalls - intercept
             violations = np.abs(residuals) * (dual.rooms(residuals) != 0)
             margin = 1.5 * np.sqrt(violations.dot(violations) / np.count_nonzero(violations))
@@ -139,8 +140,11 @@ class KernelSolver:
             if _FEW_ROWS < size >= 2 * len(active) and (matrix.held is None or credit > 2 * len(active) ** 2):
                 self._improve_part(matrix, dual, active, max(0.7 * target, 0.01 * gap))
             elif matrix.held is None:
-                rows = _working_rows(dual, residuals, self.has_intercept)
+                rows = _working_rows(dual, residuals, margin, self.rng)
                 self._improve_part(matrix, dual, rows, None, intercept)
+                credit += size * len(rows) + len(rows) ** 2
+                if credit > 3 * size * size:  # By now, holding all values would have been cheaper.
+                    matrix, credit = matrix.holding(), 0.0
             else:
                 credit += size * self._climb(matrix, dual, intercept, 0.0, max(size // 8, 100))
                 credit = self._newton(matrix.held, dual, credit)
@@ -202,10 +206,23 @@ class KernelSolver:
                 return credit
 
 
-def _working_rows(dual: DualState, residuals: Array, has_intercept: bool) -> Array:
-    """Those that most want to rise, and as many that most want to fall."""
-    rising = np.where(dual.pulls < dual.most, residuals, -np.inf)
-    falling = np.where(dual.pulls > dual.least, -residuals, -np.inf)
-    sides = (rising, falling) if has_intercept else (np.maximum(rising, falling),)
-    count = min(_WORKING_ROWS // len(sides), len(residuals) - 1)
-    return np.unique([np.argpartition(-side, count)[:count] for side in sides])
+def _working_rows(dual: DualState, residuals: Array, margin: float, rng: np.random.Generator) -> Array:
+    """Up to half are free rows, which must give way to the others: violators, pulling up and pulling down.
+
+    The worst violators are much alike, and a few would cure the rest. So chance has a large say.
+    """
+    is_free = (dual.pulls > dual.least) & (dual.pulls < dual.most)
+    chances = np.square(np.square(rng.random(len(residuals))))
+    is_low = dual.pulls == dual.least
+    wishes = np.where(is_free, np.abs(residuals), np.where(is_low, residuals, -residuals))
+    # A violator needs a partner, which may be no violator itself.
+    claims, chosen, room = (wishes + 0.1 * margin) * chances * (dual.least < dual.most), [], _WORKING_ROWS
+    for share, group in ((2, is_free), (2, is_low), (1, ~is_free & ~is_low)):
+        rows = np.flatnonzero(group & (claims > 0))
+        chosen.append(
+            rows
+            if len(rows) <= room // share
+            else rows[np.argpartition(-claims[rows], room // share)[: room // share]]
+        )
+        room -= len(chosen[-1])
+    return np.sort(np.concatenate(chosen))

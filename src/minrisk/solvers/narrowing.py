@@ -54,14 +54,13 @@ def _narrow(progress: Progress, last_share: float, is_warm: bool) -> float:
         wide_enough = np.sqrt(4 * allowed * share / span / _reach_of(residuals, share))
         share = max(share / 30, min(wide_enough, share / 2), last_share)
         reach = _reach_of(residuals, share)
-        rounded, tol = loss.rounded(reach, for_samples), share * reach * span / 100 / progress.value
+        rounded, rounding = loss.rounded(reach, for_samples), share * reach * span / 12
+        tol = max(rounding, min(allowed, allowed * allowed / (4 * rounding))) / (8 * progress.value)
         found = newton(risk.under(rounded), risk.ridge is not None, coef, min(tol, 0.01), _STEPS_PER_STAGE)
-        if not progress.reach(coef := found.coef) and found.converged and progress.settings.tol:
-            gap = _duality_gap(progress, rounded, reach, found.gap)
+        if progress.reach(coef := found.coef) or progress.settings.tol:
+            gap = _duality_gap(progress, rounded, reach, found.gap if found.converged else np.inf)
             progress.lower = max(progress.lower, progress.value - gap)
-        if progress.is_over or progress.may_stop:
-            progress.slopes = rounded.terms(progress.design.y, progress.design.y + progress.residuals)[1]
-        if progress.is_over or progress.is_close or share <= last_share:
+        if progress.is_over or progress.may_stop or progress.value == 0 or share <= last_share:
             return reach
         residuals = progress.residuals
 
@@ -91,7 +90,10 @@ def _duality_gap(progress: Progress, rounded: Cornered, reach: float, rounded_ga
     y, residuals = design.y[rows], progress.residuals[rows]
     shares = (np.ones(len(rows)) if design.weights is None else design.weights[rows]) / design.total_weight
     slopes = rounded.terms(y, y + residuals)[1]
-    gap = shares.dot(loss.value(y, y + residuals) - slopes * (residuals - 0.5 * loss.width * slopes))
+    progress.keep_slopes(progress.residuals, rows, slopes)
+    gap = rounded_gap + shares.dot(
+        loss.value(y, y + residuals) - slopes * (residuals - 0.5 * loss.width * slopes)
+    )
     return float(gap + np.sqrt(2 * rounded_gap * shares.dot(residuals * residuals) / rounded.width))
 
 

@@ -38,6 +38,14 @@ class Progress:
         self.best = (self.value, coef) if self.value <= self.best[0] else self.best
         return self.is_over
 
+    def keep_slopes(self, residuals: Array, rows: Array, slopes: Array, factor: float = 1.0) -> None:
+        """Of a margin loss: those of some rows, and for the others `factor` times the slope on their side."""
+        if self.loss.is_margin:
+            self.slopes = np.multiply(residuals, self.design.y)
+            np.multiply(self.slopes < 0, self.design.y, out=self.slopes)
+            self.slopes *= -factor
+            self.slopes[rows] = slopes
+
     @property
     def is_over(self) -> bool:
         return self.history.is_over(self.settings.max_iter or _MOST_STEPS)

@@ -127,11 +127,7 @@ class Screening:
             None,
         )
         coef[terms] = vertex.coef
-        if self.loss.is_margin:
-            self.progress.slopes = np.where(
-                self.residuals * design.y < 0, -design.y * round(vertex.rest_slope, 9), 0.0
-            )
-            self.progress.slopes[rows] = vertex.slopes
+        self.progress.keep_slopes(self.residuals, rows, vertex.slopes, round(vertex.rest_slope, 9))
         if not has_all_terms:
             pulls = (near.mean_products(vertex.slopes) + vertex.rest_slope * others) / scale
             pulls += 0.0 if risk.ridge is None else risk.pull(coef)

@@ -15,13 +15,17 @@ from minrisk.data.columns import Columns
 from minrisk.data.formula import Factor, Formula
 from minrisk.data.levels import Category
 from minrisk.data.schema import Schema
+from minrisk.data.similarity import Kernel
 from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError
 from minrisk.inference.evidence import Evidence
 from minrisk.models.fitted_linear import FittedLinear
+from minrisk.models.kernel_fit import KernelFit, KernelSpace
 from minrisk.models.linear import LinearClassifier, LinearRegressor
 from minrisk.models.linear_fit import LinearFit
 from minrisk.models.subset import SubsetClassifier, SubsetRegressor
+from minrisk.models.svm import SVMClassifier
+from minrisk.models.svm_fit import SVMFit
 from minrisk.objective.constraints import Ball, Bounds, Simplex
 from minrisk.objective.corners import MARGIN_LOSSES, Absolute, EachAgainstRest, Huber, Quantile
 from minrisk.objective.deviance import Deviance
@@ -32,7 +36,7 @@ from minrisk.objective.past import Past
 from minrisk.selection.path import Path
 from minrisk.solvers.history import History
 from minrisk.solvers.settings import SOLVERS
-from minrisk.store.consistency import check_linear
+from minrisk.store.consistency import check_linear, check_svm
 
 # These classes' names and fields are the file format: a change to them needs a new version and a migration.
 _RECORDS = {
@@ -42,19 +46,37 @@ _RECORDS = {
         *(Deviance, Multinomial, Tweedie, *map(type, FAMILIES.values())),
         *(Absolute, EachAgainstRest, Huber, Quantile, *map(type, MARGIN_LOSSES.values())),
         *(Ball, Bounds, Simplex, *map(type, SOLVERS.values())),
+        *(Kernel, KernelFit, KernelSpace, SVMFit),
         *(Evidence, LinearFit, Past, Path),
     )
 }
 ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind
-    for kind in (DecisionRule, LinearClassifier, LinearRegressor, SubsetClassifier, SubsetRegressor)
+    for kind in (
+        DecisionRule,
+        LinearClassifier,
+        LinearRegressor,
+        SubsetClassifier,
+        SubsetRegressor,
+        SVMClassifier,
+    )
 }
 
 
 def _state(model: Any) -> list[Any] | None:
     """The arguments of the model's `adopt`, if it is fitted."""
     if isinstance(model, DecisionRule):
-        return [model.classifier_, model.threshold_] if hasattr(model, "classifier_") else None
+        return (
+            [model.classifier_, model.threshold_, model.calibrator_]
+            if hasattr(model, "classifier_")
+            else None
+        )
+    if isinstance(model, SVMClassifier):
+        return (
+            [model.fitted_, model.classes_, model.path_, model.gamma_path_]
+            if hasattr(model, "path_")
+            else None
+        )
     return [model.fitted_, getattr(model, "classes_", None), model.path_] if hasattr(model, "path_") else None
 
 
@@ -158,6 +180,8 @@ def decode(node: Any, read_array: Callable[[str], np.ndarray]) -> Any:
                 model.adopt(*each(state))
                 if isinstance(model, FittedLinear):
                     check_linear(model)
+                elif isinstance(model, SVMClassifier):
+                    check_svm(model)
             return model
         case dict():
             raise ValueError(f"it holds an unknown kind of entry, {node.get('type')!r}")

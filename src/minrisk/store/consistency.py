@@ -1,5 +1,7 @@
 """Checks that a loaded model's parts fit together. Compiled loops check no index, so this must."""
 
+from dataclasses import astuple
+
 import numpy as np
 from sklearn.base import is_classifier
 
@@ -7,7 +9,9 @@ from minrisk.data.expressions import evaluate
 from minrisk.data.formula import Formula
 from minrisk.data.schema import Schema
 from minrisk.models.fitted_linear import FittedLinear
+from minrisk.models.kernel_fit import KernelFit
 from minrisk.models.subset import SubsetModel
+from minrisk.models.svm import SVMClassifier
 
 
 def _require(holds: object, part: str) -> None:
@@ -41,6 +45,25 @@ def check_linear(model: FittedLinear) -> None:
         _require(_are_floats(root, (fit.coef.size, root.shape[-1])), "standard errors")
     if isinstance(model, SubsetModel):
         _require(isinstance(model.selected_, list) and not model.gap_ < 0, "subsets")
+
+
+def check_svm(model: SVMClassifier) -> None:
+    fit, n_outputs = model.fitted_.scorer, 1 if len(model.classes_) == 2 else len(model.classes_)
+    _require(len(model.intercept_) == n_outputs, "classes")
+    if isinstance(fit, KernelFit):
+        space, n_terms, is_sparse = fit.space, _check_schema(fit.space.schema), fit.space.origin is not None
+        space.kernel(*astuple(fit.kernel))
+        _require(all(_are_floats(array, (n_terms,)) for array in (space.centres, space.scales)), "scales")
+        _require(space.origin is None or _are_floats(space.origin, (n_terms - 1,)), "scales")
+        values = fit.rows.data if is_sparse else fit.rows
+        _require(
+            fit.rows.shape[1:] == (n_terms - 1,) and _are_floats(values, values.shape), "support vectors"
+        )
+        _require(
+            _are_floats(fit.coef, (fit.rows.shape[0], n_outputs))
+            and _are_floats(fit.intercept, (n_outputs,)),
+            "coefficients",
+        )
 
 
 def _check_schema(schema: Schema) -> int:

@@ -21,7 +21,11 @@ from minrisk.assess.validation import cross_validate, running_forwards
 from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError, check_choice, counted, listed
 
-_SEARCH_OPTIONS = ("search", "size", "max_size", "keep", "time_limit")
+_OWN_OPTIONS = {
+    "subset": ("search", "size", "max_size", "keep", "time_limit"),
+    "svm": ("kernel", "C", "gamma", "rank"),
+}
+_NUMBERED_LOSSES = {"tweedie": ("power", 1.5), "quantile": ("level", 0.9), "huber": ("delta", 2.5)}
 
 
 def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_json: bool) -> None:
@@ -58,6 +62,10 @@ def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_
     else:
         summary.notes = terminal.not_yet_on_screen(summary.notes)
         terminal.print_sections(wording.model_sections(saved.describe(), summary))
+    if out is not None and (n_held := saved.describe().get("svm", {}).get("rows_held")):
+        terminal.notice(
+            f"{out} holds {counted(n_held, 'row')} of the table. Share it only with those who may see them."
+        )
     terminal.status("The model was not saved: pass --out FILE." if out is None else f"Saved {out}.")
 
 
@@ -70,9 +78,15 @@ def _check_options(options: FitOptions) -> None:
         raise InputError("--split is for models that choose their columns: --model subset or lasso.")
     if options.model == "subset" and options.standard_errors != "auto" and not options.split:
         raise InputError("A subset model has standard errors only with --split.")
-    for name in _SEARCH_OPTIONS:
-        if options.model != "subset" and getattr(options, name) not in (None, ()):
-            raise InputError(f"--{name.replace('_', '-')} needs --model subset.")
+    for model, names in _OWN_OPTIONS.items():
+        for name in names:
+            if options.model != model and getattr(options, name) not in (None, ()):
+                raise InputError(f"--{name.replace('_', '-')} needs --model {model}.")
+    for name in ("formula", "exposure", "offset", "standard_errors") if options.model == "svm" else ():
+        if getattr(options, name) not in (None, "auto"):
+            raise InputError(f"--model svm takes no --{name.replace('_', '-')}.")
+    if options.gamma is not None and options.kernel in (None, "linear"):
+        raise InputError("--gamma needs --kernel rbf or poly.")
     if options.reject_cost is not None and not isfinite(options.reject_cost):
         raise InputError(f"--reject-cost must be a finite number; got {options.reject_cost}.")
 
@@ -93,20 +107,38 @@ def _loss(options: FitOptions, data: Training) -> dict[str, Any]:
             terminal.notice("With --exposure and no --loss, the loss is 'poisson'.")
             return {"loss": "poisson"}
         return {}
-    family, _, power = options.loss.strip().lower().replace("-", "_").partition(":")
-    if family != "tweedie":
-        return {"loss": options.loss if power else family}
+    family, _, number = options.loss.strip().lower().replace("-", "_").partition(":")
+    if family not in _NUMBERED_LOSSES:
+        return {"loss": options.loss if number else family}
+    name, example = _NUMBERED_LOSSES[family]
     try:
-        number = float(power)
+        value = float(number.replace("_", "-"))
     except ValueError:
         raise InputError(
-            f"--loss tweedie needs its power, as in tweedie:1.5; got {options.loss!r}."
+            f"--loss {family} needs its {name}, as in {family}:{example}; got {options.loss!r}."
         ) from None
-    return {"loss": minrisk.Tweedie(number)}
+    return {"loss": getattr(minrisk, family.capitalize())(value)}
+
+
+def _knob(name: str, text: str) -> Any:
+    if text.lower() in ("cv", "scale"):
+        return text.lower()
+    try:
+        values = [float(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(f"--{name} takes a number, several between commas, or cv; got {text!r}.") from None
+    return values if len(values) > 1 else values[0]
+
+
+def _svm_options(options: FitOptions) -> dict[str, Any]:
+    given = {name: value for name in _OWN_OPTIONS["svm"] if (value := getattr(options, name)) is not None}
+    return given | {name: _knob(name, given[name]) for name in ("C", "gamma") if name in given}
 
 
 def _search_options(table: Table, options: FitOptions) -> dict[str, Any]:
-    given = {name: value for name in _SEARCH_OPTIONS if (value := getattr(options, name)) not in (None, ())}
+    given = {
+        name: value for name in _OWN_OPTIONS["subset"] if (value := getattr(options, name)) not in (None, ())
+    }
     if options.size is not None:
         given["size"] = int(options.size) if options.size.isdecimal() else options.size.lower()
     if options.keep and options.formula is None:
@@ -119,14 +151,21 @@ def _search_options(table: Table, options: FitOptions) -> dict[str, Any]:
 def _choose_estimator(options: FitOptions, data: Training, searching: dict[str, Any]) -> Any:
     from minrisk.models.linear import count_terms
 
-    shared = {"columns": data.columns, "formula": options.formula} | _loss(options, data)
-    shared |= searching if options.model == "subset" else {"standard_errors": options.standard_errors}
+    shared = {"columns": data.columns} | _loss(options, data)
+    if options.model == "svm":
+        shared |= _svm_options(options)
+    else:
+        shared |= searching if options.model == "subset" else {"standard_errors": options.standard_errors}
+        shared["formula"] = options.formula
 
     def build(name: str) -> Any:
         kind = MODELS[name]
-        return getattr(minrisk, kind.regressor if data.classes is None else kind.classifier)(
-            **shared, **kind.params
-        )
+        if (estimator := kind.regressor if data.classes is None else kind.classifier) is None:
+            raise InputError(
+                f"--model {name} is for classes, and {options.target!r} holds numbers. If they are labels, add "
+                "--task classification."
+            )
+        return getattr(minrisk, estimator)(**shared, **kind.params)
 
     name = AUTO if options.model == "auto" else options.model
     n_rows = len(data.y)

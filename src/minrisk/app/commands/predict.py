@@ -58,8 +58,12 @@ def _answers(saved: Saved, X: pl.DataFrame, offset: np.ndarray | None, explain: 
         labels = rule.decisions_.tolist()
         if len({type(label) for label in labels}) > 1:  # A column has one type.
             labels = [str(label) for label in labels]
-        answers = {"decision": pl.Series(labels).gather(chosen), "expected_cost": cost}
-        answers |= {f"p_{label}": proba[:, k] for k, label in enumerate(rule.classes_.tolist())}
+        answers = {"decision": pl.Series(labels).gather(chosen)}
+        if rule.has_probabilities:
+            answers["expected_cost"] = cost
+            answers |= {f"p_{label}": proba[:, k] for k, label in enumerate(rule.classes_.tolist())}
+    if explain and not hasattr(saved.model, "explain"):
+        raise InputError("--explain needs coefficients for the columns, and a kernel has none.")
     explain = explain and min(explain, len(saved.model.explained_columns_))
     if empty:
         answers |= {f"reason_{rank + 1}": pl.Series(dtype=pl.String) for rank in range(explain)}
