@@ -83,7 +83,7 @@ class Kernel:
         return 1e-7 * (1 - float(points.terms.min())) if self.kind == "rbf" else np.inf
 
     def _tiles(self, left: Points, right: Points, dtype: Any, use: Any) -> None:
-        """Calls `use(rows, columns, tile)`. Threads share out the left points, and take the right in order."""
+        """Calls `use(rows, columns, tile)`. Threads share out the left points; the right come in order."""
         is_sparse, n_columns = scipy.sparse.issparse(left.rows), left.rows.shape[1]
         width = max(
             min(_TILE_WIDTH, _MOST_SPREAD_ENTRIES // n_columns if is_sparse else right.n_rows, right.n_rows),

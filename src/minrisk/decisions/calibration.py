@@ -16,7 +16,7 @@ def as_columns(scores: Any) -> np.ndarray:
 def fit_calibrator(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray | None) -> Any:
     """A logistic regression on held-out scores.
 
-    As in Platt's method, each class gets one imagined mistake, so that n rows promise no odds far beyond n to 1.
+    As in Platt's method, each class gets one imagined mistake, so n rows promise no odds far past n to 1.
     """
     from minrisk.models.linear import LinearClassifier
 

@@ -40,8 +40,8 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         never depends on the other rows of its batch.
     reject_label: what `predict` returns for a rejected row.
 
-    A classifier that has only `decision_function`, such as an SVM, gets its probabilities from `calibrator_`: a
-    logistic regression on its held-out scores.
+    A classifier that has only `decision_function`, such as an SVM, gets its probabilities from `calibrator_`:
+    a logistic regression on its held-out scores.
 
     Fitted: `classifier_`, `calibrator_`, `classes_`, `actions_` and `threshold_`.
     """
@@ -127,7 +127,7 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     @property
     def has_probabilities(self) -> bool:
-        """If not, the rule was adopted from scores alone, and counts the class that they point to as certain."""
+        """If not, the rule was adopted from scores alone, and takes their class as certain."""
         return self.calibrator_ is not None or hasattr(self.classifier_, "predict_proba")
 
     @property
@@ -235,7 +235,7 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 def _held_out(
     classifier: Any, X: Any, y: Any, groups: Any, params: dict[str, Any], in_sample: np.ndarray, classes: Any
 ) -> np.ndarray:
-    """Each row's probabilities, or else scores, from a fit without it. Where there is none, those in sample."""
+    """Each row's probabilities, or else scores, from a fit without it. Failing that, those in sample."""
     values, n_rows, has_proba = in_sample.copy(), len(in_sample), hasattr(classifier, "predict_proba")
     y = as_vector(y, "y", n_rows)
     codes, weights = encode_labels(y, "y")[1], as_weights(params.get("sample_weight"), n_rows)

@@ -21,7 +21,7 @@ Array = np.ndarray
 
 @dataclass
 class KernelSpace:
-    """Terms, less their `centres`, times their `scales`. For sparse rows, `origin` is the centring left to do.
+    """Terms, less their `centres`, times their `scales`. For sparse rows, `origin` is the centring left.
 
     spread: the terms' summed variance, whose inverse is the default gamma.
     """
@@ -81,7 +81,7 @@ class KernelSpace:
 
 @dataclass
 class KernelFit:
-    """Scores are `intercept` plus `coef`, points by outputs, times the kernel at `rows`: training rows, scaled.
+    """Scores are `intercept` plus `coef`, rows by outputs, times the kernel at some scaled training `rows`.
 
     is_single: whether single precision is far more accurate than the fit itself.
     """

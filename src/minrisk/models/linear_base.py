@@ -161,8 +161,8 @@ class LinearModel(FittedLinear):
             fit, training = learn_batch(self, loss, rows.scored_for(loss), alpha, fit)
         if "fitted_" in vars(self) and not self.fitted_.pasts:
             notify(
-                "fit keeps no curvature, so partial_fit takes the earlier rows to be like this batch. For a closer "
-                "result, pass them to partial_fit too."
+                "fit keeps no curvature, so partial_fit takes the earlier rows to be like this batch. For a "
+                "closer result, pass them to partial_fit too."
             )
         self.adopt(fit, rows.classes, None)
         report_gaps(fit.schema, training.gaps)

@@ -51,7 +51,7 @@ def features(landmarks: KernelFit, rows: Any, dtype: Any = np.float64) -> Array:
 
 
 def missed_share(landmarks: KernelFit, rows: Any, weights: Array | None) -> float:
-    """Of the kernel matrix's trace, on up to 2,000 rows. What is missed is itself a kernel, so this bounds it."""
+    """Of the kernel matrix's trace, on up to 2,000 rows. What is missed is a kernel, so this bounds it."""
     some = slice(None, None, rows.shape[0] // 2000 + 1)
     whole = landmarks.kernel.diagonal(landmarks.space.points(landmarks.kernel, rows[some]))
     kept = np.square(features(landmarks, rows[some])).sum(axis=1)
@@ -63,8 +63,8 @@ def missed_share(landmarks: KernelFit, rows: Any, weights: Array | None) -> floa
 class LowRankKernel(TransformerMixin, BaseEstimator):
     """Up to `rank` columns whose products approximate an "rbf" or a "poly" kernel.
 
-    Follow it with a linear model that has a ridge penalty and `standardize=False`. The other options are those
-    of `SVMClassifier`. `kernel_error_` is the share of the kernel's trace that the approximation misses.
+    Follow it with a linear model that has a ridge penalty and `standardize=False`. The other options are
+    those of `SVMClassifier`. `kernel_error_` is the share of the kernel's trace that it misses.
     """
 
     kernel: str = "rbf"

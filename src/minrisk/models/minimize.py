@@ -198,7 +198,7 @@ def _remedy(found: Solution, settings: Settings) -> str:
     history = found.history
     if found.value < -1e12 * max(abs(history[0]), 1.0):
         return "The function seems to have no minimum: it falls without end."
-    if found.converged and history[-1] < history[0] and abs(history[-1]) < 1e-15 * abs(history[0]):
+    if found.converged and abs(found.value) < 1e-9 * abs(history[0]):
         return "The function seems to have no minimum: it levels off, and still falls."
     if getattr(settings.solver, "step", None) is not None and history[-1] > history[0]:
         return "The steps diverged: make them smaller, or use step=None."

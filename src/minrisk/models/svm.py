@@ -49,7 +49,7 @@ def _knob(name: str, value: Any, grid: Array) -> tuple[Array, bool]:
 
 @dataclass(eq=False, repr=False)
 class SVMClassifier(ClassifierMixin, BaseEstimator):
-    """Minimises |w|^2 / 2 + C * sum(hinge), with a free intercept. More classes are each set against the rest.
+    """Minimises |w|^2 / 2 + C * sum(hinge), with a free intercept. More classes each face the rest.
 
     kernel: "linear", "rbf" for exp(-gamma |x - z|^2), or "poly" for (gamma x'z + coef0)^degree.
     C: a number, values to cross-validate, or "cv" for the powers of 2 from 2^-4 to 2^10.
@@ -129,8 +129,8 @@ class SVMClassifier(ClassifierMixin, BaseEstimator):
         rows = read_rows(X, y, sample_weight, None, groups, True)
         if is_exact and len(rows.y) > MOST_EXACT_ROWS:
             raise InputError(
-                f"An exact kernel's time grows with the square of the rows, so it takes up to {MOST_EXACT_ROWS:,}; X "
-                f"has {len(rows.y):,}. Approximate it, as with rank=1000."
+                "An exact kernel's time grows with the square of the rows, so it takes up to "
+                f"{MOST_EXACT_ROWS:,}; X has {len(rows.y):,}. Approximate it, as with rank=1000."
             )
         return rows
 

@@ -40,7 +40,8 @@ class SVMFit:
         notes = []
         if self.loss.name == "hinge loss":
             notes = [
-                f"{counted(len(self.support), 'support vector')}; the violations of the margin add up to {self.budget:,.4g}."
+                f"{counted(len(self.support), 'support vector')}; the violations of the margin add up to "
+                f"{self.budget:,.4g}."
             ]
         if isinstance(scorer, LinearClassifier):
             summary, kernel = scorer.summary(positive), "linear kernel"

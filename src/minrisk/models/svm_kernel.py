@@ -1,7 +1,7 @@
 """The support vector machine under an exact kernel, along a path of C.
 
-A fold is the same problem with its held-out rows' weights at zero. So all folds, classes and values of C share
-one kernel matrix, and the solver's scores for those rows are the held-out predictions.
+A fold is the same problem with its held-out rows' weights at zero. So all folds, classes and values of C
+share one kernel matrix, and the solver's scores for those rows are the held-out predictions.
 """
 
 from dataclasses import replace
@@ -75,7 +75,8 @@ class KernelProblem:
         )
         if len(failed := values[~np.all(converged, axis=0)]):
             notify(
-                f"The path did not converge at C {listed(f'{C:.4g}' for C in failed)}. Raise max_iter, or stop at a smaller C.",
+                f"The path did not converge at C {listed(f'{C:.4g}' for C in failed)}. Raise max_iter, "
+                "or stop at a smaller C.",
                 ConvergenceWarning,
             )
         train_loss, *fold_losses = np.reshape(losses, (-1, len(self.signs), len(values))).sum(axis=1)
@@ -112,7 +113,8 @@ class KernelProblem:
         )
         if not (converged := all(solution.converged for solution in found)):
             notify(
-                f"The fit did not converge in {n_steps:,} steps: its duality gap is {gap:.2g} of the objective. Raise max_iter or tol, or lower C.",
+                f"The fit did not converge in {n_steps:,} steps: its duality gap is {gap:.2g} of the "
+                "objective. Raise max_iter or tol, or lower C.",
                 ConvergenceWarning,
             )
         return SVMFit(

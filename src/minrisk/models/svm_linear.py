@@ -21,7 +21,7 @@ _MOST_DOUBLE_ENTRIES = 2**24
 def fit_linear(
     options: Any, rows: Rows, values: Array, cv: Any, **changes: Any
 ) -> tuple[SVMFit | None, Path | None]:
-    """At the one C in `values`, or with folds at the best of them. With an empty list of folds, only the path."""
+    """At the one C in `values`, or with folds at the best of them. For no folds, [], only the path."""
     total = len(rows.y) if rows.weights is None else rows.weights.sum()
     alphas, shared = 1 / (values * total), {name: getattr(options, name) for name in _SHARED} | changes
     alpha = float(alphas[0]) if cv is None else alphas

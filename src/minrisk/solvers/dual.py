@@ -24,7 +24,7 @@ _STIFFNESS = 0.05  # Of the intercept, as a share of a typical row's.
 
 
 def dual_ascent(risk: Risk, slopes: Array | None, settings: Settings) -> Solution:
-    """From each row's slope at a nearby problem, if there is one. A step of the history is a check of the gap."""
+    """From each row's slope in a nearby problem, if any. A step of the history is a check of the gap."""
     if not risk.shrinks_every_slope:
         raise InputError("The solver 'dual' needs a ridge penalty on every term. 'auto' needs none.")
     design, loss, history = risk.design, risk.loss, settings.history()
@@ -72,7 +72,7 @@ def dual_ascent(risk: Risk, slopes: Array | None, settings: Settings) -> Solutio
 
 
 def _scaled_rows(risk: Risk) -> tuple[Sparse, Array, float]:
-    """The terms after the intercept as CSR, scaled so that one ridge serves all; the scales; and 1 / that ridge."""
+    """The slopes' terms as CSR, scaled so that one ridge serves all; the scales; and 1 / that ridge."""
     storage, ridge = risk.design.storage, risk.ridge
     assert ridge is not None
     is_used = ridge > 0 if risk.held is None else (ridge > 0) & ~risk.held

@@ -116,8 +116,10 @@ def interior_point(
 
 
 class _CentralPath:
-    """Each corner has two `parts`, the positive and the negative one of its residual, and two `slacks`, from its
-    slope up to `high` and down to `low`. Their products are kept near the `barrier`, which falls to zero."""
+    """Keeps each part times its slack near the `barrier`, which falls to zero.
+
+    parts: a corner's residual's positive and negative one. slacks: from its slope to `high`, and to `low`.
+    """
 
     def __init__(self, risk: Risk, corners: _Corners, coef: Array) -> None:
         self.risk, self.corners, self.coef, self.spans = risk, corners, coef, corners.high - corners.low
@@ -147,7 +149,7 @@ class _CentralPath:
     def step(self) -> bool:
         """A step without the barrier shows how far it may fall; a second goes there. False if that fails."""
         shares, squares = self.corners.shares, self.risk.design.mean_squares
-        # Separable classes have minima out to infinity. The barrier times a logarithm of the size picks a near one.
+        # Separable classes have minima out to infinity. The barrier times the size's log picks a near one.
         self.anchor = self.may_run_off * 2 * squares / (200 + squares.dot(self.coef * self.coef))
         self.ratios = self.parts / self.slacks
         self.curvature = 1 / (self.ratios[0] + self.ratios[1] + self.corners.widths)

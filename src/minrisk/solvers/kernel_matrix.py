@@ -1,4 +1,4 @@
-"""A kernel's values among some points: held if that pays and fits in memory, and otherwise worked out anew."""
+"""A kernel's values among some points: held if that pays and fits in memory, or else worked out anew."""
 
 from dataclasses import dataclass, replace
 from typing import Any

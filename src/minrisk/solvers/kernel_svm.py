@@ -1,7 +1,7 @@
 """The support vector machine's dual under a kernel, solved until the duality gap is small.
 
 Rows that press safely on a bound are set aside while the others are solved, and that nests. Where the kernel
-matrix is held, pairs of rows move on it. Where it is not, they move within working sets of a few hundred rows.
+matrix is held, pairs of rows move on it. Where it is not, they move within working sets.
 """
 
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _WORKING_ROWS, _FEW_ROWS = 1024, 150
 
 
 class DualState(NamedTuple):
-    """Each row's signed pull within its bounds, and its shortfall: its sign less its score without intercept."""
+    """Each row's signed pull within its bounds, and its shortfall: its sign less its sum of kernels."""
 
     least: Array
     most: Array
@@ -174,8 +174,10 @@ class KernelSolver:
         return n_steps
 
     def _newton(self, held: Array, dual: DualState, credit: float) -> float:
-        """Pairs crawl where the kernel is nearly singular. So the free rows get Newton steps, as far as the first
-        bound, for about as long as the pairs have taken. Returns the credit that is left."""
+        """Newton steps for the free rows, each as far as the first bound: pairs crawl on a singular kernel.
+
+        They may take about as long as the pairs have, which is the `credit`. Returns what is left of it.
+        """
         while True:
             free = np.flatnonzero((dual.pulls > dual.least) & (dual.pulls < dual.most))
             cost = 1e5 + len(free) * (len(free) ** 2 / 40 + 10 * len(free) + len(held))

@@ -1,7 +1,7 @@
 """One step of stochastic descent on a stream: to the minimum of the new batch and a model of the past.
 
-The step is implicit, so it needs no step size. It decays as the past gains weight. For least squares the model
-is exact, and the stream gives what one fit would.
+The step is implicit, so it needs no step size. It decays as the past gains weight. For least squares the
+model is exact, and the stream gives what one fit would.
 """
 
 from dataclasses import replace

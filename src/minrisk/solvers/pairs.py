@@ -33,7 +33,7 @@ def climb_by_pairs(
     pulls: Array,
     shortfalls: Array,
 ) -> int:
-    """Keeps the pulls' sum. Stops once the worst violation is a `share` of the first. `level` is the intercept."""
+    """Keeps the pulls' sum. Stops at a `share` of the worst violation. `level` is about the intercept."""
     size, rising, falling, step, enough = len(pulls), 0, 0, 0.0, -1.0
     for n_steps in range(most_steps + 1):
         first, second, best = matrix[rising], matrix[falling], _NONE

@@ -12,7 +12,7 @@ class Solution(NamedTuple):
 
     history: the objective at the start and after each step.
     curvature: each row's, at the last point that was evaluated.
-    slopes: each row's, for a loss with a corner, where the residual does not tell. They are the dual solution.
+    slopes: each row's, for a margin loss with a corner or from the dual solver. They solve the dual.
     """
 
     coef: np.ndarray

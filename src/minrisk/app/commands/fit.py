@@ -162,8 +162,8 @@ def _choose_estimator(options: FitOptions, data: Training, searching: dict[str, 
         kind = MODELS[name]
         if (estimator := kind.regressor if data.classes is None else kind.classifier) is None:
             raise InputError(
-                f"--model {name} is for classes, and {options.target!r} holds numbers. If they are labels, add "
-                "--task classification."
+                f"--model {name} is for classes, and {options.target!r} holds numbers. If they are labels, "
+                "add --task classification."
             )
         return getattr(minrisk, estimator)(**shared, **kind.params)
 
