@@ -15,12 +15,11 @@ from minrisk.models.penalised import Penalised, Traced
 from minrisk.objective.deviance import Deviance, estimates_theta
 from minrisk.objective.multinomial import against_first_class
 from minrisk.objective.risk import make_risk
-from minrisk.selection.path import Path, choose
+from minrisk.selection.path import MOST_DENSE_TERMS, Path, choose
 from minrisk.solvers.history import History
 from minrisk.solvers.solution import Solution
 
 Array = np.ndarray
-_MOST_DENSE_TERMS = 10_000
 
 
 def estimate_model(
@@ -121,7 +120,7 @@ def make_path(
     if not has_coefs:
         return path
     shown, centres = 1 + np.flatnonzero(problem.status[1:] != Status.OMITTED), design.storage.term_centres()
-    is_sparse = training.lasso_share > 0 and len(shown) > _MOST_DENSE_TERMS
+    is_sparse = training.lasso_share > 0 and len(shown) > MOST_DENSE_TERMS
     slopes: list[Any] = []
     intercepts = []
     for steps in zip(*traces):
@@ -135,7 +134,7 @@ def make_path(
         path,
         coefs=_sparse_rows(slopes, shape) if is_sparse else np.array(slopes),
         intercepts=np.array(intercepts),
-        terms=None if len(shown) > _MOST_DENSE_TERMS else [training.schema.term_names[j] for j in shown],
+        terms=None if len(shown) > MOST_DENSE_TERMS else [training.schema.term_names[j] for j in shown],
         scales=np.sqrt(design.moments.variance[shown]),
     )
 
