@@ -89,3 +89,18 @@ def test_choosing_nothing_leaves_the_intercept(rng):
 def test_bad_arguments_name_their_cause(rng, estimator, options, cause):
     with pytest.raises(mr.InputError, match=cause):
         mr.split_inference(estimator, rng.normal(size=(20, 2)), rng.normal(size=20), **options)
+
+
+@pytest.mark.parametrize("names", [[0, 1, 2], ["a`b", "it's", "c"]])
+def test_chosen_columns_are_tested_whatever_their_names(rng, names):
+    X = rng.normal(size=(80, 3))
+    y = X[:, 0] + X[:, 1] + 0.1 * rng.normal(size=80)
+    result = mr.split_inference(mr.SubsetRegressor(size=2), pd.DataFrame(X, columns=names), y)
+    rows, summary = result.testing_rows, result.summary()
+    assert list(summary.terms) == ["intercept", *map(str, names[:2])]
+    assert_allclose(summary.se, sm.OLS(y[rows], sm.add_constant(X[rows, :2])).fit().bse)
+
+
+def test_an_error_says_which_part_it_is_about(rng):
+    with pytest.raises(mr.InputError, match=r"20 rows set aside to (choose|test): y has only one class"):
+        mr.split_inference(mr.SubsetClassifier(size=0), rng.normal(size=(40, 2)), np.arange(40) == 0)

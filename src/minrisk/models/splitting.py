@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from minrisk.data.columns import Columns
 from minrisk.data.formula import Factor
 from minrisk.data.schema import Schema
 from minrisk.errors import InputError, counted, listed
@@ -76,7 +77,7 @@ def split_inference(
         selector.columns = selector.columns.for_folds()
     if isinstance(selector, LinearModel):
         selector.standard_errors = None
-    _fit(selector, rows.take(choosing))
+    _fit(selector, rows.take(choosing), "choose")
     schema, layout = selector.schema_, lay_out(selector.schema_)
     labels = public_labels(schema, layout)
     if isinstance(selector, SubsetModel):
@@ -87,10 +88,14 @@ def split_inference(
         members = layout.with_needs(np.bincount(layout.owners[1:], is_used, len(labels)) > 0)
     linear = selector.without_search() if isinstance(selector, SubsetModel) else selector
     options = {name: getattr(estimator, name) for name in _SHARED_OPTIONS}
-    model = type(linear)(
-        **options, formula=_formula(schema, layout.labels, members), standard_errors=standard_errors
-    )
-    _fit(model, rows.take(testing))
+    if schema.formula is None and schema.names is not None:  # A formula cannot quote every name.
+        columns = estimator.columns or Columns()
+        left_out = [labels[k] for k in np.flatnonzero(~members)]
+        options["columns"] = replace(columns, ignore=[*columns.ignore, *left_out])
+    else:
+        options["formula"] = _formula(schema, layout.labels, members)
+    model = type(linear)(**options, standard_errors=standard_errors)
+    _fit(model, rows.take(testing), "test")
     numbers = np.arange(len(rows.y)) if rows.kept is None else np.flatnonzero(rows.kept)
     selected = [labels[k] for k in np.flatnonzero(members)]
     return SplitInference(selector, selected, model, numbers[choosing], numbers[testing])
@@ -113,21 +118,21 @@ def _check(estimator: Any, share: Any) -> None:
         )
 
 
-def _fit(model: Any, rows: Rows) -> None:
+def _fit(model: Any, rows: Rows, task: str) -> None:
     y = rows.y if rows.classes is None else rows.classes[rows.y.astype(np.intp)]
-    model.fit(rows.table, y, rows.weights, rows.offset, rows.groups)
+    try:
+        model.fit(rows.table, y, rows.weights, rows.offset, rows.groups)
+    except InputError as error:  # It may be true of this part alone.
+        raise InputError(f"Fitting the {counted(len(y), 'row')} set aside to {task}: {error}") from None
 
 
 def _formula(schema: Schema, labels: list[Any], members: np.ndarray) -> str:
-    def quoted(name: str) -> str:
-        return f"Q({name!r})" if "`" in name else f"`{name}`"
-
     def written(factor: Factor) -> str:
         is_column = factor.expression[0] == "column" and factor.name == schema.name(factor.expression[1])
-        return quoted(factor.name) if is_column else factor.name
+        return f"`{factor.name}`" if is_column else factor.name
 
     chosen, formula = np.flatnonzero(members), schema.formula
     if formula is None:
-        return " + ".join(["1", *(quoted(schema.name(labels[k])) for k in chosen)])
+        return " + ".join(["1", *(schema.name(labels[k]) for k in chosen)])
     terms = (":".join(written(formula.factors[f]) for f in formula.terms[k]) for k in chosen)
     return " + ".join([str(int(formula.intercept)), *terms])
