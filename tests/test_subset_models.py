@@ -368,3 +368,9 @@ def test_bad_options_name_their_cause(rng, options, cause):
         model.fit(*table(rng, "squared", 30))
     with pytest.raises(NotFittedError):
         _ = model.selected_
+
+
+def test_keep_tells_apart_names_that_differ_by_a_space(rng):
+    X = pd.DataFrame(rng.normal(size=(30, 3)), columns=["a b", "ab", "c"])
+    model = mr.SubsetRegressor(formula="`a b` + ab + I(c + 1)", keep=["ab", "I(c+1)"], size=2)
+    assert model.fit(X, rng.normal(size=30)).selected_ == ["ab", "I(c + 1)"]

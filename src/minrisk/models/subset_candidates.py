@@ -71,7 +71,10 @@ def find_kept(schema: Schema, layout: Layout, table: Table, keep: Any) -> Array:
             ]
         else:
             name = entry if isinstance(entry, str) else table.name(table.position(entry, "keep"))
+            # Spaces are overlooked only if need be: they may be all that tells two columns apart.
             found = [_factors(label) == _factors(name) for label in layout.labels]
+            if not any(found):
+                found = [_factors(label, " ") == _factors(name, " ") for label in layout.labels]
         if not any(found):
             kind = "predictor" if schema.formula is None else "term of the formula"
             known = listed(public_labels(schema, layout), 30)
@@ -80,8 +83,8 @@ def find_kept(schema: Schema, layout: Layout, table: Table, keep: Any) -> Array:
     return layout.with_needs(kept)
 
 
-def _factors(term: str) -> set[str]:
-    return set(term.replace(" ", "").replace("`", "").split(":"))
+def _factors(term: str, overlooked: str = "") -> set[str]:
+    return {factor.strip() for factor in term.replace(overlooked, "").replace("`", "").split(":")}
 
 
 def make_candidates(layout: Layout, kept: Array, status: Array) -> Candidates:
