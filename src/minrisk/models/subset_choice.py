@@ -147,7 +147,7 @@ class Chooser:
     def _by_criterion(self, name: str, method: Method, sizes: list[int]) -> Outcome:
         found = self._search(method, max(sizes))
         sizes = self._sizes(max(found.subsets), method)
-        scores = criterion(self.search, found, sizes, name)
+        scores = criterion(self.search, found, sizes, name, self.search.fine_tie(method))
         choice = {"criterion": scores, "criterion_name": name.upper(), "chosen": int(scores.argmin())}
         return Outcome(found, sizes, choice)
 

@@ -61,7 +61,7 @@ def check_has_likelihood(search: Search, name: str) -> None:
         )
 
 
-def criterion(search: Search, found: Found, sizes: list[int], name: str) -> Array:
+def criterion(search: Search, found: Found, sizes: list[int], name: str, tie: float | None) -> Array:
     """AIC or BIC, with a weight counting as that many rows. Tweedie losses get their quasi-likelihood's."""
     design, loss, total = search.design, search.training.loss, search.design.total_weight
     subsets = [at_size(found, size) for size in sizes]
@@ -71,7 +71,7 @@ def criterion(search: Search, found: Found, sizes: list[int], name: str) -> Arra
         family, n_shapes = loss.family, loss.family.n_shape_parameters
         if not family.fixed_dispersion:
             # Perfect fits differ by rounding alone, which must not choose among them.
-            scales = np.maximum(misfit, max(1e-12 * misfit.max(), 1e-300))
+            scales = np.maximum(misfit, max(1e-12 * misfit.max() if tie is None else 2 * tie, 1e-300))
             at_unit = design.mean_of(family.saturated(design.y, 1.0, 1.0))
             if np.isnan(at_unit):
                 misfit = np.log(scales)

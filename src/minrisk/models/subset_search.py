@@ -11,6 +11,7 @@ from minrisk.data.few_terms import Narrower
 from minrisk.models.estimation import Estimate, Status, estimate_unpenalised, screen, with_theta
 from minrisk.models.linear_training import Training
 from minrisk.models.subset_candidates import find_kept, lay_out, make_candidates
+from minrisk.models.subset_digits import finer_tie
 from minrisk.objective.deviance import Deviance, estimates_theta
 from minrisk.objective.loss import Loss
 from minrisk.objective.risk import Risk, make_risk
@@ -27,6 +28,7 @@ from minrisk.solvers.subsets.stagewise import stagewise
 from minrisk.solvers.subsets.stepwise import backward, forward
 
 Array = np.ndarray
+_MOST_CHECKED_TERMS = 200  # With more, checking the digits would slow a heuristic down.
 
 
 class Method(NamedTuple):
@@ -79,6 +81,7 @@ class Search:
         self.layout = lay_out(schema)
         kept = find_kept(schema, self.layout, training.rows.table, keep)
         self.candidates = make_candidates(self.layout, kept, self.status)
+        self._fine_ties: list[float | None] = []  # Empty until it is first needed.
 
     @property
     def shift(self) -> float:
@@ -101,6 +104,23 @@ class Search:
             if (count := 1 + np.count_nonzero(np.diff(marks) > 1e-11)) > n_terms + 1:
                 return None
         return int(count)
+
+    def fine_tie(self, method: Method, sums: CrossProducts | None = None) -> float | None:
+        """If X'X lacks the digits, so that subsets must be fitted to the rows: how close losses tie.
+
+        `sums`, of all rows, spare a pass.
+        """
+        design, loss = self.design, self.training.loss
+        is_cheap = design.storage.is_small and design.n_terms <= _MOST_CHECKED_TERMS
+        is_checked = method.name in ("best", "backward") or (is_cheap and method.step is None)
+        if not (loss.is_quadratic and is_checked and self.saturating_rows is None):
+            return None
+        if not self._fine_ties:
+            fits = LeastSquares(design, loss, self.candidates, self.shift, sums)
+            if sums is None:
+                fits.gram = design.plain_gram
+            self._fine_ties.append(finer_tie(fits, lambda full: self.estimate(full, True).solution.value))
+        return self._fine_ties[0]
 
     def wants_gram(self, method: Method, most: int) -> bool:
         """Whether all of X'X is needed, or costs less than the rows of it that forward steps would fetch."""
@@ -139,6 +159,9 @@ class Search:
         fits: Fits
         if not loss.is_quadratic:
             fits = (_ThetaFits if estimates_theta(loss) else GlmFits)(design, loss, candidates)
+        elif sums is None and (tie := self.fine_tie(method)) is not None:
+            fits = GlmFits(design, loss, candidates)
+            fits.tie = tie
         else:
             fits = LeastSquares(design, loss, candidates, self.shift, sums)
             if sums is None and self.wants_gram(method, most):

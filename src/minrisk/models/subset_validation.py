@@ -8,12 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minrisk.data.cross_products import CrossProducts, cross_products
-from minrisk.data.design import scores
-from minrisk.data.encoding import encode
 from minrisk.errors import InputError
-from minrisk.models.linear_fit import add_offsets, held_out_measure
+from minrisk.models.held_out import HeldOut
 from minrisk.models.subset_search import Method, Outcome, Search, at_size
-from minrisk.objective.deviance import estimates_theta
 from minrisk.runtime.progress import Clock
 from minrisk.runtime.threads import chunks, parallel_map
 from minrisk.selection.path import choose
@@ -24,7 +21,7 @@ _MOST_SHARED_ENTRIES = 2**26
 _LEAST_THREADED_ENTRIES = 2**18
 
 
-class HeldOut(NamedTuple):
+class _Scores(NamedTuple):
     """Mean losses, one per size. The weight is 0 for a fold that could not be fitted."""
 
     losses: Array
@@ -58,8 +55,11 @@ class Validation:
         search, count, most = self.search, len(self.folds), max(sizes)
         shares = search.training.loss.is_quadratic and search.wants_gram(method, count * most)
         pieces = self._pieces if shares and method.step is None else None
+        whole = None if pieces is None else reduce(add, pieces)
+        if (tie := search.fine_tie(method, whole)) is not None:
+            pieces = whole = None
 
-        def held_out(k: int) -> HeldOut:
+        def held_out(k: int) -> _Scores:
             clock.begin(f"Searching fold {k + 1} of {count}", 2 / (count - k + 1))
             if pieces is not None and self._has_every_term(
                 train := reduce(add, pieces[:k] + pieces[k + 1 :])
@@ -67,11 +67,11 @@ class Validation:
                 found = search.run(method, max(sizes), clock, train)
                 coefs = _coefficients([at_size(found, size) for size in sizes], search.design.n_terms)
                 coefs[:, 0] -= search.shift
-                return HeldOut(pieces[k].mean_squared_errors(coefs), pieces[k].weight, found.is_proved)
+                return _Scores(pieces[k].mean_squared_errors(coefs), pieces[k].weight, found.is_proved)
             return self._refit(k, method, sizes, clock)
 
         clock.begin("Searching all rows", 0.5)
-        found = search.run(method, most, clock, None if pieces is None else reduce(add, pieces))
+        found = search.run(method, most, clock, whole)
         # A stagewise fit may end before the largest size.
         sizes = [size for size in sizes if size in found.subsets] or [max(found.subsets)]
         is_large = search.design.n_rows * search.design.n_terms >= _LEAST_THREADED_ENTRIES
@@ -82,7 +82,7 @@ class Validation:
         losses, weights, proved = map(np.array, zip(*results))
         if not weights.any():
             raise InputError("The size cannot be cross-validated: no fold has training targets that differ.")
-        losses, weights = _level_ties(losses[weights > 0], np.argsort(sizes)), weights[weights > 0]
+        losses, weights = _level_ties(losses[weights > 0], np.argsort(sizes), tie), weights[weights > 0]
         choice = choose(losses, weights, rule, simplicity=-np.array(sizes))
         return Outcome(found, sizes, choice._asdict(), bool(proved.all()))
 
@@ -93,30 +93,25 @@ class Validation:
             np.all((squares - means * means > 1e-4 * squares) | (self.search.design.moments.variance == 0))
         )
 
-    def _refit(self, k: int, method: Method, sizes: list[int], clock: Clock) -> HeldOut:
+    def _refit(self, k: int, method: Method, sizes: list[int], clock: Clock) -> _Scores:
         whole = self.search.training
         train, test = whole.rows.split(self.folds[k])
         if not len(test.y) or (np.ptp(train.y) == 0 and not whole.loss.is_quadratic):
-            return HeldOut(np.zeros(len(sizes)), 0.0)
+            return _Scores(np.zeros(len(sizes)), 0.0)
         part = Search(whole.on_part(train), self.search.keep)
         found, n_terms = part.run(method, max(sizes), clock), part.design.n_terms
         subsets = [part.finite(at_size(found, size)) for size in sizes]
         gapped = np.array(whole.schema.indicated) if whole.schema.indicated else None
-        storage, offset, _ = encode(part.training.schema, test.table, gapped)
-        centres, n_outputs = part.design.storage.term_centres(), part.training.loss.n_outputs
-        storage.centres, offset = centres[storage.dense_terms], add_offsets(test.offset, offset)
-        weights, losses = np.ones(len(test.y)) if test.weights is None else test.weights, []
-        for batch in chunks(slice(0, len(sizes)), max(2**22 // (max(n_terms, len(weights)) * n_outputs), 1)):
-            coefs = _coefficients(subsets[batch], n_terms * n_outputs).reshape(-1, n_terms)
-            coefs[:, 0] -= coefs @ (centres - storage.term_centres())
-            for subset, eta in zip(
-                subsets[batch], scores(storage, coefs, offset).reshape(-1, n_outputs, len(weights))
-            ):
-                rows = held_out_measure(
-                    subset.loss, estimates_theta(whole.loss), test.y, eta if n_outputs > 1 else eta[0]
-                )
-                losses.append(rows @ weights / weights.sum())
-        return HeldOut(np.array(losses), float(weights.sum()), found.is_proved)
+        held_out, n_outputs = HeldOut(part.training, test, gapped), part.training.loss.n_outputs
+        losses: list[float] = []
+        for batch in chunks(slice(0, len(sizes)), max(2**22 // (max(n_terms, len(test.y)) * n_outputs), 1)):
+            coefs = _coefficients(subsets[batch], n_terms * n_outputs).reshape(-1, n_outputs, n_terms)
+            if n_outputs > 1:  # The first class gets its row, of zeros.
+                coefs = np.pad(coefs, ((0, 0), (1, 0), (0, 0)))
+            rows = held_out.row_losses(coefs.reshape(-1, n_terms), [subset.loss for subset in subsets[batch]])
+            losses += map(held_out.mean, rows)
+        weight = len(test.y) if test.weights is None else test.weights.sum()
+        return _Scores(np.array(losses), float(weight), found.is_proved)
 
 
 def _coefficients(subsets: list[Subset], size: int) -> Array:
@@ -126,11 +121,10 @@ def _coefficients(subsets: list[Subset], size: int) -> Array:
     return coefs
 
 
-def _level_ties(losses: Array, rising: Array) -> Array:
+def _level_ties(losses: Array, rising: Array, tie: float | None) -> Array:
     """A larger subset must not win by rounding, as it could after a perfect fit or with a copied column."""
+    rounding = 1e-12 * np.nan_to_num(losses[:, rising[0]], posinf=0.0) if tie is None else 2 * tie
     for smaller, larger in pairwise(rising):
-        is_tie = np.abs(losses[:, larger] - losses[:, smaller]) <= 1e-12 * np.nan_to_num(
-            losses[:, rising[0]], posinf=0.0
-        )
+        is_tie = np.abs(losses[:, larger] - losses[:, smaller]) <= rounding
         losses[is_tie, larger] = losses[is_tie, smaller]
     return losses

@@ -11,12 +11,13 @@ from minrisk.solvers.subsets.glm_fits import GlmFits
 from minrisk.solvers.subsets.glm_tree import GlmTree
 from minrisk.solvers.subsets.least_squares import LeastSquares
 from minrisk.solvers.subsets.reduced import Reduced, reduce_search
-from minrisk.solvers.subsets.stepwise import exchange, forward
+from minrisk.solvers.subsets.stepwise import backward, exchange, forward
 
 Array = np.ndarray
 MOST_TERMS = 2000
 # With more candidates than these, a search may well not finish.
 _MANY, _MANY_FOR_GLM = 56, 28
+_MOST_FOR_BACKWARD = 100
 
 
 def best_subsets(fits: Fits, most: int, clock: Clock) -> Found:
@@ -87,6 +88,11 @@ def _among(reduced: Reduced, seed: Subset, size: int) -> Array:
 def _by_refitting(fits: GlmFits, most: int, clock: Clock) -> Found:
     candidates = fits.candidates
     subsets = forward(fits, most, clock, may_hurry=True)
+    # Least squares is refitted for near copies, which may help only together and so never enter forwards.
+    if fits.loss.is_quadratic and len(candidates) <= _MOST_FOR_BACKWARD:
+        for size, subset in backward(fits, clock, may_stop=not fits.design.storage.is_small).items():
+            if size <= most and subset.value < subsets[size].value - fits.tie:
+                subsets[size] = subset
     is_hard = len(candidates) - candidates.n_kept > _MANY_FOR_GLM
     if is_hard:
         exchange(fits, subsets, clock)

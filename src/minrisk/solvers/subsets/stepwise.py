@@ -75,11 +75,12 @@ def forward(
     return subsets
 
 
-def backward(fits: Fits, clock: Clock) -> dict[int, Subset]:
+def backward(fits: Fits, clock: Clock, may_stop: bool = False) -> dict[int, Subset]:
+    """If it `may_stop`, it leaves out the smaller sizes once time is up."""
     count = len(fits.candidates)
     fit = fits.fit(np.ones(count, dtype=bool))
     subsets = {count: fit.subset}
-    while (size := count - len(subsets)) >= fits.candidates.n_kept:
+    while (size := count - len(subsets)) >= fits.candidates.n_kept and not (may_stop and clock.is_up):
         fit = drop_one(fits, fit)
         subsets[size] = fit.subset
         clock.report(lambda: f"down to size {size}")

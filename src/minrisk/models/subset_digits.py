@@ -1,0 +1,34 @@
+"""Whether X'X has the digits to compare subsets, or each must be fitted to the rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from minrisk.data.moments import EPSILON
+from minrisk.solvers.subsets.candidates import Subset
+from minrisk.solvers.subsets.least_squares import LeastSquares
+
+_FEW = 12  # So many candidates are soon searched by fitting, so the least doubt is reason enough.
+_MOST_INFLATION, _LEAST_RESIDUAL = 1e9, 1e-9
+
+
+def finer_tie(sums: LeastSquares, least_loss: Callable[[Subset], float]) -> float | None:
+    """None if `sums` will do. Otherwise, how close the losses of fits to the rows must be to count as equal.
+
+    X'X loses what tells near copies apart, such as a start and an end time, and residuals that are tiny
+    beside the target's spread. `least_loss` fits a subset with all its digits.
+    """
+    design, count = sums.design, len(sums.candidates)
+    subset, full, _ = sums.fit(np.ones(count, dtype=bool))
+    n_lost = np.count_nonzero(sums.candidates.terms(subset.members)) - len(full.places)
+    is_inflated = bool(np.any(full.inverse.diagonal() * sums.squares[full.places] > _MOST_INFLATION))
+    is_close = full.value < _LEAST_RESIDUAL * sums.value
+    if not (n_lost or is_inflated or is_close) or not sums.value > 0:
+        return None
+    least = least_loss(subset)
+    rounding = 1e-22 * sums.value + design.mean_of(np.square(4 * EPSILON * design.y))
+    # A rounded copy differs by noise, which is not worth a slow search of many columns.
+    share = 1e-7 if count <= _FEW else (10 + 2 * n_lost) / design.n_rows
+    is_off = abs(full.value - least) > share * least + sums.tie
+    is_coarse = is_close and (count <= _FEW or least > rounding)
+    return 1e-10 * least + rounding if is_off or is_coarse else None
