@@ -12,7 +12,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import check_estimator
 
 import minrisk as mr
@@ -170,7 +169,7 @@ def test_the_plot_shows_every_count_and_takes_labels_as_text(rng):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"classifier": LinearSVC()}, "has no predict_proba"),
+        ({"classifier": mr.LinearRegressor()}, "has no predict_proba"),
         ({"min_probability": 70}, "from 0 to 1"),
         ({"max_reject_rate": 1}, "below 1"),
         ({"min_probability": 0.5, "reject_label": 2}, "is a class or an action"),

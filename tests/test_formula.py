@@ -89,3 +89,10 @@ def test_natural_splines_are_straight_at_their_ends():
 def test_bad_formulas_name_their_cause(rng, formula, cause):
     with pytest.raises(mr.InputError, match=cause):
         mr.LinearRegressor(formula=formula).fit(mixed_frame(rng, 100)[0], rng.normal(size=100))
+
+
+def test_a_column_named_1_is_never_taken_for_the_intercept(rng):
+    frame = pd.DataFrame(rng.normal(size=(20, 2)))
+    with pytest.raises(mr.InputError, match=r"Q\('1'\)"):
+        mr.LinearRegressor(formula="`1`").fit(frame, frame[1])
+    assert mr.LinearRegressor(formula="`0` + Q('1')").fit(frame, frame[1]).coef_ == pytest.approx([0, 1])

@@ -29,6 +29,8 @@ def parse(text: str, table: Table, predictors: list[int]) -> Parsed:
         raise InputError(f"The formula {text!r} cannot be read: {str(error).splitlines()[0]}") from None
     if hasattr(expansion, "lhs") or not all(hasattr(term, "factors") for term in expansion):
         raise InputError(f"Give only the formula's right-hand side, without '~' or '|'; got {text!r}.")
+    if "`1`" in text:  # The parser would merge it with the intercept.
+        raise InputError("In a formula, write a column named 1 as Q('1').")
     requests: dict[str, Request] = {}
     terms, intercept = [], False
     for term in expansion:

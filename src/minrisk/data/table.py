@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -38,10 +39,13 @@ class Table:
     def name(self, position: int) -> str:
         return f"x{position}" if self.names is None else self.names[position]
 
+    @cached_property
+    def _position_of(self) -> dict[str, int]:
+        return {self.name(j): j for j in range(self.n_columns)}
+
     def position(self, column: str | int, option: str) -> int:
-        names = [self.name(j) for j in range(self.n_columns)] if self.names is None else self.names
-        if str(column) in names:
-            return names.index(str(column))
+        if str(column) in (names := self._position_of):
+            return names[str(column)]
         if isinstance(column, int | np.integer) and -self.n_columns <= column < self.n_columns:
             return int(column) % self.n_columns
         raise InputError(f"{option} names the column {column!r}, which X lacks. It has {listed(names, 30)}.")
@@ -196,6 +200,10 @@ def _frame_table(frame: nw.DataFrame[Any]) -> Table:
             native.size <= SMALL or not native.iloc[:, 0].to_numpy().flags.contiguous
         ):
             return Table(len(frame), names, native.to_numpy())
+        if all(
+            isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes
+        ):  # Spares a wrapper each.
+            return Table(len(frame), names, columns=[column.to_numpy() for _, column in native.items()])
     return Table(len(frame), names, columns=list(frame.iter_columns()))
 
 
