@@ -2,6 +2,7 @@
 
 import formulaic
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from synthetic import mixed_frame, target
