@@ -165,3 +165,11 @@ def test_bad_input_is_named(change, cause):
     frame = pd.DataFrame({"a": [1, 2], "b": [3, 4], "text": ["u", "v"], "empty": np.nan})
     with pytest.raises(InputError, match=cause):
         plot_regions(**{"classifier": Recorder(), "X": frame} | change)
+
+
+def test_default_axes_are_columns_that_the_model_reads_as_numbers(rng):
+    frame = pd.DataFrame(rng.integers(0, 9, (80, 4)), columns=["id", "code", "a", "b"])
+    columns = mr.Columns(ignore=["id"], categorical=["code"])
+    model = mr.SVMClassifier(C=1, columns=columns).fit(frame, frame.a > frame.b)
+    ax = mr.plot_regions(model, frame).axes[0]
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("a", "b")

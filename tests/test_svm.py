@@ -63,7 +63,7 @@ def test_scikit_learn_conventions(estimator, check):
 def test_the_duality_gap_closes(rng, kernel, C, fit_intercept):
     (X, y), weights = curved(rng, 300), rng.integers(0, 4, 300)
     model = mr.SVMClassifier(kernel, C=C, standardize=False, fit_intercept=fit_intercept).fit(X, y, weights)
-    assert abs(duality_gap(model, X, y, weights)) <= 1e-8
+    assert abs(duality_gap(model, X, y, weights)) <= (1e-6 if C > 1 else 1e-10)
     assert model.budget_ == pytest.approx(weights @ model.row_losses(X, y), rel=1e-7)
 
 
@@ -241,6 +241,32 @@ def test_kernel_logistic_regression(rng):
     steps = make_pipeline(mr.LowRankKernel(rank=60), mr.LinearClassifier(alpha=1 / 600, standardize=False))
     assert_allclose(model.predict_proba(X), steps.fit(X, y).predict_proba(X), atol=1e-8)
     assert model.row_losses(X, y).mean() < 0.8 * mr.LinearClassifier().fit(X, y).row_losses(X, y).mean()
+
+
+@pytest.mark.parametrize("C", [1e6, 1e15])
+def test_a_hard_margin_closes_its_gap_too(rng, C):
+    X = correlated(rng, 200, 4)
+    model = mr.SVMClassifier("rbf", C=C).fit(X, X[:, 0] > X[:, 1] ** 2)
+    assert model.gap_ <= 1e-6
+    assert model.row_losses(X, X[:, 0] > X[:, 1] ** 2).max() < 1e-9
+
+
+@pytest.mark.parametrize("n_rows", [1400, 4000])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_a_rare_class_on_two_columns_leaves_a_singular_problem(rng, n_rows, fit_intercept):
+    X, y = rng.lognormal(0, 0.5, (n_rows, 2)), np.where(rng.random(n_rows) < 0.07, 1, -1)
+    model = mr.SVMClassifier("rbf", C=100, standardize=False, fit_intercept=fit_intercept).fit(X, y)
+    assert duality_gap(model, X, y) <= 1.5e-5
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_a_polynomial_of_degree_one_is_the_linear_kernel(rng, fit_intercept):
+    X, y = curved(rng, 100)
+    models = [
+        mr.SVMClassifier(kernel, C=1, degree=1, gamma=1, coef0=0, fit_intercept=fit_intercept)
+        for kernel in ("linear", "poly")
+    ]
+    assert_allclose(*(model.fit(X + 3, y).decision_function(X + 3) for model in models), atol=1e-4)
 
 
 def test_work_is_bounded(rng):

@@ -37,7 +37,9 @@ def plot_regions(classifier: Any, X: Any, y: Any = None, columns: Any = None, ax
         fitted_to = f"the classifier was fitted to {classifier.n_features_in_:,}"
         raise InputError(f"X has {counted(table.n_columns, 'column')}, but {fitted_to}. Pass them all.")
     frame = None if table.names is None else nw.from_native(X, eager_only=True)
-    pair = _choose_pair(table, frame, columns)
+    pair = _choose_pair(
+        table, frame, columns, getattr(getattr(classifier, "classifier_", classifier), "schema_", None)
+    )
     xy = np.column_stack([table.numbers(j) for j in pair]).astype(float)
     truths = np.full(len(xy), None) if y is None else as_vector(y, "y", len(xy))
     shown = _shown_rows(xy)
@@ -62,8 +64,17 @@ def plot_regions(classifier: Any, X: Any, y: Any = None, columns: Any = None, ax
     return draw_regions(Regions(xs, ys, answers, scores), points, [*positions], names, caption, rejection, ax)
 
 
-def _choose_pair(table: Table, frame: Any, columns: Any) -> list[int]:
+def _choose_pair(table: Table, frame: Any, columns: Any, schema: Any) -> list[int]:
+    """A minrisk model's `schema` says which columns it reads as numbers."""
+    numbers = None if schema is None else {schema.name(j) for j in schema.numbers.tolist()}
+
     def is_numeric(position: int) -> bool:
+        if (
+            numbers is not None
+            and (table.name(position) if schema.names and table.names else schema.name(position))
+            not in numbers
+        ):
+            return False
         dtype = nw.Object if frame is None else frame[:, position].dtype
         may_hold_numbers = dtype.is_numeric() or dtype in (nw.Object, nw.String, nw.Unknown)
         return (
@@ -81,7 +92,9 @@ def _choose_pair(table: Table, frame: Any, columns: Any) -> list[int]:
         raise InputError(f"columns must name two different columns; got {columns!r}.")
     for position in pair:
         if not is_numeric(position):
-            raise InputError(f"The column {table.name(position)!r} must hold numbers to be an axis.")
+            raise InputError(
+                f"The column {table.name(position)!r} must hold numbers that the model uses, to be an axis."
+            )
     return pair
 
 
@@ -93,7 +106,11 @@ def _shown_rows(xy: np.ndarray) -> np.ndarray:
 def _support(classifier: Any, n_rows: int) -> Any:
     """None if there are no margins, and empty if the support vectors are rows of another table."""
     model = classifier[-1] if isinstance(classifier, Pipeline) else classifier
-    if len(model.classes_) != 2 or not (hasattr(model, "support_") and hasattr(model, "decision_function")):
+    if (
+        len(model.classes_) != 2
+        or not (hasattr(model, "support_") and hasattr(model, "decision_function"))
+        or not len(model.support_)
+    ):
         return None
     return model.support_ if getattr(model, "shape_fit_", [None])[0] == n_rows else []
 

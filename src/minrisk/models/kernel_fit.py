@@ -34,7 +34,13 @@ class KernelSpace:
 
     @classmethod
     def learn(
-        cls, table: Table, weights: Array | None, columns: Columns | None, standardize: bool, kind: str
+        cls,
+        table: Table,
+        weights: Array | None,
+        columns: Columns | None,
+        standardize: bool,
+        kind: str,
+        centre: bool = True,
     ) -> tuple["KernelSpace", Any]:
         """Also returns the table's own rows in that space."""
         schema, storage, (means, variances), offset, gaps = learn(table, columns, None, weights)
@@ -45,7 +51,7 @@ class KernelSpace:
         if standardize:
             scales = np.divide(1.0, np.sqrt(variances), out=np.zeros(len(scales)), where=variances > 0)
             scales[schema.indicator_terms()] = 1.0
-        centres, origin = means if standardize or kind == "rbf" else np.zeros(len(means)), None
+        centres, origin = means if (standardize and centre) or kind == "rbf" else np.zeros(len(means)), None
         filled = len(storage.dense_terms) + len(storage.level_terms)
         filled += 0 if storage.sparse is None else storage.sparse.nnz / storage.n_rows
         if storage.n_terms > max(200, 10 * filled):
@@ -74,7 +80,7 @@ class KernelSpace:
         points = kernel.points(rows, self.origin)
         if not np.isfinite(points.terms.sum() + kernel.diagonal(points).max(initial=0.0) ** 2):
             raise InputError(
-                "The kernel's values overflow. Use standardize=True, or a smaller gamma or degree."
+                "The kernel's values overflow: X holds huge numbers, or gamma or degree is too large."
             )
         return points
 

@@ -238,6 +238,8 @@ class Training:
             remedy = "Try a penalty, a larger tol, or another solver."
             if len(solution.history) - 1 == self.settings.max_iter:
                 remedy = "Raise max_iter."
+            elif self.settings.solver.name == "dual" or (self.penalises_sum and not self.loss.is_smooth):
+                remedy = "Use solver='auto', a stronger penalty (a smaller C), or a larger tol or max_iter."
             elif getattr(self.settings.solver, "step", None) is not None:
                 remedy = "Try another step, or step=None."
             elif isinstance(self.loss, Deviance) and self.loss.formula is None:

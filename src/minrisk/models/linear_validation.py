@@ -59,7 +59,10 @@ def cross_validate(problem: Penalised, alphas: Array, cv: Any, random_state: Any
 
 def _validated(traced: list[Traced], losses: Array, weights: Array, converged: Any) -> Validated:
     if not weights.any():
-        raise InputError("The penalty cannot be cross-validated: no fold has training targets that differ.")
+        raise InputError(
+            "The penalty cannot be cross-validated: no fold has training targets that differ. Give alpha, or "
+            "C, one value."
+        )
     return Validated(traced, np.where(weights[:, None] > 0, losses, 0.0), weights, bool(converged))
 
 

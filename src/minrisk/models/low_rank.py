@@ -104,6 +104,7 @@ class LowRankKernel(TransformerMixin, BaseEstimator):
             return features(self.landmarks_, self.landmarks_.space.rows_of(X))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
+        check_is_fitted(self)
         return np.array([f"kernel{k}" for k in range(self.landmarks_.coef.shape[1])], dtype=object)
 
     def __sklearn_tags__(self) -> Any:

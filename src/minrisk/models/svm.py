@@ -35,7 +35,8 @@ def _knob(name: str, value: Any, grid: Array) -> tuple[Array, bool]:
     """Its values, and whether cross-validation is to choose."""
     if isinstance(value, str) and value == "cv":
         return grid, True
-    values = np.asarray(value)
+    values = np.array(value, dtype=object)
+    values = np.array(values.tolist()) if all(isinstance(entry, Real) for entry in values.flat) else values
     if not (
         values.dtype.kind in "iuf"
         and values.ndim <= 1
@@ -117,6 +118,9 @@ class SVMClassifier(ClassifierMixin, BaseEstimator):
         check_choice("cv_rule", self.cv_rule, ("min", "1se"))
         check_limits(self.tol, self.max_iter)
         check_jobs(self.n_jobs)
+        for name in ("standardize", "fit_intercept"):
+            if not isinstance(getattr(self, name), bool | np.bool_):
+                raise InputError(f"{name} must be True or False; got {getattr(self, name)!r}.")
         is_exact = self.kernel != "linear" and self.rank is None
         if self.kernel == "linear" and self.rank is not None:
             raise InputError("rank approximates an 'rbf' or a 'poly' kernel. The linear one needs none.")
@@ -144,7 +148,7 @@ class SVMClassifier(ClassifierMixin, BaseEstimator):
                 rows.folds(self.cv, self.random_state) if chooses else [] if chooses is None else None,
             ), None
         space, own_rows = KernelSpace.learn(
-            rows.table, rows.weights, self.columns, self.standardize, self.kernel
+            rows.table, rows.weights, self.columns, self.standardize, self.kernel, self.fit_intercept
         )
         is_scale = isinstance(self.gamma, str) and self.gamma == "scale"
         gammas, chooses_gamma = _knob(

@@ -19,7 +19,7 @@ Array = np.ndarray
 class SVMFit:
     """`scorer` gives the scores. With three or more classes, `dual_coef` has a row for each.
 
-    support: positions among the user's rows. budget: the weighted sum of the rows' hinge losses.
+    support: positions among the user's rows. budget: the weighted sum of hinge losses, if that is the loss.
     gap: the duality gap, relative to the objective. kernel_error: what a low rank misses, if it has one.
     """
 
@@ -28,7 +28,7 @@ class SVMFit:
     C: float
     support: Array
     dual_coef: Array
-    budget: float
+    budget: float | None
     gap: float
     converged: bool
     n_steps: int
@@ -38,7 +38,7 @@ class SVMFit:
     def summary(self, classes: Array, positive: Any) -> Summary:
         scorer, sign = self.scorer, -1 if positive is not None and str(positive) == str(classes[0]) else 1
         notes = []
-        if self.loss.name == "hinge loss":
+        if self.budget is not None:
             notes = [
                 f"{counted(len(self.support), 'support vector')}; the violations of the margin add up to "
                 f"{self.budget:,.4g}."
@@ -77,7 +77,7 @@ class SVMFit:
         name = (
             "Support vector machine"
             if self.loss.name == "hinge loss"
-            else f"Kernel classifier by the {self.loss.name}"
+            else f"Classifier by the {self.loss.name}"
         )
         title = f"{name}; {kernel}; C {self.C:.4g}; {side}; {counted(self.n_rows, 'row')}"
         return replace(summary, title=title, deviance=nan, notes=notes + summary.notes)

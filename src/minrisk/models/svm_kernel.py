@@ -47,9 +47,16 @@ class KernelProblem:
     def _solver(self, signs: Array, weights: Array) -> KernelSolver:
         return KernelSolver(self.matrix, signs, weights, self.options.fit_intercept, self.options.max_iter)
 
+    def _enough(self, tol: float, loosest: float) -> float:
+        """A default is tight only because that is usually cheap."""
+        return max(tol, loosest) if self.options.tol is None else tol
+
     def _trace(self, signs: Array, weights: Array, values: Array) -> list[KernelSolution]:
         solver = self._solver(signs, weights)
-        found = {C: solver.solve(C, self.path_tol) for C in np.unique(values).tolist()}
+        found = {
+            C: solver.solve(C, self.path_tol, self._enough(self.path_tol, 1e-4))
+            for C in np.unique(values).tolist()
+        }
         return [found[C] for C in values.tolist()]
 
     def _losses(self, signs: Array, trace: list[KernelSolution], rows: Any) -> Array:
@@ -93,7 +100,7 @@ class KernelProblem:
             solver = self._solver(self.signs[k], self.weights)
             if starts is not None:
                 solver.resume(C, starts[k])
-            return solver.solve(C, self.tol)
+            return solver.solve(C, self.tol, self._enough(self.tol, 1e-6))
 
         found = parallel_map(solve, range(len(self.signs)))
         pulls, scores, intercept = (

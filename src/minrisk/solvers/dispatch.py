@@ -35,7 +35,10 @@ def minimise_risk(
     slopes: Array | None = None,
 ) -> Solution:
     """By any solver but coordinate descent, which takes whole paths. The dual one starts from `slopes`."""
-    if isinstance(settings.solver, Dual) or (isinstance(settings.solver, Auto) and _suits_dual(risk)):
+    has_slopes = risk.held is None or not risk.held[1:].all()
+    if (isinstance(settings.solver, Dual) and has_slopes) or (
+        isinstance(settings.solver, Auto) and _suits_dual(risk)
+    ):
         from minrisk.solvers.dual import dual_ascent
 
         return dual_ascent(risk, slopes, settings)

@@ -41,7 +41,7 @@ def dual_ascent(risk: Risk, slopes: Array | None, settings: Settings) -> Solutio
     history.record(scales * coef, value := risk.value(scales * coef))
     stream = np.random.default_rng(settings.random_state).integers(2**63, size=1, dtype=np.uint64)
     active, margin, optimism, gap = np.arange(design.n_rows, dtype=np.uint32), np.inf, 1.0, np.inf
-    visits, floor = _MOST_EPOCHS * max(design.n_rows, 10_000), 1e-14 * value
+    visits, floor = max(settings.max_iter or 0, _MOST_EPOCHS) * max(design.n_rows, 10_000), 1e-14 * value
     while True:
         for n_epochs in range(1, 2 if settings.watch else 200):
             n_kept, met, square = epoch(sparse, rows, active, inverse_ridge, stiffness, margin, stream, coef)

@@ -1,6 +1,7 @@
 """A kernel's values among some points: held if that pays and fits in memory, or else worked out anew."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import scipy.sparse
 
 from minrisk.data.similarity import Kernel, Points
 from minrisk.solvers import pairs
+from minrisk.solvers.kernel_factor import kernel_factor
 
 Array = np.ndarray
 _ALWAYS_HELD, _COSTLY_COLUMNS = 2500, 150
@@ -25,6 +27,8 @@ class KernelMatrix:
     rounding: float
     room: float
     held: Array | None = None
+    _factors: list[Array | None] = field(default_factory=list)
+    _lock: Any = field(default_factory=Lock)
 
     @classmethod
     def of(cls, kernel: Kernel, points: Points, room: float, is_reused: bool) -> "KernelMatrix":
@@ -40,6 +44,13 @@ class KernelMatrix:
         )
         is_costly = scipy.sparse.issparse(points.rows) or points.rows.shape[1] > _COSTLY_COLUMNS
         return matrix.holding() if is_reused or is_costly or points.n_rows <= _ALWAYS_HELD else matrix
+
+    def factor(self) -> Array | None:
+        """Of the whole matrix, if its rank is low. Folds share it."""
+        with self._lock:
+            if not self._factors:
+                self._factors.append(kernel_factor(self.kernel, self.points, self.room))
+        return self._factors[0]
 
     def holding(self) -> "KernelMatrix":
         if (size := self.points.n_rows**2 * np.dtype(self.dtype).itemsize) > self.room:

@@ -11,6 +11,7 @@ import numpy as np
 
 from minrisk.solvers import pairs
 from minrisk.solvers.factors import shifted_cholesky
+from minrisk.solvers.kernel_factor import pulls_on_factor
 from minrisk.solvers.kernel_matrix import KernelMatrix
 
 Array = np.ndarray
@@ -65,35 +66,72 @@ class KernelSolver:
 
     def __post_init__(self) -> None:
         self.pulls, self.shortfalls, self.C = np.zeros(len(self.y)), self.y.copy(), 0.0
-        self.rng = np.random.default_rng(0)
+        self.rng, self.has_crawled = np.random.default_rng(0), False
         self.exact_at = self.pulls.copy()  # The pulls for which the shortfalls last had no rounding error.
 
     def resume(self, C: float, solution: KernelSolution) -> None:
         self.C, self.pulls, self.exact_at = C, solution.pulls.copy(), np.zeros(len(self.y))
         self.shortfalls = self.y - solution.scores + solution.intercept
 
-    def solve(self, C: float, tol: float) -> KernelSolution:
+    def solve(self, C: float, tol: float, enough: float) -> KernelSolution:
+        """To a relative gap of `tol` or, if that proves slow, of `enough`."""
         y, costs = self.y, C * self.weights
         self._rescale(C)
         dual = DualState(np.minimum(costs * y, 0.0), np.maximum(costs * y, 0.0), self.pulls, self.shortfalls)
-        self.steps_left = allowed = self.max_iter or 300_000 + 30 * len(y)
+        allowed = self.max_iter or 300_000 + 30 * len(y)
+        patience = 0 if self.has_crawled else min(10_000 + 5 * len(y), allowed)
+        n_steps = self._run(dual, tol, patience)
+        crawls = patience <= n_steps < allowed and not self._is_within(dual, enough)
+        factor = self.matrix.factor() if crawls else None
+        if (
+            factor is not None
+            and (pulls := pulls_on_factor(factor, y, costs, self.has_intercept)) is not None
+        ):
+            dual.pulls[:], self.has_crawled = pulls, True
+            self._refresh(dual)
+        n_steps += self._run(dual, enough, allowed - n_steps)
+        intercept, gap = self._gap(dual)
+        pulls, scores, lower = dual.pulls.copy(), y - dual.shortfalls + intercept, self._lower(dual)
+        # Under a huge C, rounding on the margin costs more than stepping clear of it.
+        stretch = 1 + min(2 * np.abs(1 - y * scores)[pulls != 0].max(initial=0.0) + 1e-14, 1e-10)
+        stretched = 0.5 * stretch**2 * pulls.dot(y - dual.shortfalls) + costs.dot(
+            np.maximum(1 - stretch * y * scores, 0)
+        )
+        if gap > enough * lower and stretched - lower < gap:
+            pulls, intercept, scores, gap = (
+                stretch * pulls,
+                stretch * intercept,
+                stretch * scores,
+                stretched - lower,
+            )
+        converged = bool(gap <= max(enough, 1e-13) * lower or gap == 0)
+        return KernelSolution(pulls, intercept, scores, lower + gap, gap, converged, n_steps)
+
+    def _run(self, dual: DualState, tol: float, n_steps: int) -> int:
+        """Returns how many of the steps it took."""
+        self.steps_left = n_steps
         while True:
-            intercept, gap = self._gap(dual)
-            lower = 0.5 * dual.pulls.dot(y + dual.shortfalls)
-            target = tol * lower + 1e-15 * costs.sum()
+            gap, lower = self._gap(dual)[1], self._lower(dual)
+            target = tol * lower + 1e-15 * (dual.most - dual.least)[dual.pulls != 0].sum() * (lower > 0)
             if self._is_rounded(dual, max(target, 0.01 * gap)):
-                support = np.flatnonzero(dual.pulls)
-                dual.shortfalls[:] = y - self.matrix.products(support, dual.pulls[support], is_exact=True)
-                self.exact_at = dual.pulls.copy()
-            elif gap <= target or self.steps_left <= 0:
-                scores, n_steps = y - dual.shortfalls + intercept, allowed - self.steps_left
-                return KernelSolution(
-                    dual.pulls.copy(), intercept, scores, lower + gap, gap, gap <= target, n_steps
-                )
+                self._refresh(dual)
+            elif not gap > target or self.steps_left <= 0:
+                return n_steps - self.steps_left
             else:  # The bound below rises as the gap falls, and the target with it.
                 self._improve(
                     self.matrix, dual, max(0.99 * target, 0.3 * gap if lower < gap else 0.0, 1e-5 * gap)
                 )
+
+    def _refresh(self, dual: DualState) -> None:
+        support = np.flatnonzero(dual.pulls)
+        dual.shortfalls[:] = self.y - self.matrix.products(support, dual.pulls[support], is_exact=True)
+        self.exact_at = dual.pulls.copy()
+
+    def _lower(self, dual: DualState) -> float:
+        return 0.5 * float(dual.pulls.dot(self.y + dual.shortfalls))
+
+    def _is_within(self, dual: DualState, tol: float) -> bool:
+        return self._gap(dual)[1] <= tol * self._lower(dual)
 
     def _rescale(self, C: float) -> None:
         """To the best multiple of the last pulls that the new bounds allow. It needs no kernel value."""
