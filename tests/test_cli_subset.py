@@ -15,11 +15,8 @@ def table(tmp_path):
 
 
 def test_a_subset_model_from_fit_to_predict(table, tmp_path):
-    model, costs, out = (
-        tmp_path / "m.minrisk",
-        written(LOAN_COSTS, tmp_path / "costs.csv"),
-        tmp_path / "out.csv",
-    )
+    model, costs = tmp_path / "m.minrisk", written(LOAN_COSTS, tmp_path / "costs.csv")
+    out = tmp_path / "out.csv"
     options = ("--model", "subset", "--size", "BIC", "--keep", "Amount", "--costs", costs, "--out", model)
     printed = succeed("fit", table, "--target", "risk", *options).out
     assert printed == succeed("show", model).out

@@ -101,10 +101,8 @@ def test_constrained_least_squares_matches_r(case):
 
 @pytest.mark.parametrize("case", cases("svm"))
 def test_support_vector_machines_match_the_reference(case):
-    data, (kernel, C, gamma) = (
-        table(case["data"]),
-        (case["settings"][key] for key in ("kernel", "C", "gamma")),
-    )
+    data = table(case["data"])
+    (kernel, C, gamma) = (case["settings"][key] for key in ("kernel", "C", "gamma"))
     X, y = data[case["features"]], data[case["target"]]
     model = mr.SVMClassifier(kernel, C=C, gamma=gamma or "scale", standardize=False).fit(X, y)
     (pulls,), rows = model.dual_coef_, X.to_numpy()[model.support_]

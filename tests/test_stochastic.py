@@ -163,10 +163,8 @@ def test_levels_that_come_late_get_terms_and_a_saved_stream_goes_on(rng, tmp_pat
     order = np.argsort(-frame.region.str[1:].astype(int).to_numpy(), kind="stable")
     frame, y = frame.iloc[order], target(rng, "squared", X)[order]
     mr.save(streamed(mr.LinearRegressor(alpha=0.01), frame[:300], y[:300], 100), tmp_path / "m")
-    model, whole = (
-        streamed(mr.load(tmp_path / "m"), frame[300:], y[300:], 100),
-        mr.LinearRegressor(alpha=0.01).fit(frame, y),
-    )
+    model = streamed(mr.load(tmp_path / "m"), frame[300:], y[300:], 100)
+    whole = mr.LinearRegressor(alpha=0.01).fit(frame, y)
     assert model.terms_ == whole.terms_
     assert_allclose(model.coef_, whole.coef_, atol=1e-8)
     new = pd.DataFrame(frame[:1]).assign(region="elsewhere")
@@ -176,11 +174,8 @@ def test_levels_that_come_late_get_terms_and_a_saved_stream_goes_on(rng, tmp_pat
 
 def test_a_stream_constrains_the_same_contrasts_as_a_fit(rng):
     frame, X = mixed_frame(rng, 200)
-    frame, y, model = (
-        frame.sort_values("region", ascending=False),
-        target(rng, "squared", X),
-        mr.LinearRegressor(constraint=mr.Bounds(0)),
-    )
+    frame, y = frame.sort_values("region", ascending=False), target(rng, "squared", X)
+    model = mr.LinearRegressor(constraint=mr.Bounds(0))
     assert_allclose(streamed(clone(model), frame, y, 20).coef_, model.fit(frame, y).coef_, atol=1e-8)
 
 

@@ -229,10 +229,8 @@ def test_stagewise_adds_the_few_best_columns_but_no_copy(rng):
     X = correlated(rng, 100, 9)
     X[:, 8] = X[:, 2]
     y = X[:, 2] / X[:, 2].std() + rng.normal(size=100)
-    path, loss = (
-        mr.SubsetRegressor(search="stagewise", per_step=3).path(X, y),
-        squared_error(dict(enumerate(X.T)), y),
-    )
+    path = mr.SubsetRegressor(search="stagewise", per_step=3).path(X, y)
+    loss = squared_error(dict(enumerate(X.T)), y)
     assert path.values.tolist() == [0, 3, 6, 9]
     for before, after in zip(path.subsets[:2], path.subsets[1:]):
         ranked = sorted(set(range(8)) - set(before), key=lambda j: loss([*before, j]))

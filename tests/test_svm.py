@@ -27,10 +27,8 @@ def curved(rng, n_rows, n_columns=4):
 
 def duality_gap(model, X, y, weights=1.0):
     """Relative, from the dual coefficients alone, which must be feasible."""
-    (pulls,), options = (
-        model.dual_coef_,
-        {"gamma": model.gamma_, "degree": model.degree, "coef0": model.coef0},
-    )
+    (pulls,) = model.dual_coef_
+    options = {"gamma": model.gamma_, "degree": model.degree, "coef0": model.coef0}
     sums = pairwise_kernels(X, X[model.support_], model.kernel, filter_params=True, **options) @ pulls
     norm, limits = pulls @ sums[model.support_], model.C_ * np.broadcast_to(weights, len(y))
     assert np.all((pulls * y[model.support_] > 0) & (np.abs(pulls) <= limits[model.support_] * (1 + 1e-12)))
@@ -80,10 +78,8 @@ def test_the_duality_gap_closes(rng, kernel, C, fit_intercept):
     ids=str,
 )
 def test_so_it_does_on_thousands_of_rows_whatever_the_threads(rng, options):
-    (X, y), model = (
-        curved(rng, 4000),
-        mr.SVMClassifier(**{"kernel": "rbf", "C": 3, "standardize": False, **options}),
-    )
+    (X, y) = curved(rng, 4000)
+    model = mr.SVMClassifier(**{"kernel": "rbf", "C": 3, "standardize": False, **options})
     assert duality_gap(model.fit(X, y), X, y) <= 1.5 * options.get("tol", 1e-5)
     assert_array_equal(clone(model).set_params(n_jobs=1).fit(X, y).dual_coef_, model.dual_coef_)
     exact = pairwise_kernels(X[:50], X[model.support_], model.kernel, filter_params=True, gamma=model.gamma_)
@@ -107,15 +103,11 @@ def test_the_memory_budget_is_kept(rng):
 def test_frames_equal_libsvm_on_scaled_columns(rng, kernel, n_levels):
     frame, _ = mixed_frame(rng, 700, n_levels)
     X = one_hot(frame)
-    y, is_number = (
-        target(rng, "logistic", X),
-        np.isin(np.arange(X.shape[1]), [0, X.shape[1] - 4, X.shape[1] - 1]),
-    )
+    y = target(rng, "logistic", X)
+    is_number = np.isin(np.arange(X.shape[1]), [0, X.shape[1] - 4, X.shape[1] - 1])
     Z = (X - X.mean(axis=0)) / np.where(is_number, X.std(axis=0), 1)
-    model, peer = (
-        mr.SVMClassifier(kernel, C=1),
-        SVC(kernel=kernel, gamma=1 / Z.var(axis=0).sum(), coef0=1, tol=1e-5),
-    )
+    model = mr.SVMClassifier(kernel, C=1)
+    peer = SVC(kernel=kernel, gamma=1 / Z.var(axis=0).sum(), coef0=1, tol=1e-5)
     assert_allclose(
         model.fit(frame, y).decision_function(frame), peer.fit(Z, y).decision_function(Z), atol=1e-3
     )
@@ -159,11 +151,8 @@ def test_a_far_intercept_and_a_heavy_row():
         assert_array_equal(
             mr.SVMClassifier(C=1, standardize=standardize).fit(x, [0, 0, 1, 1]).predict(x), [0, 0, 1, 1]
         )
-    x, y, weights = (
-        np.array([[0.0], [1], [2], [3], [4], [20]]),
-        np.array([0, 1, 0, 0, 1, 1]),
-        [8, 1, 1, 1, 1, 1],
-    )
+    x, y = np.array([[0.0], [1], [2], [3], [4], [20]]), np.array([0, 1, 0, 0, 1, 1])
+    weights = [8, 1, 1, 1, 1, 1]
     repeated = mr.SVMClassifier("rbf", C=1).fit(x.repeat(weights, axis=0), y.repeat(weights))
     assert_allclose(
         mr.SVMClassifier("rbf", C=1).fit(x, y, weights).decision_function(x), repeated.decision_function(x)

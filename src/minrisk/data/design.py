@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from minrisk.data.moments import Moments, centred_sums
+from minrisk.data.moments import Moments
 from minrisk.data.storage import Rows, Storage
 from minrisk.runtime.threads import chunks, parallel_map, parallel_sum, split_evenly
 
@@ -264,105 +264,14 @@ class ExpandedDesign(Design):
         return self.matrix.dot(weights), np.einsum("ji,ji,i->j", self.matrix, self.matrix, weights)
 
 
-class _Bend(NamedTuple):
-    """A loss whose gradient is a Hessian's product, when the curvatures are passed as its targets."""
-
-    def terms(self, curvature: Any, move: Any) -> tuple[Any, Any, Any]:
-        return 0.0, curvature * move, 0.0
-
-
-class BlockedDesign(Design):
-    """A large table, left where it lies and read in blocks."""
-
-    def __init__(
-        self, storage: Storage, moments: Moments, y: Array, weights: Array | None, offset: Array | None
-    ) -> None:
-        from minrisk.data.blocks import Blocks
-
-        super().__init__(storage, moments, y, weights, offset)
-        self.blocks = Blocks(storage)
-        dense = len(storage.dense_terms) + 1
-        indexed = len(storage.level_terms) + (
-            0 if storage.sparse is None else storage.sparse.nnz / self.n_rows
-        )
-        self.costs = Costs(
-            1e5 + self.n_rows * (3 + 0.3 * dense + 1.2 * indexed),
-            1e5
-            + self.n_rows * (dense * (0.6 + dense / 80) + indexed * (indexed + 0.5 * dense))
-            + self.n_terms**2,
-        )
-
-    def products(self, coef: Array, offset: Array | None = None) -> Array:
-        return self.blocks.scores(coef, offset)
-
-    def evaluate(self, loss: RowLoss, coef: Array) -> tuple[float, Array, Array | None]:
-        shape = (self.n_rows,) if coef.ndim == 1 else (len(coef) + 1, self.n_rows)
-        curvature = np.empty(0 if loss.is_quadratic else shape)
-
-        def respond(rows: slice, eta: Array) -> tuple[float, Array]:
-            values, slopes, curvature[..., rows] = loss.terms(self.y[rows], eta)
-            if self.weights is None:
-                return values.sum(), slopes
-            return values.dot(self.weights[rows]), slopes * self.weights[rows]
-
-        if loss.formula is None:
-            value, gradient = self.blocks.sweep(coef, self.offset, respond)
-        else:
-            value, gradient = self.blocks.fused_sweep(
-                loss.formula, coef, self.y, self.weights, self.offset, curvature
-            )
-        return (
-            value / self.total_weight,
-            gradient / self.total_weight,
-            None if loss.is_quadratic else curvature,
-        )
-
-    def evaluate_batch(self, loss: RowLoss, coef: Array, starts: Array, run: int) -> tuple[float, Array]:
-        if loss.formula is None:
-            return super().evaluate_batch(loss, coef, starts, run)
-        runs = np.column_stack([starts, np.minimum(starts + run, self.n_rows)])
-        per_row = (self.y, self.weights, self.offset, np.empty(0))
-        value, gradient = self.blocks.fused_sweep(loss.formula, coef, *per_row, runs)
-        weight = (runs[:, 1] - starts).sum() / self.n_rows * self.total_weight
-        return value / weight, gradient / weight
-
-    def hessian_product(self, loss: RowLoss, curvature: Array | None, direction: Array) -> Array:
-        rows_curvature = np.ones(self.n_rows) if curvature is None else curvature
-
-        def respond(rows: slice, move: Array) -> tuple[float, Array]:
-            bent = loss.bend(rows_curvature[..., rows], move)
-            return 0.0, bent if self.weights is None else bent * self.weights[rows]
-
-        if direction.ndim == 1:
-            _, total = self.blocks.fused_sweep(
-                _Bend(), direction, rows_curvature, self.weights, None, np.empty(0)
-            )
-        else:
-            _, total = self.blocks.sweep(direction, None, respond)
-        return total / self.total_weight
-
-    def mean_products(self, values: Array) -> Array:
-        intercept = np.zeros(self.n_terms)
-        intercept[0] = 1.0
-        return (
-            self.blocks.fused_sweep(_Bend(), intercept, values, self.weights, None, np.empty(0))[1]
-            / self.total_weight
-        )
-
-    def gram(self, curvature: Array | None = None) -> Array:
-        gram = self.blocks.gram(self.weighted(curvature))
-        gram /= self.total_weight
-        return gram
-
-    def gram_diagonal(self, curvature: Array | None) -> tuple[Array, Array]:
-        first, second = centred_sums(self.storage, self.weighted(curvature)) / self.total_weight
-        return first, second
-
-
 def make_design(
     storage: Storage, moments: Moments, y: Array, weights: Array | None, offset: Array | None
 ) -> Design:
-    return (ExpandedDesign if storage.is_small else BlockedDesign)(storage, moments, y, weights, offset)
+    if storage.is_small:
+        return ExpandedDesign(storage, moments, y, weights, offset)
+    from minrisk.data.blocked_design import BlockedDesign
+
+    return BlockedDesign(storage, moments, y, weights, offset)
 
 
 def scores(storage: Storage, coef: Array, offset: Array | None) -> Array:

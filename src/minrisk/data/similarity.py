@@ -132,10 +132,8 @@ class Kernel:
         ):
             from minrisk.data.similarity_kernels import add_rbf_sums
 
-            factor, parts = (
-                np.ascontiguousarray(_padded(right, dtype, False).T),
-                chunks(slice(0, left.n_rows), 1024),
-            )
+            factor = np.ascontiguousarray(_padded(right, dtype, False).T)
+            parts = chunks(slice(0, left.n_rows), 1024)
             parallel_map(
                 lambda rows: add_rbf_sums(
                     _padded(left.take(rows), dtype, True), factor, coef.ravel(), total.ravel()[rows]

@@ -14,10 +14,8 @@ def add_rbf_sums(left: Array, right: Array, coef: Array, out: Array) -> None:
     """out += exp(left @ right) @ coef."""
     buffer = np.empty(_HEIGHT * _WIDTH, dtype=np.float32)
     for first in range(0, len(coef), _WIDTH):
-        factors, columns = (
-            coef[first : first + _WIDTH],
-            np.ascontiguousarray(right[:, first : first + _WIDTH]),
-        )
+        factors = coef[first : first + _WIDTH]
+        columns = np.ascontiguousarray(right[:, first : first + _WIDTH])
         for top in range(0, len(left), _HEIGHT):
             rows = left[top : top + _HEIGHT]
             tile = buffer[: len(rows) * len(factors)].reshape(len(rows), len(factors))

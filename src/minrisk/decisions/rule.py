@@ -72,11 +72,8 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if has_fit_parameter(self.classifier, "groups"):
             params |= given(groups=groups)
         fitted, calibrator = clone(self.classifier).fit(X, y, **params), None
-        weights, is_frozen, held_out = (
-            as_weights(sample_weight, count_rows(X)),
-            isinstance(fitted, FrozenEstimator),
-            None,
-        )
+        weights = as_weights(sample_weight, count_rows(X))
+        is_frozen, held_out = isinstance(fitted, FrozenEstimator), None
         if not hasattr(fitted, "predict_proba"):
             scores = as_columns(fitted.decision_function(X, **given(offset=offset)))
             if not is_frozen:  # The knobs stay where they are, or each fold would search again.

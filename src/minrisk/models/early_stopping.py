@@ -11,8 +11,9 @@ from minrisk.data.encoding import report_gaps
 from minrisk.errors import InputError
 from minrisk.models.estimation import Estimate
 from minrisk.models.held_out import HeldOut
+from minrisk.models.linear_notices import Notice
 from minrisk.models.linear_path import estimate_model, joined, make_path
-from minrisk.models.linear_training import Notice, Training
+from minrisk.models.linear_training import Training
 from minrisk.models.penalised import Penalised, Traced
 from minrisk.models.rows import Rows, read_more_rows
 from minrisk.objective.loss import Loss
@@ -66,13 +67,8 @@ class _Watch:
     def __init__(
         self, problem: Penalised, held_out: HeldOut, loss: Loss, alpha: float, patience: int | None
     ) -> None:
-        self.problem, self.held_out, self.loss, self.alpha, self.patience = (
-            problem,
-            held_out,
-            loss,
-            alpha,
-            patience,
-        )
+        self.problem, self.held_out, self.loss, self.alpha = problem, held_out, loss, alpha
+        self.patience = patience
         self.penalty = problem.penalty.for_outputs(problem.n_classes)
         self.steps: list[Traced] = []
         self.losses: list[float] = []

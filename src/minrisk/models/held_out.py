@@ -19,14 +19,10 @@ class HeldOut:
     def __init__(self, training: Training, rows: Rows, gappy_columns: Array | None) -> None:
         self.storage, offset, self.gaps = encode(training.schema, rows.table, gappy_columns)
         centres, self.rows = training.design.storage.term_centres(), rows
-        self.storage.centres, self.offset = (
-            centres[self.storage.dense_terms],
-            add_offsets(rows.offset, offset),
-        )
-        self.uncentred, self.estimates_theta = (
-            centres - self.storage.term_centres(),
-            estimates_theta(training.loss),
-        )
+        self.storage.centres = centres[self.storage.dense_terms]
+        self.offset = add_offsets(rows.offset, offset)
+        self.uncentred = centres - self.storage.term_centres()
+        self.estimates_theta = estimates_theta(training.loss)
 
     def row_losses(self, coefs: Array, losses: Sequence[Loss]) -> list[Array]:
         """For each fit. `coefs` has a row for each, or for each of its classes, and is overwritten."""

@@ -107,8 +107,6 @@ class KernelFit:
     def scores(self, X: Any, n_jobs: int | None = None) -> Array:
         """Rows by outputs."""
         with own_threads(n_jobs):
-            points, dtype = (
-                self.space.points(self.kernel, self.space.rows_of(X)),
-                np.float32 if self.is_single else np.float64,
-            )
+            points = self.space.points(self.kernel, self.space.rows_of(X))
+            dtype = np.float32 if self.is_single else np.float64
             return self.kernel.products(points, self._points, self.coef, dtype) + self.intercept

@@ -9,7 +9,8 @@ import scipy.sparse
 from minrisk.errors import ConvergenceWarning, listed
 from minrisk.models.estimation import Estimate, Status
 from minrisk.models.linear_fit import measure_name
-from minrisk.models.linear_training import Notice, Training
+from minrisk.models.linear_notices import Notice, status_notices
+from minrisk.models.linear_training import Training
 from minrisk.models.linear_validation import cross_validate
 from minrisk.models.penalised import Penalised, Traced
 from minrisk.objective.deviance import Deviance, estimates_theta
@@ -33,10 +34,8 @@ def estimate_model(
     alphas = _grid(problems) if alpha is None else alpha
     cv = options.cv if len(parts) == 1 else training.rows.folds(options.cv, options.random_state)
     results = [cross_validate(problem, alphas, cv, options.random_state) for problem in problems]
-    losses, weights = (
-        np.sum([r.losses for r in results], axis=0),
-        np.max([r.weights for r in results], axis=0),
-    )
+    losses = np.sum([r.losses for r in results], axis=0)
+    weights = np.max([r.weights for r in results], axis=0)
     choice = choose(losses[weights > 0], weights[weights > 0], options.cv_rule, simplicity=alphas)
     chosen, alpha, estimates = choice.chosen, float(alphas[choice.chosen]), []
     for problem, (traced, *_) in zip(problems, results):
@@ -93,7 +92,7 @@ def trace_path(training: Training, alphas: Array | None) -> tuple[Path, list[Not
     problems = list(map(Penalised, training.binary_parts()))
     alphas = _grid(problems) if alphas is None else alphas
     traces = [problem.trace(alphas) for problem in problems]
-    notices = training.status_notices(problems[0].status) + _unconverged(alphas, traces)
+    notices = status_notices(training.schema, problems[0].status) + _unconverged(alphas, traces)
     return make_path(problems, alphas, traces), notices
 
 

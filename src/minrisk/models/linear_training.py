@@ -10,23 +10,17 @@ from minrisk.data.design import make_design
 from minrisk.data.learning import Learnt, learn
 from minrisk.data.moments import Moments
 from minrisk.errors import (
-    AliasWarning,
-    ConvergenceWarning,
     InputError,
-    MinriskWarning,
-    SeparationWarning,
-    counted,
-    listed,
 )
 from minrisk.inference.evidence import Evidence, gather, null_deviance
 from minrisk.models.estimation import (
     Estimate,
     Restrain,
-    Status,
     estimate_ridge,
     estimate_unpenalised,
 )
 from minrisk.models.linear_fit import LinearFit, add_offsets
+from minrisk.models.linear_notices import Notice, fit_notices
 from minrisk.models.penalties import lasso_share, per_term
 from minrisk.models.rows import Rows
 from minrisk.objective.corners import Cornered, EachAgainstRest
@@ -34,10 +28,7 @@ from minrisk.objective.deviance import Deviance, class_loss, estimates_theta
 from minrisk.objective.loss import Loss
 from minrisk.objective.penalty import Penalty
 from minrisk.objective.restraint import Restraint
-from minrisk.solvers.separation import PRIOR_SD
 from minrisk.solvers.settings import Settings, as_solver
-
-Notice = tuple[str, type[MinriskWarning]]
 
 
 class Training:
@@ -189,7 +180,10 @@ class Training:
 
     def finish(self, estimate: Estimate, alpha: float, was_chosen: bool) -> tuple[LinearFit, list[Notice]]:
         design, loss, standard_errors = self.design, self.loss, self.options.standard_errors
-        (risk, solution, *_, on_boundary), notices = estimate, self._notices(estimate, alpha)
+        (risk, solution, *_, on_boundary), notices = (
+            estimate,
+            fit_notices(self.schema, estimate, alpha, self.settings),
+        )
         fit = self.as_fit(estimate, alpha, [message for message, _ in notices])
         # A loose first-order fit can be many standard errors away from the optimum.
         is_rough = self.settings.is_first_order and solution.gap * design.n_rows > 0.01 * abs(solution.value)
@@ -203,64 +197,3 @@ class Training:
                 risk, solution.coef, fit.deviance, self.intercept, standard_errors, self.rows.groups
             )
         return fit, notices
-
-    def status_notices(self, status: np.ndarray) -> list[Notice]:
-        notices: list[Notice] = []
-        if np.count_nonzero(status):
-            for kind, (message, category) in _NOTICE_OF_STATUS.items():
-                if len(terms := np.flatnonzero(status == kind)):
-                    names = listed(terms, 30, self.schema.term_name)
-                    notices.append((message.format(names), category))
-        return notices
-
-    def _notices(self, estimate: Estimate, alpha: float) -> list[Notice]:
-        _, solution, status, aliases_checked, _, on_boundary = estimate
-        notices = self.status_notices(status)
-        if not aliases_checked:
-            message = (
-                f"With {self.design.n_terms:,} terms, those that repeat others cannot be found, and the "
-                "coefficients may not be unique. Use a penalty, such as penalty='ridge'."
-            )
-            notices.append((message, AliasWarning))
-        if on_boundary:
-            message = (
-                "The best fit gives some rows a mean at the very end of its range, which only this link can "
-                "reach. Standard errors do not hold there; the family's default link avoids it."
-            )
-            notices.append((message, MinriskWarning))
-        if self.loss.is_margin and alpha == 0 and solution.value < 1e-9 and not self.loss.is_quadratic:
-            message = (
-                "The classes are separable, so many boundaries have no loss and this is only one of them. "
-                "Add penalty='ridge' for the one with the widest margin."
-            )
-            notices.append((message, SeparationWarning))
-        if not (solution.converged or solution.history.was_stopped):
-            remedy = "Try a penalty, a larger tol, or another solver."
-            if len(solution.history) - 1 == self.settings.max_iter:
-                remedy = "Raise max_iter."
-            elif self.settings.solver.name == "dual" or (self.penalises_sum and not self.loss.is_smooth):
-                remedy = "Use solver='auto', a stronger penalty (a smaller C), or a larger tol or max_iter."
-            elif getattr(self.settings.solver, "step", None) is not None:
-                remedy = "Try another step, or step=None."
-            elif isinstance(self.loss, Deviance) and self.loss.formula is None:
-                remedy = "Try the family's default link, or a penalty."
-            steps = counted(len(solution.history) - 1, "step")
-            message = f"The fit did not converge in {steps}: the loss may still fall by {solution.gap:.2g}."
-            notices.append((f"{message} {remedy}", ConvergenceWarning))
-        return notices
-
-
-_NOTICE_OF_STATUS = {
-    Status.CONSTANT: ("Constant terms get coefficient 0: {}.", AliasWarning),
-    Status.ALIASED: (
-        "Aliased terms, which are combinations of earlier ones, get coefficient 0: {}.",
-        AliasWarning,
-    ),
-    Status.SEPARATED: (
-        "Separation by {}: some rows are predicted perfectly, so the maximum likelihood estimate does not "
-        f"exist. These terms alone get a weak normal prior (sd {PRIOR_SD:g} per level, or per two sd of a "
-        "number), and no standard errors. Merge rare levels, use a common level as the base, or add a "
-        "penalty.",
-        SeparationWarning,
-    ),
-}

@@ -158,11 +158,8 @@ def _leave_each_out(problem: Penalised, alphas: Array) -> Validated:
         has_learnt_values = standardised.any() or design.storage.level_terms
         if not has_learnt_values and row_space.is_worthwhile(design, penalty):
             space = row_space.RowSpace(design, penalty)
-            design, penalty, standardised = (
-                space.design,
-                space.penalty,
-                np.zeros(space.design.n_terms, dtype=bool),
-            )
+            design, penalty = space.design, space.penalty
+            standardised = np.zeros(space.design.n_terms, dtype=bool)
         if design.n_terms <= max(MOST_GRAM_TERMS, min(design.n_rows + 1, row_space.MOST_ROWS)):
             shift = target_shift(design, penalty)
             losses = (

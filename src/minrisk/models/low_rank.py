@@ -88,11 +88,8 @@ class LowRankKernel(TransformerMixin, BaseEstimator):
             kernel = space.kernel(self.kernel, self.gamma, self.degree, self.coef0)
             self.landmarks_ = choose_landmarks(space, kernel, rows, weights, self.rank, self.random_state)
             self.kernel_error_ = missed_share(self.landmarks_, rows, weights)
-        space.schema.owner, self.gamma_, self.n_features_in_ = (
-            type(self).__name__,
-            kernel.gamma,
-            table.n_columns,
-        )
+        space.schema.owner, self.gamma_ = type(self).__name__, kernel.gamma
+        self.n_features_in_ = table.n_columns
         if table.names is not None:
             self.feature_names_in_ = np.array(table.names, dtype=object)
         return self

@@ -12,6 +12,7 @@ from minrisk.data.schema import Schema
 from minrisk.errors import InputError, listed
 from minrisk.models.estimation import Estimate, Status, screen
 from minrisk.models.linear_fit import LinearFit
+from minrisk.models.linear_notices import status_notices
 from minrisk.models.linear_path import joined
 from minrisk.models.linear_training import Training
 from minrisk.models.rows import Rows
@@ -44,11 +45,9 @@ def learn_batch(
         fit.given_offset(rows.offset, len(rows.y))
         fit = _with_new_levels(fit, rows)
         training = Training(options, loss, rows, learnt=_encoded(fit, rows))
-    design, seen, n_rows = (
-        training.design,
-        0.0 if fit is None else fit.total_weight,
-        len(rows.y) + (fit.n_rows if fit else 0),
-    )
+    design = training.design
+    seen = 0.0 if fit is None else fit.total_weight
+    n_rows = len(rows.y) + (fit.n_rows if fit else 0)
     status = screen(design, training.intercept)
     if alpha == 0:
         status[training.schema.base_terms(training.intercept)] = Status.OMITTED
@@ -79,7 +78,7 @@ def learn_batch(
         *(() if fit is None else fit.history[-_MOST_STEPS_KEPT:].tolist()),
         estimate.solution.history[-1],
     ]
-    notices = [message for message, _ in training.status_notices(status)]
+    notices = [message for message, _ in status_notices(training.schema, status)]
     learnt = training.as_fit(estimate, alpha, notices)
     deviance = 2 * total * estimate.solution.value
     return replace(

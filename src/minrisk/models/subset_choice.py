@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from minrisk.errors import ConvergenceWarning, InputError, MinriskWarning, counted, listed
+from minrisk.models.linear_notices import status_notices
 from minrisk.models.linear_training import Notice
 from minrisk.models.subset_candidates import public_labels
 from minrisk.models.subset_path import check_has_likelihood, criterion, make_path
@@ -103,7 +104,7 @@ class Chooser:
         most = self._reached(found, max(sizes)) if sizes else max(found.subsets)
         reached = [size for size in sizes or () if size <= most]
         path = make_path(self.search, found, reached or self._sizes(most, self.method))
-        self.notices += self.search.training.status_notices(self.search.status)
+        self.notices += status_notices(self.search.training.schema, self.search.status)
         self._report(path, found, True)
         return path
 

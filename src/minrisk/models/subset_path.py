@@ -33,10 +33,8 @@ def make_path(search: Search, found: Found, sizes: list[int]) -> Path:
             scipy.sparse.csr_array(coef[..., shown].reshape(1, -1)) if is_wide else coef[..., shown]
         )
     coefs: Any = scipy.sparse.vstack(slopes) if is_wide else np.array(slopes)
-    factor, labels = (
-        1.0 if estimates_theta(loss) else loss.held_out_factor,
-        public_labels(training.schema, search.layout),
-    )
+    factor = 1.0 if estimates_theta(loss) else loss.held_out_factor
+    labels = public_labels(training.schema, search.layout)
     return Path(
         values=np.array(sizes),
         train_loss=factor * np.array([subset.value for subset in subsets]),

@@ -198,11 +198,8 @@ class Search:
         )
         bases = np.flatnonzero(~wanted[terms])
         own = estimate_unpenalised(design, training.loss, training.intercept, bases, training.settings, False)
-        risk, found, status[wanted] = (
-            make_risk(self.design, own.risk.loss),
-            own.solution,
-            own.status[wanted[terms]],
-        )
+        risk, found = make_risk(self.design, own.risk.loss), own.solution
+        status[wanted] = own.status[wanted[terms]]
         risk.shaped(coef)[..., terms] = own.risk.shaped(found.coef)
         solution = found._replace(coef=coef, value=found.value - own.risk.penalty(found.coef))
         return own._replace(risk=risk, solution=solution, status=status)

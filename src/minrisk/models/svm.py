@@ -103,10 +103,8 @@ class SVMClassifier(ClassifierMixin, BaseEstimator):
     @np.errstate(all="ignore")
     def path(self, X: Any, y: Any, values: Any = None, sample_weight: Any = None) -> Path:
         """Fit each of these values of C, by default `C`'s own, without choosing one."""
-        rows, (values, _) = (
-            self._read(X, y, sample_weight, None),
-            _knob("C", self.C if values is None else values, DEFAULT_C),
-        )
+        rows = self._read(X, y, sample_weight, None)
+        (values, _) = _knob("C", self.C if values is None else values, DEFAULT_C)
         with own_threads(self.n_jobs):
             path = self._fit(rows, values, None)[1]
         assert path is not None
@@ -202,12 +200,8 @@ class SVMClassifier(ClassifierMixin, BaseEstimator):
         self.intercept_ = scorer.intercept if isinstance(scorer, KernelFit) else scorer.intercept_
         self.gamma_ = scorer.kernel.gamma if isinstance(scorer, KernelFit) else None
         self.C_, self.support_, self.dual_coef_, self.budget_ = fit.C, fit.support, fit.dual_coef, fit.budget
-        self.gap_, self.converged_, self.n_iter_, self.kernel_error_ = (
-            fit.gap,
-            fit.converged,
-            max(fit.n_steps, 1),
-            fit.kernel_error,
-        )
+        self.gap_, self.converged_, self.n_iter_ = fit.gap, fit.converged, max(fit.n_steps, 1)
+        self.kernel_error_ = fit.kernel_error
         self.n_features_in_, self.loss_name_ = self.schema_.n_columns, fit.loss.name
         self.shape_fit_ = (fit.n_rows, self.n_features_in_)
         return self

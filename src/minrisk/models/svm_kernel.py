@@ -114,10 +114,8 @@ class KernelProblem:
             self.space, self.matrix.kernel, own_rows, dual_coef.T.copy(), intercept, bool(is_single)
         )
         budget = float(Hinge().value(self.signs, scores).dot(self.weights).sum())
-        gap, n_steps = (
-            sum(s.gap for s in found) / (sum(s.value for s in found) or 1.0),
-            sum(s.n_steps for s in found),
-        )
+        gap = sum(s.gap for s in found) / (sum(s.value for s in found) or 1.0)
+        n_steps = sum(s.n_steps for s in found)
         if not (converged := all(solution.converged for solution in found)):
             notify(
                 f"The fit did not converge in {n_steps:,} steps: its duality gap is {gap:.2g} of the "

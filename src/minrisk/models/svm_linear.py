@@ -49,10 +49,8 @@ def fit_linear(
         -C * np.atleast_2d(slopes) * (1.0 if rows.weights is None or not slopes.size else rows.weights),
         rows.kept,
     )
-    gap, budget = (
-        solution.gap / (min(solution.history.values) or 1.0),
-        fit.deviance / 2 if options.loss == "hinge" else None,
-    )
+    gap = solution.gap / (min(solution.history.values) or 1.0)
+    budget = fit.deviance / 2 if options.loss == "hinge" else None
     model.alpha, model.cv, model.path_ = model.alpha_, 5, None
     found = SVMFit(
         model, risk.loss, C, support, dual_coef, budget, gap, fit.converged, model.n_iter_, len(rows.y)

@@ -39,10 +39,8 @@ class Cornered(Loss):
         floor = CURVATURE_FLOOR * span if span < np.inf else 1e-10
         shift, lift = 0.0, 0.0
         if self.centred_width:
-            shift, lift = (
-                self.centred_width * (self.low + self.high) / 2,
-                -self.centred_width * self.low * self.high / 2,
-            )
+            shift = self.centred_width * (self.low + self.high) / 2
+            lift = -self.centred_width * self.low * self.high / 2
         numbers = (
             self.low,
             self.high,

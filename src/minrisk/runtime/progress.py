@@ -29,11 +29,8 @@ class Clock:
         before = monotonic()
         work()
         taken = monotonic() - before
-        self.end, self.deadline, self.next_report = (
-            self.end + taken,
-            self.deadline + taken,
-            self.next_report + taken,
-        )
+        self.end, self.deadline = self.end + taken, self.deadline + taken
+        self.next_report = self.next_report + taken
 
     @property
     def is_up(self) -> bool:

@@ -14,11 +14,8 @@ _MOST_SWEEPS = 5000
 
 def axis_descent(function: Function, start: np.ndarray, settings: Settings, audit: Audit) -> Solution:
     """A step of the history is one sweep, and its points show each move."""
-    history, rng, point = (
-        settings.history(),
-        np.random.default_rng(settings.random_state),
-        function.evaluate(start),
-    )
+    history, rng = settings.history(), np.random.default_rng(settings.random_state)
+    point = function.evaluate(start)
     history.record(start, point.value)
     audit.begin(function, point.value)
     is_random = settings.coordinate is not None and settings.coordinate.order == "random"

@@ -111,10 +111,8 @@ class ColumnModel(LocalModel):
     def __init__(self, risk: Risk, penalty: Penalty, random_state: Array) -> None:
         super().__init__(risk, penalty, random_state)
         self.matrix = compressed_columns(risk.design.storage)
-        self.entries, self.starts = (
-            (unsigned(self.matrix.indices), frozen(self.matrix.data)),
-            unsigned(self.matrix.indptr),
-        )
+        self.entries = (unsigned(self.matrix.indices), frozen(self.matrix.data))
+        self.starts = unsigned(self.matrix.indptr)
 
     def evaluate(self, coef: Array) -> Point:
         """By columns, scores need only the terms that are not zero, and threads share no output."""

@@ -172,8 +172,6 @@ class CoordinateSolver:
         steps, terms = np.abs(coef[moved] - point.coef[moved]), moved % len(self.reach)
         rough = np.unique(terms[(steps * self.reach[terms] > 1) & ~self.reach_is_exact[terms]])
         if len(rough):
-            self.reach[rough], self.reach_is_exact[rough] = (
-                largest_sizes(self.risk.design.storage, rough),
-                True,
-            )
+            self.reach[rough] = largest_sizes(self.risk.design.storage, rough)
+            self.reach_is_exact[rough] = True
         return bool(np.all(steps * self.reach[terms] <= 1))

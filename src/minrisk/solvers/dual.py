@@ -89,12 +89,8 @@ def _scaled_rows(risk: Risk) -> tuple[Sparse, Array, float]:
 def _row_records(risk: Risk, loss: Cornered, sparse: Sparse) -> Array:
     design = risk.design
     rows, shares, (low, high) = np.empty((design.n_rows, 6)), design.row_shares(), loss.slope_range(design.y)
-    rows[:, PULL], rows[:, LEAST], rows[:, MOST], rows[:, SOFTNESS] = (
-        0.0,
-        -shares * high,
-        -shares * low,
-        loss.width / shares,
-    )
+    rows[:, PULL], rows[:, LEAST], rows[:, MOST] = 0.0, -shares * high, -shares * low
+    rows[:, SOFTNESS] = loss.width / shares
     rows[:, TARGET] = design.y if design.offset is None else design.y - design.offset
     norms = np.empty(design.n_rows)
     parallel_map(lambda part: squared_norms(sparse, part.start, norms[part]), split_evenly(design.n_rows, 2))

@@ -138,10 +138,8 @@ class _CentralPath:
         corners, slacks, shares = self.corners, self.slacks, self.corners.shares
         self.slopes = np.where(slacks[0] < slacks[1], corners.high - slacks[0], corners.low + slacks[1])
         products = shares.dot((self.parts * slacks).sum(axis=0))
-        self.barrier, self.gap = (
-            0.5 * products / shares.sum(),
-            (1 + self.may_run_off) * products + self.imbalance,
-        )
+        self.barrier = 0.5 * products / shares.sum()
+        self.gap = (1 + self.may_run_off) * products + self.imbalance
         value = abs(shares.dot(self.slopes * self.residuals)) + self.ridge.dot(self.coef * self.coef)
         scale = self.typical * self.spans[0]
         return bool(self.gap > _ACCURACY * min(scale, value + 1e-5 * scale))
@@ -245,10 +243,8 @@ def _within_ball(risk: Risk, start: Array, rest: Rest | None) -> Vertex:
     inner, lower = outer._replace(coef=centre, value=value), outer.value
     for _ in range(200):
         share = excess(outer.coef) / (excess(outer.coef) - excess(inner.coef))
-        coef, value = (
-            outer.coef + share * (inner.coef - outer.coef),
-            outer.value + share * (inner.value - outer.value),
-        )
+        coef = outer.coef + share * (inner.coef - outer.coef)
+        value = outer.value + share * (inner.value - outer.value)
         if value - lower <= 3 * found.gap + _ACCURACY * abs(value):
             break
         strength = max(inner.value - outer.value, 0.0) / (excess(outer.coef) - excess(inner.coef))

@@ -38,10 +38,8 @@ def pulls_on_factor(factor: Array, y: Array, costs: Array, has_intercept: bool) 
         Storage(len(rows), rank + 1, columns, np.arange(1, rank + 1), np.zeros(rank)), costs[rows]
     )
     storage.centres *= has_intercept
-    ridge, held = (
-        np.r_[0.0, np.full(rank, 1 / costs.sum())],
-        None if has_intercept else np.arange(rank + 1) == 0,
-    )
+    ridge = np.r_[0.0, np.full(rank, 1 / costs.sum())]
+    held = None if has_intercept else np.arange(rank + 1) == 0
     risk = Risk(make_design(storage, moments, y[rows], costs[rows], None), Hinge(), ridge, held)
     if (slopes := minimise_cornered(risk, None, Settings()).slopes) is None:
         return None

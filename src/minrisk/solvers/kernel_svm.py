@@ -98,12 +98,8 @@ class KernelSolver:
             np.maximum(1 - stretch * y * scores, 0)
         )
         if gap > enough * lower and stretched - lower < gap:
-            pulls, intercept, scores, gap = (
-                stretch * pulls,
-                stretch * intercept,
-                stretch * scores,
-                stretched - lower,
-            )
+            pulls, intercept, scores = stretch * pulls, stretch * intercept, stretch * scores
+            gap = stretched - lower
         converged = bool(gap <= max(enough, 1e-13) * lower or gap == 0)
         return KernelSolution(pulls, intercept, scores, lower + gap, gap, converged, n_steps)
 
@@ -139,11 +135,8 @@ class KernelSolver:
         if (norm := self.pulls.dot(scores)) > 0:
             factor = min(self.pulls.dot(self.y) / norm, ratio)
             was_full = np.abs(self.pulls) == self.C * self.weights
-            self.pulls, self.exact_at, self.shortfalls = (
-                factor * self.pulls,
-                factor * self.exact_at,
-                self.y - factor * scores,
-            )
+            self.pulls, self.exact_at = factor * self.pulls, factor * self.exact_at
+            self.shortfalls = self.y - factor * scores
             if factor == ratio:
                 self.pulls[was_full] = (C * self.weights * self.y)[was_full]
         self.C = C
@@ -221,11 +214,8 @@ class KernelSolver:
             cost = 1e5 + len(free) * (len(free) ** 2 / 40 + 10 * len(free) + len(held))
             if cost > credit or not 2 <= len(free) <= 1500:
                 return credit
-            credit, part, square = (
-                credit - cost,
-                dual.take(free),
-                held[free[:, None], free].astype(np.float64),
-            )
+            credit, part = credit - cost, dual.take(free)
+            square = held[free[:, None], free].astype(np.float64)
             factor = shifted_cholesky(square + 1e-11 * np.diag(square.diagonal()), None)
             step = factor.solve(part.shortfalls)
             if self.has_intercept:

@@ -41,10 +41,8 @@ def minimise_cornered(risk: Risk, start: Array | None, settings: Settings) -> So
 def _narrow(progress: Progress, last_share: float, is_warm: bool) -> float:
     """In stages, whose corner holds a falling share of the rows. Returns how far the last one reached."""
     risk, loss, rows = progress.risk, progress.loss, progress.design.sample or progress.design
-    share, span = (
-        float(np.clip(30 * min(risk.size, 200) / rows.n_rows, last_share, 0.5)),
-        loss.high - loss.low,
-    )
+    share = float(np.clip(30 * min(risk.size, 200) / rows.n_rows, last_share, 0.5))
+    span = loss.high - loss.low
     coef = progress.coef if is_warm else _roughly(risk.on(rows), loss, progress.coef, share)
     residuals = rows.products(coef, rows.offset) - rows.y
     for_samples = loss.rounded(_reach_of(residuals, max(share, 0.2)))

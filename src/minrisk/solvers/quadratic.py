@@ -33,11 +33,8 @@ def minimise_model(
     objective: Objective, point: Point, hessian: Hessian, negligible: float = 0.0
 ) -> tuple[Array, float]:
     """The minimum of the objective's quadratic model at a point inside, and how far below it lies."""
-    restraint, origin, movable = (
-        objective.restraint,
-        point.coef,
-        np.full(objective.size, objective.free is None),
-    )
+    restraint, origin = objective.restraint, point.coef
+    movable = np.full(objective.size, objective.free is None)
     if objective.free is not None:
         movable[objective.free] = True
     if restraint is None:

@@ -57,12 +57,8 @@ class Screening:
     """About the progress's last iterate. Rows within `reach` of the corner there count as near."""
 
     def __init__(self, progress: Progress, reach: float) -> None:
-        self.progress, self.risk, self.loss, self.design = (
-            progress,
-            progress.risk,
-            progress.loss,
-            progress.design,
-        )
+        self.progress, self.risk, self.loss = progress, progress.risk, progress.loss
+        self.design = progress.design
         self.start, self.residuals, self.gradient = progress.coef, progress.residuals, progress.gradient
         self.mean_loss = progress.value - self.risk.penalty(self.start)
         self.straight_from = self.loss.width * self.loss.high
@@ -121,11 +117,8 @@ class Screening:
             restraint and replace(restraint, lasso=scale * restraint.lasso),
         )
         on_step = self.progress.reach if is_whole and has_all_terms else None
-        vertex, coef, pulls = (
-            interior_point(reduced, self.start[terms], rest, on_step),
-            np.zeros(risk.size),
-            None,
-        )
+        vertex = interior_point(reduced, self.start[terms], rest, on_step)
+        coef, pulls = np.zeros(risk.size), None
         coef[terms] = vertex.coef
         self.progress.keep_slopes(self.residuals, rows, vertex.slopes, round(vertex.rest_slope, 9))
         if not has_all_terms:

@@ -198,10 +198,8 @@ class Conjugate(RiskStepper):
             share = 0.0 if point.curvature is None else (gap / max(abs(point.value), gap)) ** 0.5
             return min(max(share, 0.1 * target_gap / gap), 0.05)
 
-        times, first_guess = (
-            partial(self.risk.hessian_product, point.curvature),
-            uncorrelated(self.risk, point.curvature),
-        )
+        times = partial(self.risk.hessian_product, point.curvature)
+        first_guess = uncorrelated(self.risk, point.curvature)
         step, gap = conjugate_gradients(times, first_guess.solve, point.gradient, leeway)
         return step, 1.5 * gap
 

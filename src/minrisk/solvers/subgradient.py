@@ -34,13 +34,8 @@ def subgradient_descent(
     if options.step is None and not isinstance(objective, Risk):  # Nothing else says how long a step may be.
         step = max(halve(objective, point, metric, step, options.strategy, True)[1], 1e-3)
     while True:
-        first, total, values, jitter, is_wild = (
-            point.coef,
-            np.zeros(objective.size),
-            list[float](),
-            0.0,
-            False,
-        )
+        first, total, values, jitter = point.coef, np.zeros(objective.size), list[float](), 0.0
+        is_wild = False
         while len(values) < n_steps and not history.is_over(max_iter or _MOST_STEPS):
             if options.step is not None:
                 step = options.step_at(len(history) - 1)

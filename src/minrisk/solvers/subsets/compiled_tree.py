@@ -58,9 +58,6 @@ class CompiledTree:
             stack.inverses[0] = self.inverse
         budget = _FIRST_BUDGET if is_first else max(_BUDGET, 100.0 * size**2)
         depth = tree_kernel.explore(stack, self.rules, node.states, budget, block, work, *records)
-        states, floors, counts = (
-            stack.states[:depth].copy(),
-            stack.floors[:depth].copy(),
-            stack.counts[:depth].tolist(),
-        )
+        states, floors = stack.states[:depth].copy(), stack.floors[:depth].copy()
+        counts = stack.counts[:depth].tolist()
         return [Node(states[k], counts[k][LOW], counts[k][HIGH], floors[k]) for k in range(depth)]

@@ -147,10 +147,8 @@ def best_pair(products: Array, size: int, least: float, diagonal: Array) -> tupl
             hits += (pull * pull > (least - alone) * spread) & (spread > SPANNED)
         if hits or alone > least:
             for k in range(1, i):
-                pull, spread = (
-                    products[0, k] - slope * products[i, k],
-                    diagonal[k] - pivot * products[i, k] ** 2,
-                )
+                pull = products[0, k] - slope * products[i, k]
+                spread = diagonal[k] - pivot * products[i, k] ** 2
                 gain = alone + (pull * pull / spread if spread > SPANNED else 0.0)
                 if gain > least:
                     least, first, second = gain, i, k

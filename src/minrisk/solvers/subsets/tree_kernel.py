@@ -80,14 +80,8 @@ def _record(states: Array, size: int, n_all: int, value: float, best: Array, mem
 def _raise_floors(stack: Stack, depth: int, rules: Rules, block: Array, work: Array) -> int:
     """Bound each size by what its drops must cost. Returns the slot that costs most to drop."""
     inverse, owners, counts = stack.inverses[depth], stack.owners[depth], stack.counts[depth]
-    size, n_free, row, costs, shares, ranked = (
-        counts[SLOTS],
-        counts[N_FREE],
-        work[0],
-        work[1],
-        work[2],
-        work[3],
-    )
+    size, n_free, row, costs, shares = counts[SLOTS], counts[N_FREE], work[0], work[1], work[2]
+    ranked = work[3]
     changes(inverse, size, owners, rules.widths, block, row, costs)
     elimination.separable_costs(inverse, size, row, shares)
     dearest = 1
@@ -129,12 +123,8 @@ def _settle_small_sizes(
     stack: Stack, depth: int, rules: Rules, block: Array, work: Array, best: Array, members: Array
 ) -> None:
     """Try every way to add none, one and, where candidates are single terms, two more."""
-    products, owners, states, counts = (
-        stack.products[depth],
-        stack.owners[depth],
-        stack.states[depth],
-        stack.counts[depth],
-    )
+    products, owners, states = stack.products[depth], stack.owners[depth], stack.states[depth]
+    counts = stack.counts[depth]
     size, n_in, loss, gains = counts[SLOTS], counts[N_IN], products[0, 0], work[1]
     n_all = n_in + counts[N_FREE]
     if counts[LOW] <= n_in and loss < best[n_in] - rules.tie:
