@@ -203,7 +203,7 @@ def test_the_path_ignores_units_and_offsets(rng, kind, shape):
 
 @pytest.mark.parametrize("kind", ["logistic", "multinomial"])
 def test_a_very_wide_path_is_sparse_and_can_be_saved(rng, monkeypatch, tmp_path, kind):
-    monkeypatch.setattr(linear_path, "_MOST_DENSE_TERMS", 100)
+    monkeypatch.setattr(linear_path, "MOST_DENSE_TERMS", 100)
     given, X, y = problem(rng, kind, "sparse")
     model = model_for(kind, penalty="lasso", alpha=[0.03, 0.01], cv=2).fit(given, y)
     mr.save(model, tmp_path / "m")

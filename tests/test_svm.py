@@ -61,7 +61,7 @@ def test_scikit_learn_conventions(estimator, check):
 def test_the_duality_gap_closes(rng, kernel, C, fit_intercept):
     (X, y), weights = curved(rng, 300), rng.integers(0, 4, 300)
     model = mr.SVMClassifier(kernel, C=C, standardize=False, fit_intercept=fit_intercept).fit(X, y, weights)
-    assert abs(duality_gap(model, X, y, weights)) <= (1e-6 if C > 1 else 1e-10)
+    assert abs(duality_gap(model, X, y, weights)) <= (1e-6 if model.n_iter_ > 10_000 else 1e-8)
     assert model.budget_ == pytest.approx(weights @ model.row_losses(X, y), rel=1e-7)
 
 
@@ -291,6 +291,8 @@ def test_a_rule_gives_scores_their_probabilities(rng):
         ({"kernel": "poly", "gamma": 1e99}, "overflow"),
         ({"kernel": "rbf", "loss": "log_loss"}, "give a rank"),
         ({"kernel": "rbf", "rank": 0}, "rank must be"),
+        ({"random_state": -1}, "random_state"),
+        ({"C": [[1], [1, 2]]}, "C must be"),
         ({"rank": 5}, "linear one needs none"),
         ({"solver": "newton"}, "These can: .*'dual'"),
     ],

@@ -26,7 +26,7 @@ from minrisk.objective.corners import Cornered, EachAgainstRest
 from minrisk.objective.loss import Loss
 from minrisk.runtime.threads import check_jobs, own_threads
 from minrisk.selection.path import Path
-from minrisk.solvers.settings import Stochastic, as_solver, check_limits, check_suits
+from minrisk.solvers.settings import Stochastic, as_solver, check_limits, check_seed, check_suits
 
 # Below this many entries BLAS starts no threads, and taking charge of them would cost more than the fit.
 _TINY = 4096
@@ -190,6 +190,7 @@ class LinearModel(FittedLinear):
         check_choice("standard_errors", self.standard_errors, KINDS)
         check_choice("cv_rule", self.cv_rule, ("min", "1se"))
         check_limits(self.tol, self.max_iter)
+        check_seed(self.random_state)
         check_jobs(self.n_jobs)
         if self.standard_errors == "cluster" and groups is None:
             raise InputError("standard_errors='cluster' needs groups: pass fit(X, y, groups=...).")

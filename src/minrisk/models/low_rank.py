@@ -15,6 +15,7 @@ from minrisk.data.vectors import as_weights
 from minrisk.errors import InputError
 from minrisk.models.kernel_fit import KernelFit, KernelSpace
 from minrisk.runtime.threads import chunks, own_threads, parallel_map
+from minrisk.solvers.settings import check_seed
 
 Array = np.ndarray
 MOST_RANK = 10_000
@@ -26,6 +27,7 @@ def choose_landmarks(
     """Nystrom's method: outputs whose products are the kernel, as far as random rows span it."""
     if not (isinstance(rank, Integral) and 1 <= int(rank) <= MOST_RANK):
         raise InputError(f"rank must be a whole number from 1 to {MOST_RANK:,}; got {rank!r}.")
+    check_seed(random_state)
     n_rows, chances = rows.shape[0], None if weights is None else weights / weights.sum()
     chosen = np.random.default_rng(random_state).choice(
         n_rows, min(int(rank), n_rows), replace=False, p=chances

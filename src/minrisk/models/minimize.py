@@ -20,7 +20,15 @@ from minrisk.solvers.dispatch import DEFAULT_TOL, descend
 from minrisk.solvers.history import History
 from minrisk.solvers.newton import MOST_STEPS, take_steps
 from minrisk.solvers.quadratic import minimise_model
-from minrisk.solvers.settings import Settings, Stochastic, Subgradient, as_solver, check_limits, check_suits
+from minrisk.solvers.settings import (
+    Settings,
+    Stochastic,
+    Subgradient,
+    as_solver,
+    check_limits,
+    check_seed,
+    check_suits,
+)
 from minrisk.solvers.solution import Solution
 from minrisk.solvers.stationary import corner_gap, inspect
 from minrisk.solvers.steps import Modelled
@@ -72,6 +80,7 @@ def minimize(
     settings, x0 = Settings(tol, max_iter, as_solver(solver), random_state), as_point(x0, "x0")
     check_suits(settings.solver, None, None, constraint)
     check_limits(tol, max_iter)
+    check_seed(random_state)
     for name, given in (
         ("f", f),
         ("grad", f if grad is None else grad),

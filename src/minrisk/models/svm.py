@@ -24,7 +24,7 @@ from minrisk.models.svm_linear import fit_linear, fit_low_rank
 from minrisk.objective.corners import MARGIN_LOSSES
 from minrisk.runtime.threads import check_jobs, own_threads
 from minrisk.selection.path import Path
-from minrisk.solvers.settings import check_limits
+from minrisk.solvers.settings import check_limits, check_seed
 
 Array = np.ndarray
 DEFAULT_C, GAMMA_FACTORS = 2.0 ** np.arange(-4, 11), 2.0 ** np.arange(-4, 5, 2)
@@ -115,6 +115,7 @@ class SVMClassifier(ClassifierMixin, BaseEstimator):
         check_choice("loss", self.loss, ("log_loss", *MARGIN_LOSSES))
         check_choice("cv_rule", self.cv_rule, ("min", "1se"))
         check_limits(self.tol, self.max_iter)
+        check_seed(self.random_state)
         check_jobs(self.n_jobs)
         for name in ("standardize", "fit_intercept"):
             if not isinstance(getattr(self, name), bool | np.bool_):

@@ -198,6 +198,16 @@ def check_limits(tol: Any, max_iter: Any) -> None:
         raise InputError(f"max_iter must be None or a positive whole number; got {max_iter!r}.")
 
 
+def check_seed(random_state: Any) -> None:
+    if not (isinstance(random_state, int) and random_state >= 0):
+        try:
+            np.random.default_rng(random_state)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"random_state must be a whole number of 0 or more, a generator or None; got {random_state!r}."
+            ) from None
+
+
 class Settings(NamedTuple):
     tol: float | None = None
     max_iter: int | None = None
