@@ -204,7 +204,7 @@ def check_seed(random_state: Any) -> None:
             np.random.default_rng(random_state)
         except (TypeError, ValueError):
             raise InputError(
-                f"random_state must be a whole number of 0 or more, a generator or None; got {random_state!r}."
+                f"random_state must be a whole number from 0, a generator or None; got {random_state!r}."
             ) from None
 
 
