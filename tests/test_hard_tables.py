@@ -62,3 +62,11 @@ def test_a_series_of_bounds_is_read_by_name():
 def test_listed_folds_keep_their_rows_when_others_are_held_out():
     (X, y), cv = WINE, PredefinedSplit(np.arange(178) % 3)
     assert mr.LinearRegressor(penalty="ridge", cv=cv, early_stopping=True).fit(X, y).score(X, y) > 0.85
+
+
+@pytest.mark.filterwarnings("ignore::minrisk.errors.ConvergenceWarning")
+def test_one_huge_weight_does_not_pass_for_convergence():
+    (X, y), weights = CANCER, np.r_[1e14, np.ones(568)]
+    model = mr.SVMClassifier(C=1, standardize=False, solver="dual", max_iter=200)
+    model.fit((X - X.mean(axis=0)) / X.std(axis=0), y, weights)
+    assert model.converged_ == (model.gap_ <= 1e-6)

@@ -41,7 +41,7 @@ def dual_ascent(risk: Risk, slopes: Array | None, settings: Settings) -> Solutio
     history.record(scales * coef, value := risk.value(scales * coef))
     stream = np.random.default_rng(settings.random_state).integers(2**63, size=1, dtype=np.uint64)
     active, margin, optimism, gap = np.arange(design.n_rows, dtype=np.uint32), np.inf, 1.0, np.inf
-    visits, floor = max(settings.max_iter or 0, _MOST_EPOCHS) * max(design.n_rows, 10_000), 1e-14 * value
+    visits = max(settings.max_iter or 0, _MOST_EPOCHS) * max(design.n_rows, 10_000)
     while True:
         for n_epochs in range(1, 2 if settings.watch else 200):
             n_kept, met, square = epoch(sparse, rows, active, inverse_ridge, stiffness, margin, stream, coef)
@@ -60,7 +60,7 @@ def dual_ascent(risk: Risk, slopes: Array | None, settings: Settings) -> Solutio
         gap += has_intercept * abs(pulls.sum()) * (1.0 if loss.is_margin else typical_size(residuals))
         history.record(own, value := value + penalty)
         if (
-            (converged := gap <= tol * (value - gap) + floor)
+            (converged := gap <= tol * (value - gap))
             or visits <= 0
             or history.is_over(settings.max_iter or _MOST_EPOCHS)
         ):
