@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
@@ -16,6 +16,7 @@ from minrisk.models.linear_fit import LinearFit, held_out_measure, measure_name
 from minrisk.models.linear_intervals import intervals
 from minrisk.models.linear_summary import summarise
 from minrisk.models.rows import class_numbers
+from minrisk.models.table_reader import TableReader
 from minrisk.objective.deviance import TWO_CLASSES
 from minrisk.objective.families import NegativeBinomial
 from minrisk.objective.links import LINKS
@@ -54,7 +55,7 @@ class Unfitted:
         raise NotFittedError(f"This {owner.__name__} is not fitted yet. Call fit first.")
 
 
-class FittedLinear(BaseEstimator):
+class FittedLinear(TableReader):
     _classifies: ClassVar[bool]
     fitted_: ClassVar[Any] = Unfitted()
 
@@ -85,12 +86,6 @@ class FittedLinear(BaseEstimator):
         """A name for each coefficient."""
         shown = self.fitted_.status[1:] != Status.OMITTED
         return [name for name, show in zip(self.schema_.term_names[1:], shown) if show]
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        if self.schema_.names is None:
-            raise AttributeError("This model was fitted on columns without names.")
-        return np.array(self.schema_.names, dtype=object)
 
     @property
     def history_(self) -> History:
@@ -130,11 +125,6 @@ class FittedLinear(BaseEstimator):
     def baseline_(self) -> Any:
         """The score of the mean training row, without any offset."""
         return self.fitted_.public_coef() @ (self.fitted_.means - self.fitted_.centres)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags
 
 
 class Regression(RegressorMixin, FittedLinear):

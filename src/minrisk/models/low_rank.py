@@ -5,15 +5,17 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from minrisk.data.columns import Columns
+from minrisk.data.schema import Schema
 from minrisk.data.similarity import Kernel
 from minrisk.data.table import as_table
 from minrisk.data.vectors import as_weights
 from minrisk.errors import InputError
 from minrisk.models.kernel_fit import KernelFit, KernelSpace
+from minrisk.models.table_reader import TableReader
 from minrisk.runtime.threads import chunks, own_threads, parallel_map
 from minrisk.solvers.settings import check_seed
 
@@ -62,7 +64,7 @@ def missed_share(landmarks: KernelFit, rows: Any, weights: Array | None) -> floa
 
 
 @dataclass(eq=False, repr=False)
-class LowRankKernel(TransformerMixin, BaseEstimator):
+class LowRankKernel(TransformerMixin, TableReader):
     """Up to `rank` columns whose products approximate an "rbf" or a "poly" kernel.
 
     Follow it with a linear model that has a ridge penalty and `standardize=False`. The other options are
@@ -92,8 +94,6 @@ class LowRankKernel(TransformerMixin, BaseEstimator):
             self.kernel_error_ = missed_share(self.landmarks_, rows, weights)
         space.schema.owner, self.gamma_ = type(self).__name__, kernel.gamma
         self.n_features_in_ = table.n_columns
-        if table.names is not None:
-            self.feature_names_in_ = np.array(table.names, dtype=object)
         return self
 
     @np.errstate(all="ignore")
@@ -106,7 +106,6 @@ class LowRankKernel(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return np.array([f"kernel{k}" for k in range(self.landmarks_.coef.shape[1])], dtype=object)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags
+    @property
+    def schema_(self) -> Schema:
+        return self.landmarks_.space.schema

@@ -189,14 +189,14 @@ def _newton(function: Function, start: Array, settings: Settings) -> tuple[Solut
         found = take_steps(function, stepper, point, size, settings.tol, limit, history)
         if not found.converged:
             return found, None
-        point = _polished(function, stepper, function.evaluate(found.coef), size)
+        point = _polished(function, stepper, function.evaluate(found.coef))
         kind, lower = inspect(function, point, found.gap)
         if lower is None or history.is_over(limit) or not isfinite((below := function.evaluate(lower)).value):
             return found._replace(coef=point.coef, value=point.value), kind
         point = below
 
 
-def _polished(function: Function, stepper: Modelled, point: Point, size: float) -> Point:
+def _polished(function: Function, stepper: Modelled, point: Point) -> Point:
     """The last step is too short to show in the value, but it doubles the digits of x."""
     assert stepper.hessian is not None
     trial = function.evaluate(minimise_model(function, point, stepper.hessian)[0])

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from minrisk.data.columns import Columns
@@ -21,6 +21,7 @@ from minrisk.models.low_rank import choose_landmarks
 from minrisk.models.rows import Rows, read_rows
 from minrisk.models.svm_fit import SVMFit
 from minrisk.models.svm_linear import fit_linear, fit_low_rank
+from minrisk.models.table_reader import TableReader
 from minrisk.objective.corners import MARGIN_LOSSES
 from minrisk.runtime.threads import check_jobs, own_threads
 from minrisk.selection.path import Path
@@ -49,7 +50,7 @@ def _knob(name: str, value: Any, grid: Array) -> tuple[Array, bool]:
 
 
 @dataclass(eq=False, repr=False)
-class SVMClassifier(ClassifierMixin, BaseEstimator):
+class SVMClassifier(ClassifierMixin, TableReader):
     """Minimises |w|^2 / 2 + C * sum(hinge), with a free intercept. More classes each face the rest.
 
     kernel: "linear", "rbf" for exp(-gamma |x - z|^2), or "poly" for (gamma x'z + coef0)^degree.
@@ -213,12 +214,6 @@ class SVMClassifier(ClassifierMixin, BaseEstimator):
         return scorer.space.schema if isinstance(scorer, KernelFit) else scorer.schema_
 
     @property
-    def feature_names_in_(self) -> Array:
-        if self.schema_.names is None:
-            raise AttributeError("This model was fitted on columns without names.")
-        return np.array(self.schema_.names, dtype=object)
-
-    @property
     def linear_(self) -> LinearClassifier:
         """The same model as a `LinearClassifier`, with its `history_`."""
         if isinstance(self.fitted_.scorer, KernelFit):
@@ -279,8 +274,3 @@ class SVMClassifier(ClassifierMixin, BaseEstimator):
     def settled(self) -> Self:
         """An unfitted copy, with the knobs where this fit left them."""
         return replace(self, C=self.C_, gamma=self.gamma_ or self.gamma, cv=5)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags

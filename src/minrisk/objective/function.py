@@ -146,9 +146,7 @@ class Function(Objective):
         bounds = self.restraint
         if bounds is None or bounds.shape is not None:
             return np.ones(self.size, dtype=bool)
-        return np.where(
-            point.gradient > 0, point.coef > bounds.lower, (point.coef < bounds.upper) | (point.gradient == 0)
-        )
+        return bounds.may_descend(point.coef, point.gradient) | (point.gradient == 0)
 
     def unit(self, first_value: float) -> float:
         """A start may be absurdly high, so its value is no measure of what counts as small."""

@@ -34,9 +34,7 @@ class Penalty(NamedTuple):
         """The gradient's sizes, or zero where it presses a coefficient against its bound."""
         if self.constraint is None:
             return np.abs(gradient)
-        return np.abs(gradient) * np.where(
-            gradient > 0, coef > self.constraint.lower, coef < self.constraint.upper
-        )
+        return np.abs(gradient) * self.constraint.may_descend(coef, gradient)
 
     def restraint(self, alpha: float, n_vectors: int) -> Restraint | None:
         if not (alpha and self.lasso.any()):

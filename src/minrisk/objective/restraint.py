@@ -54,6 +54,10 @@ class Restraint:
         """What `limit` limits."""
         return float(np.linalg.norm(coef[self.members], 2 if self.shape == "sphere" else 1))
 
+    def may_descend(self, coef: Array | float, gradient: Array) -> Array:
+        """Which coefficients the gradient does not press against a bound."""
+        return np.where(gradient > 0, coef > self.lower, coef < self.upper)
+
     def is_open(self, coef: Array) -> Array:
         """Which coefficients are off their bounds, and could grow without end."""
         return (coef > self.lower) & (coef < self.upper) & np.isinf(self.upper - self.lower) & ~self.is_member

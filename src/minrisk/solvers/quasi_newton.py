@@ -13,8 +13,6 @@ MOST_STEPS = 10_000
 
 
 class QuasiNewtonSteps(Stepper):
-    settled = 1e-14
-
     def __init__(self, objective: Objective, metric: Metric, memory: int, audit: Audit) -> None:
         self.objective, self.metric, self.audit, self.secants = objective, metric, audit, Secants(memory)
         self.scale, self.patience = 0.0, 200
@@ -23,8 +21,7 @@ class QuasiNewtonSteps(Stepper):
         metric, secants, gradient = self.metric, self.secants, point.gradient
         free = np.ones(len(gradient), dtype=bool)
         if (bounds := self.objective.restraint) is not None:
-            free = np.where(gradient > 0, point.coef > bounds.lower, point.coef < bounds.upper)
-            free |= (point.coef > bounds.lower) & (point.coef < bounds.upper)
+            free = bounds.may_descend(point.coef, gradient)
 
         def scaled(vector: Array) -> Array:
             return metric.solve(vector * free) * free

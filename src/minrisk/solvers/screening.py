@@ -48,7 +48,7 @@ def _keenness(risk: Risk, coef: Array, gradient: Array) -> Array:
         multiplier = restraint.nearest(coef - step * gradient, np.full(len(gradient), step))[1]
     if restraint.shape == "simplex":
         gradient, multiplier = gradient + multiplier, 0.0
-    pulls = np.abs(gradient) * np.where(gradient < 0, restraint.upper > 0, restraint.lower < 0)
+    pulls = np.abs(gradient) * restraint.may_descend(0.0, gradient)
     can_enter = restraint.lasso > 0 if risk.held is None else (restraint.lasso > 0) & ~risk.held
     return np.divide(pulls, restraint.lasso + multiplier, out=np.zeros(len(pulls)), where=can_enter)
 
