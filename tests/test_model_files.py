@@ -34,6 +34,7 @@ def examples():
     frame["years"] = rng.uniform(0.5, 1, 400)
     return frame, {
         "formula": mr.LinearRegressor(formula=FORMULA).fit(frame, counts, groups=np.arange(400) // 4),
+        "additive": mr.LinearRegressor("poisson", formula="s(.) + s(region)").fit(frame, counts),
         "tweedie": mr.LinearRegressor(mr.Tweedie(1.4), columns=columns).fit(frame, counts),
         "theta": mr.LinearRegressor("negative_binomial").fit(frame, counts),
         "ridge": mr.LinearClassifier(alpha=[0.01, 1.0]).fit(frame, target(rng, "multinomial", X)),

@@ -18,6 +18,7 @@ MODELS = {
     "linear": ModelKind("LinearRegressor", "LinearClassifier", {}),
     "ridge": ModelKind("LinearRegressor", "LinearClassifier", {"penalty": "ridge"}),
     "lasso": ModelKind("LinearRegressor", "LinearClassifier", {"penalty": "lasso"}),
+    "additive": ModelKind("LinearRegressor", "LinearClassifier", {}),
     "subset": ModelKind("SubsetRegressor", "SubsetClassifier", {}),
     "svm": ModelKind(None, "SVMClassifier", {}),
 }

@@ -23,9 +23,9 @@ def weighted_quantiles(x: np.ndarray, weights: np.ndarray | None, levels: np.nda
     return below + (ranks - np.floor(ranks)) * (above - below)
 
 
-def _count(value: Any, name: str, least: int) -> int:
-    if not isinstance(value, int) or not least <= value <= MOST_BASIS_TERMS:
-        raise InputError(f"{name} must be a whole number from {least} to {MOST_BASIS_TERMS}; got {value!r}")
+def basis_size(value: Any, name: str, least: int, most: int = MOST_BASIS_TERMS) -> int:
+    if not isinstance(value, int) or not least <= value <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most}; got {value!r}")
     return value
 
 
@@ -57,11 +57,11 @@ def b_spline(
     x: np.ndarray, weights: np.ndarray | None, df: Any = None, knots: Any = None, degree: Any = 3
 ) -> Spline:
     """Inner knots lie at quantiles. The first B-spline is left out, since the intercept spans it."""
-    degree, low, high = _count(degree, "degree", 1), x.min(), x.max()
+    degree, low, high = basis_size(degree, "degree", 1), x.min(), x.max()
     if low == high:
         raise InputError("a spline needs at least two different values")
     if knots is None:
-        n_inner = _count(degree if df is None else df, "df", degree) - degree
+        n_inner = basis_size(degree if df is None else df, "df", degree) - degree
         knots = weighted_quantiles(x, weights, np.arange(1, n_inner + 1) / (n_inner + 1))
     inner = np.unique(np.asarray(knots, dtype=np.float64))
     all_knots = np.r_[[low] * (degree + 1), inner[(inner > low) & (inner < high)], [high] * (degree + 1)]
@@ -70,7 +70,7 @@ def b_spline(
 
 def natural_spline(x: np.ndarray, weights: np.ndarray | None, df: Any = 3, knots: Any = None) -> Spline:
     """The cubic splines that have no curvature at either end."""
-    cubic = b_spline(x, weights, _count(df, "df", 1) + 2, knots)
+    cubic = b_spline(x, weights, basis_size(df, "df", 1) + 2, knots)
     end_curvatures = cubic._curve()(cubic.knots[[0, -1]], nu=2)
     straight_ended = np.linalg.qr(end_curvatures.T, mode="complete").Q[:, 2:]
     return Spline(cubic.knots, 3, cubic.combinations @ straight_ended)
@@ -97,7 +97,7 @@ class Polynomials:
 
 def polynomials(x: np.ndarray, weights: np.ndarray | None, degree: Any = 1, raw: Any = False) -> Polynomials:
     """Orthogonal with mean square 1 over the training rows, or with `raw` the plain powers."""
-    degree = _count(degree, "degree", 1)
+    degree = basis_size(degree, "degree", 1)
     basis = Polynomials(np.zeros(degree), np.zeros(degree), np.ones(degree))
     if raw:
         return basis
@@ -119,12 +119,3 @@ def centred(x: np.ndarray, weights: np.ndarray | None) -> Polynomials:
 
 def standardised(x: np.ndarray, weights: np.ndarray | None) -> Polynomials:
     return polynomials(x, weights)
-
-
-LEARNERS: dict[str, Any] = {
-    "bs": b_spline,
-    "ns": natural_spline,
-    "poly": polynomials,
-    "center": centred,
-    "scale": standardised,
-}

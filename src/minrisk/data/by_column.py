@@ -61,7 +61,7 @@ def largest_sizes(storage: Storage, dense_terms: Array) -> Array:
 
 
 def with_terms(design: Design, terms: Array) -> Design:
-    """The intercept and then these terms, centred as they are here."""
+    """The intercept and then these terms, which rise, centred as they are here."""
     storage, own = _only_terms(design.storage, terms), np.r_[0, terms]
     means = (design.moments.mean - design.storage.term_centres())[own] + storage.term_centres()
     moments = Moments(means, design.moments.variance[own])
@@ -72,9 +72,23 @@ def _only_terms(storage: Storage, terms: Array) -> Storage:
     if storage.is_all_dense and len(terms):
         values, own = storage.dense_values(slice(None), terms - 1), np.arange(1, len(terms) + 1)
         return Storage(storage.n_rows, len(terms) + 1, values, own, storage.centres[terms - 1])
-    columns = compressed_columns(storage, np.isin(storage.dense_terms, terms))[:, terms]
-    subset = Storage.intercept_only(storage.n_rows)
-    subset.n_terms, subset.sparse = len(terms) + 1, columns.tocsr()
+    if any(np.isin(np.r_[patch.terms], terms).any() for patch in storage.patches):
+        storage = storage.flattened()
+    subset, place = Storage.intercept_only(storage.n_rows), np.zeros(storage.n_terms, dtype=np.intp)
+    subset.n_terms, place[terms] = len(terms) + 1, np.arange(1, len(terms) + 1)
+    if len(dense := np.flatnonzero(place[storage.dense_terms])):
+        columns = storage.dense if isinstance(storage.dense, list) else None
+        subset.dense = [columns[j] for j in dense] if columns else storage.dense_values(slice(None), dense)
+        subset.dense_terms, subset.centres = place[storage.dense_terms[dense]], storage.centres[dense]
+    if whole := [k for k, levels in enumerate(storage.level_terms) if place[levels].all()]:
+        assert storage.codes is not None
+        runs = [place[storage.level_terms[k]].tolist() for k in whole]
+        subset.codes, subset.level_terms = storage.codes[whole], tuple(slice(r[0], r[-1] + 1) for r in runs)
+    is_left = np.ones(subset.n_terms, dtype=bool)
+    is_left[np.r_[0, subset.dense_terms, *subset.level_terms]] = False
+    if is_left.any():
+        rest = compressed_columns(storage, np.zeros(len(storage.dense_terms), dtype=bool))[:, terms]
+        subset.sparse = (rest @ scipy.sparse.diags_array(is_left[1:].astype(np.float64))).tocsr()
     return subset
 
 

@@ -19,6 +19,8 @@ def contributions(storage: Storage, coef: Array, means: Array, owners: Array, n_
         parts += (storage.sparse @ credit[1:]).toarray()
     for terms, codes in zip(storage.level_terms, () if storage.codes is None else storage.codes):
         parts[:, owners[terms.start]] += coef[terms][codes]
+    for patch in storage.patches:
+        parts[:, owners[patch.terms.start]] += patch.local_matrix() @ (patch.flat_table @ coef[patch.terms])
     for terms, shares, rows in storage.averaged:
         parts[rows, owners[terms.start]] += coef[terms] @ shares - coef[terms.start]
     return parts

@@ -133,6 +133,20 @@ class Design:
             self.storage.take(rows), self.moments, np.ascontiguousarray(self.y[rows]), weights, offset
         )
 
+    def flattened(self) -> "Design":
+        if not self.storage.patches:
+            return self
+        return make_design(self.storage.flattened(), self.moments, self.y, self.weights, self.offset)
+
+    @cached_property
+    def weights_are_counts(self) -> bool:
+        return self.weights is None or bool(np.all(self.weights == np.round(self.weights)))
+
+    @property
+    def n_observations(self) -> float:
+        """Whole weights count as repeated rows."""
+        return self.total_weight if self.weights_are_counts else self.n_rows
+
     def mean_of(self, values: Array) -> float:
         return (values.sum() if self.weights is None else self.weights.dot(values)) / self.total_weight
 
@@ -269,6 +283,10 @@ def make_design(
 ) -> Design:
     if storage.is_small:
         return ExpandedDesign(storage, moments, y, weights, offset)
+    if storage.patches:
+        from minrisk.data.patched_design import PatchedDesign
+
+        return PatchedDesign(storage, moments, y, weights, offset)
     from minrisk.data.blocked_design import BlockedDesign
 
     return BlockedDesign(storage, moments, y, weights, offset)
@@ -282,6 +300,10 @@ def scores(storage: Storage, coef: Array, offset: Array | None) -> Array:
     from minrisk.data.blocks import Blocks
 
     eta = Blocks(storage).scores(coef, offset)
+    if storage.patches:
+        from minrisk.data.patch_products import add_scores
+
+        add_scores(storage, coef, eta)
     for terms, shares, rows in storage.averaged:  # Their stored code is the first level's.
         eta[..., rows] += (coef[..., terms] @ shares - coef[..., terms.start])[..., None]
     return eta

@@ -75,7 +75,7 @@ def translate(node: ast.expr, position_of: Callable[[str], int]) -> Expression:
                 return operation(called, *arguments)
     raise InputError(
         f"A formula cannot hold {ast.unparse(node)!r}. It allows numbers, columns, arithmetic, comparisons, "
-        f"{listed(FUNCTIONS, 20)}, and as whole factors C, bs, ns, poly, center and scale."
+        f"{listed(FUNCTIONS, 20)}, and as whole factors C, s, bs, ns, poly, center and scale."
     )
 
 

@@ -2,26 +2,57 @@
 
 import ast
 import re
+from collections.abc import Collection
 from typing import Any
 
-from formulaic import Formula as Expansion
-from formulaic.errors import FormulaicError
-from formulaic.parser.types import Factor as ExpandedFactor
-
-from minrisk.data.bases import LEARNERS
 from minrisk.data.expressions import function_name, positions_in, translate
-from minrisk.data.formula import Parsed, Request
+from minrisk.data.formula import LEARNERS, Parsed, Request
 from minrisk.data.table import Table
 from minrisk.errors import InputError
 
+_SMOOTH_DOT = re.compile(r"(?:^|\+)\s*s\(\s*\.\s*(?:,\s*df\s*=\s*(\d+)\s*)?\)\s*(?=$|[-+])")
 _QUOTED = re.compile(r"`([^`]*)`")
 _POWER_OF_A_NAME = re.compile(r"([\w.]+|`[^`]*`)\s*(?:\*\*|\^)\s*(\d+)")
 
 
-def parse(text: str, table: Table, predictors: list[int]) -> Parsed:
-    """`predictors` are what a dot stands for."""
+def parse(text: str, table: Table, predictors: list[int], categorical: Collection[int] = ()) -> Parsed:
+    """`predictors` are what a dot stands for, and `categorical` those declared to be labels."""
     if not isinstance(text, str):
         raise InputError(f"formula must be text, such as 'age + sex * dose'; got {text!r}.")
+    if (dot := _SMOOTH_DOT.search(text)) is None:
+        return _parse_terms(text, table, predictors)
+    parsed, chosen = Parsed([], [], True, [], set()), predictors
+    if rest := (text[: dot.start()] + text[dot.end() :]).strip():
+        rest = rest if rest[0] in "+-" else f"+ {rest}"
+        parsed = _parse_terms(f"1 {rest}", table, predictors)
+        chosen = sorted(_lone_columns(_parse_terms(f". {rest}", table, predictors)) - _lone_columns(parsed))
+    return _with_smooths(parsed, table, chosen, categorical, {"df": int(dot[1])} if dot[1] else {})
+
+
+def _lone_columns(parsed: Parsed) -> set[int]:
+    used = (set(positions_in(parsed.requests[k].expression)) for k, *others in parsed.terms if not others)
+    return {positions.pop() for positions in used if len(positions) == 1}
+
+
+def _with_smooths(
+    parsed: Parsed, table: Table, chosen: list[int], categorical: Collection[int], options: dict[str, int]
+) -> Parsed:
+    """`s(.)` is a smooth of each number, and each other column as it is, unless it has a term of its own."""
+    requests, terms = list(parsed.requests), []
+    for j in chosen:
+        request = Request(table.name(j), ["column", j])
+        if not (j in categorical or j in parsed.categorical or table.holds_text(j)):
+            request = request._replace(name=f"s({request.name})", basis="s", options=options)
+        terms.append((requests.index(request) if request in requests else len(requests),))
+        requests += [request] * (request not in requests)
+    positions = sorted({*parsed.positions, *chosen})
+    return parsed._replace(requests=requests, terms=terms + parsed.terms, positions=positions)
+
+
+def _parse_terms(text: str, table: Table, predictors: list[int]) -> Parsed:
+    from formulaic import Formula as Expansion  # It loads pandas, which `s(.)` alone need not wait for.
+    from formulaic.errors import FormulaicError
+
     available = {"__formulaic_variables_available__": [table.name(j) for j in predictors]}
     try:
         expansion = Expansion(text, _context=available)
@@ -34,7 +65,7 @@ def parse(text: str, table: Table, predictors: list[int]) -> Parsed:
     requests: dict[str, Request] = {}
     terms, intercept = [], False
     for term in expansion:
-        factors = [f for f in term.factors if f.eval_method is not ExpandedFactor.EvalMethod.LITERAL]
+        factors = [f for f in term.factors if f.eval_method.name != "LITERAL"]
         if not factors:
             intercept = True
             continue
@@ -66,7 +97,7 @@ def _request(factor: Any, table: Table) -> Request:
     def position_of(name: str) -> int:
         return table.position(name, "The formula")
 
-    if factor.eval_method is ExpandedFactor.EvalMethod.LOOKUP:
+    if factor.eval_method.name == "LOOKUP":
         return Request(factor.expr, ["column", position_of(factor.expr)])
     # Outside backticks, ^ means a power here, as in R.
     pieces = _QUOTED.split(factor.expr)

@@ -72,7 +72,7 @@ def _assign_roles(
     if formula is not None:
         from minrisk.data.formula_parsing import parse
 
-        parsed = parse(formula, table, predictors)
+        parsed = parse(formula, table, predictors, declared)
         predictors, declared = parsed.positions, declared | parsed.categorical
     categorical = [j for j in predictors if j in declared or table.holds_text(j)]
     largest = isinstance(columns.base, str)

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from minrisk.data.patches import Patch
 from minrisk.data.storage import Storage
+from minrisk.runtime.threads import parallel_map
 
 EPSILON = float(np.finfo(np.float64).eps)
 
@@ -32,6 +34,16 @@ def centred_sums(storage: Storage, weights: np.ndarray | None) -> np.ndarray:
     if storage.codes is not None:
         for terms, codes in zip(storage.level_terms, storage.codes):
             sums[:, terms] = np.bincount(codes, weights, terms.stop - terms.start)
+    if storage.patches:
+        from minrisk.data import patch_products
+
+        per_row = np.ones(storage.n_rows) if weights is None else weights
+
+        def measure_patch(patch: Patch) -> None:
+            sums[0, patch.terms] = patch_products.sums(patch, per_row)
+            sums[1, patch.terms] = patch_products.crossed(patch, patch, per_row).diagonal()
+
+        parallel_map(measure_patch, storage.patches)
     return sums
 
 
@@ -51,7 +63,7 @@ def measure(storage: Storage, weights: np.ndarray | None) -> tuple[Storage, Mome
     if storage.sparse is not None:
         far_from_zero = (mean * mean > 1e3 * variance)[1:]
         far_from_zero[storage.dense_terms - 1] = False
-        for terms in storage.level_terms:
+        for terms in (*storage.level_terms, *(patch.terms for patch in storage.patches)):
             far_from_zero[terms.start - 1 : terms.stop - 1] = False
         if far_from_zero.any():  # Such a column is all but full anyway.
             return measure(storage.with_dense(np.flatnonzero(far_from_zero) + 1), weights)

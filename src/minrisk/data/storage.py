@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from minrisk.data.patches import Patch
+
 # Up to this many entries NumPy on the expanded matrix is fast enough, and nothing is compiled.
 SMALL = 2**19
 
@@ -28,6 +30,7 @@ class Storage:
     dense: a matrix or a list of columns, at `dense_terms`, which rise. Every use subtracts `centres` first.
     codes: one row per categorical column, whose levels are the terms in `level_terms`.
     sparse: CSR with a column for every term after the intercept, empty where another part has the term.
+    patches: smooth terms. Code that reads the other parts itself must first have them `flattened`.
     """
 
     n_rows: int
@@ -39,6 +42,7 @@ class Storage:
     level_terms: tuple[slice, ...] = ()
     sparse: Any = None
     averaged: tuple[Averaged, ...] = ()
+    patches: tuple[Patch, ...] = ()
 
     @classmethod
     def intercept_only(cls, n_rows: int) -> "Storage":
@@ -77,6 +81,7 @@ class Storage:
             dense=dense,
             codes=None if self.codes is None else np.ascontiguousarray(self.codes[:, rows]),
             sparse=None if self.sparse is None else self.sparse[rows],
+            patches=tuple(patch.take(rows) for patch in self.patches),
         )
 
     def expand(self, rows: slice = slice(None)) -> np.ndarray:
@@ -96,6 +101,8 @@ class Storage:
         if self.codes is not None:
             for terms, codes in zip(self.level_terms, self.codes):
                 matrix[terms][codes[rows], np.arange(stop - start)] = 1.0
+        for patch in self.patches:
+            matrix[patch.terms] = patch.take(rows).values().T
         for terms, shares, unseen in self.averaged:
             matrix[terms, unseen[(unseen >= start) & (unseen < stop)] - start] = shares[:, None]
         return matrix
@@ -116,6 +123,17 @@ class Storage:
         stays = np.ones(self.n_terms - 1)
         stays[terms - 1] = 0.0
         columns = list(self.sparse[:, terms - 1].T.toarray(order="C"))
+        return replace(self._plus_dense(terms, columns), sparse=self.sparse @ scipy.sparse.diags_array(stays))
+
+    def flattened(self) -> "Storage":
+        """The same matrix with its patches' terms as dense columns."""
+        if not self.patches:
+            return self
+        terms = np.concatenate([np.r_[patch.terms] for patch in self.patches])
+        columns = [column for patch in self.patches for column in np.ascontiguousarray(patch.values().T)]
+        return replace(self._plus_dense(terms, columns), patches=())
+
+    def _plus_dense(self, terms: np.ndarray, columns: list[np.ndarray]) -> "Storage":
         if self.dense is not None:
             columns += list(self.dense.T if isinstance(self.dense, np.ndarray) else self.dense)
         all_terms = np.concatenate([terms, self.dense_terms])
@@ -125,5 +143,4 @@ class Storage:
             dense=[columns[j] for j in order],
             dense_terms=all_terms[order],
             centres=np.concatenate([np.zeros(len(terms)), self.centres])[order],
-            sparse=self.sparse @ scipy.sparse.diags_array(stays),
         )

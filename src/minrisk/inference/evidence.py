@@ -45,11 +45,18 @@ def null_deviance(risk: Risk, intercept: bool) -> float:
 
 
 def gather(
-    risk: Risk, coef: np.ndarray, deviance: float, intercept: bool, kind: str, clusters: np.ndarray | None
+    risk: Risk,
+    coef: np.ndarray,
+    deviance: float,
+    intercept: bool,
+    kind: str,
+    clusters: np.ndarray | None,
+    freedom: np.ndarray | None = None,
 ) -> Evidence:
-    """The evidence of an unpenalised fit."""
+    """The evidence of a fit that is unpenalised, but for smooth terms with this `freedom`."""
     design, loss = risk.design, risk.loss
     n_rows, n_coef = design.n_rows, risk.size if risk.free is None else len(risk.free)
+    n_coef = n_coef if freedom is None else freedom.sum()
     df_resid = n_rows - n_coef if loss.n_outputs == 1 else n_rows * loss.n_outputs - n_coef
     family = loss.family if isinstance(loss, Deviance) else None
     if kind == "auto":  # A user's own loss need be no likelihood, and the sandwich holds for any.
@@ -75,12 +82,12 @@ def gather(
 
 
 def _about_corner(
-    evidence: Evidence, risk: Risk, coef: np.ndarray, n_coef: int, clusters: np.ndarray | None
+    evidence: Evidence, risk: Risk, coef: np.ndarray, n_coef: float, clusters: np.ndarray | None
 ) -> Evidence:
     """Always a sandwich. The "model" kind assumes that all rows' errors have one distribution."""
     evidence.kind = "model" if evidence.kind == "quasi" else evidence.kind
     evidence.dispersion, evidence.df = nan, risk.n_rows - n_coef
-    smooth = stand_in(risk, coef, n_coef, str(evidence.kind)) if evidence.df > 0 else None
+    smooth = stand_in(risk, coef, round(n_coef), str(evidence.kind)) if evidence.df > 0 else None
     return (
         evidence
         if smooth is None
@@ -92,7 +99,7 @@ def _with_covariance(
     evidence: Evidence,
     risk: Risk,
     coef: np.ndarray,
-    n_coef: int,
+    n_coef: float,
     clusters: np.ndarray | None,
     inflation: float,
     is_sandwich: bool,

@@ -3,7 +3,8 @@
 import html
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import compress
 from math import isfinite, isnan
 from typing import Any
 
@@ -21,6 +22,7 @@ class Summary:
     """`coef`, `se`, `p`, `low` and `high` line up with `terms`, and are NaN where they are not valid.
 
     With three or more classes they have one row for each of `classes`, which it contrasts with the first.
+    edf: each smooth term's effective degrees of freedom, 1 for a straight line.
     """
 
     title: str
@@ -41,6 +43,8 @@ class Summary:
     aic: float
     notes: list[str]
     hides_zeros: bool = False
+    edf: dict[str, float] = field(default_factory=dict)
+    unprinted: frozenset[str] = frozenset()
 
     @property
     def ratio(self) -> np.ndarray | None:
@@ -83,6 +87,7 @@ class Summary:
             "title": self.title,
             "coefficients": [record(zip(columns, row)) for row in zip(*columns.values())],
             "level": self.level,
+            "edf": self.edf,
             "column_tests": [record(test._asdict().items()) for test in self.column_tests],
             **record((name, getattr(self, name)) for name in _STATISTICS),
             "notes": self.notes,
@@ -90,6 +95,9 @@ class Summary:
 
     def __repr__(self) -> str:
         parts = [printable(self.title), self._coefficient_table()]
+        if self.edf:
+            rows = [[printable(name), f"{edf:.2f}"] for name, edf in self.edf.items()]
+            parts.append(_aligned([["smooth term", "effective df"], *rows], 1))
         if any(test.df > 1 for test in self.column_tests):
             tests = self.column_tests[:_MOST_PRINTED_TERMS]
             rows = [[printable(t.column), str(t.df), _number(t.statistic), _p_value(t.p)] for t in tests]
@@ -114,10 +122,11 @@ class Summary:
         columns = self.to_columns()
         if self.ratio_name is not None:  # One interval is enough, and people read the ratio's.
             del columns["low"], columns["high"]
-        if self.hides_zeros:
-            columns = {
-                name: [v for v, b in zip(values, columns["coef"]) if b] for name, values in columns.items()
-            }
+        shown = [
+            (coef or not self.hides_zeros) and term not in self.unprinted
+            for term, coef in zip(columns["term"], columns["coef"])
+        ]
+        columns = {name: list(compress(values, shown)) for name, values in columns.items()}
         n_labels, n_rows = 1 + (self.classes is not None), len(columns["term"])
         cells = []
         for k, (name, values) in enumerate(columns.items()):

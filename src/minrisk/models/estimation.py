@@ -44,6 +44,7 @@ class Estimate(NamedTuple):
     aliases_checked: bool = True
     first_class: Array | None = None
     on_boundary: bool = False
+    freedom: Array | None = None  # Each term's effective degrees of freedom, in a model with smooth terms.
 
 
 def screen(design: Design, intercept: bool) -> Array:
@@ -70,13 +71,17 @@ def estimate_ridge(
     restraint = None if restrain is None else restrain(status > 0)
 
     def solve(loss: Loss, start: Array | None) -> Estimate:
-        risk = make_risk(design, loss, ridge, held, restraint)
-        if has_boundary(design, loss) and not settings.is_first_order:
-            solution, on_boundary = approach_boundary(risk, settings.tol, settings.max_iter)
-            return Estimate(risk, solution, status, on_boundary=on_boundary)
-        return Estimate(risk, _minimise(risk, start, settings, True), status)
+        return estimate_from(make_risk(design, loss, ridge, held, restraint), start, settings, status)
 
     return with_theta(solve, design, loss, None)
+
+
+def estimate_from(risk: Risk, start: Array | None, settings: Settings, status: Array) -> Estimate:
+    """Of a risk whose ridge leaves it a minimum."""
+    if has_boundary(risk.design, risk.loss) and not settings.is_first_order:
+        solution, on_boundary = approach_boundary(risk, settings.tol, settings.max_iter)
+        return Estimate(risk, solution, status, on_boundary=on_boundary)
+    return Estimate(risk, _minimise(risk, start, settings, True), status)
 
 
 def estimate_unpenalised(

@@ -11,16 +11,19 @@ from sklearn.utils.metaestimators import available_if
 from minrisk.data.schema import Schema
 from minrisk.data.vectors import as_numbers, as_vector
 from minrisk.inference.summary import Summary
+from minrisk.models.effects import effects
 from minrisk.models.estimation import Status
 from minrisk.models.linear_fit import LinearFit, held_out_measure, measure_name
 from minrisk.models.linear_intervals import intervals
 from minrisk.models.linear_summary import summarise
 from minrisk.models.rows import class_numbers
+from minrisk.models.smooth_terms import effective_freedom
 from minrisk.models.table_reader import TableReader
 from minrisk.objective.deviance import TWO_CLASSES
 from minrisk.objective.families import NegativeBinomial
 from minrisk.objective.links import LINKS
 from minrisk.objective.loss import Loss
+from minrisk.plots.effects import Effect, plot_effects
 from minrisk.selection.path import Path
 from minrisk.solvers.history import History
 
@@ -116,6 +119,22 @@ class FittedLinear(TableReader):
         Three or more classes add a middle axis.
         """
         return self.fitted_.explain(X)
+
+    def effects(self, X: Any = None, columns: Any = None, *, level: float = 0.95) -> list[Effect]:
+        """What each column, and each crossed pair, adds to the score along its range, the strongest first.
+
+        X: rows that show where each column's values lie. columns: names, or pairs such as "age:sex".
+        """
+        return effects(self.fitted_, getattr(self, "classes_", None), X, columns, level)
+
+    def plot_effects(self, X: Any = None, columns: Any = None, *, level: float = 0.95) -> Any:
+        """A figure of `effects`, with their bands. Without `columns` it has the strongest 24."""
+        return plot_effects(self.effects(X, columns, level=level)[: 24 if columns is None else None])
+
+    @property
+    def edf_(self) -> dict[str, float]:
+        """Each smooth term's effective degrees of freedom, 1 for a straight line."""
+        return effective_freedom(self.fitted_)
 
     @property
     def explained_columns_(self) -> list[str]:

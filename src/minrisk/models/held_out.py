@@ -17,7 +17,8 @@ Array = np.ndarray
 
 class HeldOut:
     def __init__(self, training: Training, rows: Rows, gappy_columns: Array | None) -> None:
-        self.storage, offset, self.gaps = encode(training.schema, rows.table, gappy_columns)
+        storage, offset, self.gaps = encode(training.schema, rows.table, gappy_columns)
+        self.storage = storage.flattened()  # As in training: many fits are then one matrix product.
         centres, self.rows = training.design.storage.term_centres(), rows
         self.storage.centres = centres[self.storage.dense_terms]
         self.offset = add_offsets(rows.offset, offset)

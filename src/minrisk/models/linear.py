@@ -34,7 +34,8 @@ class LinearRegressor(Regression, LinearModel):
         or an object with options, such as `Stochastic(batch_size=64)`.
     early_stopping: True, or the share of rows to hold out, to return the step that does best on them.
     patience: how many steps early stopping waits for a better one.
-    formula: a right-hand side such as "age + sex * dose + bs(weight, df=5)".
+    formula: a right-hand side such as "age + sex * dose + bs(weight, df=5) + s(height)". `s` is a spline
+        whose smoothness is chosen from the data, and "s(.)" gives every number one.
     columns: a `Columns`, for categories, base levels, exposure and gaps.
     standardize: whether the penalty sees numbers divided by their standard deviation.
     tol: the objective's relative distance from its minimum. None is the solver's own.
@@ -82,4 +83,10 @@ class LinearClassifier(Classification, LinearModel):
 def count_terms(model: LinearModel, X: Any) -> int:
     """How many coefficients the model would have on this table without a penalty, for one output."""
     schema, storage, *_ = learn(as_table(X), model.columns, model.formula, None)
-    return storage.n_terms - len(schema.base_terms(model.fit_intercept)) - (not model.fit_intercept)
+    n_smoothed = 0 if schema.formula is None else np.count_nonzero(schema.formula.roughness())
+    return (
+        storage.n_terms
+        - int(n_smoothed)
+        - len(schema.base_terms(model.fit_intercept))
+        - (not model.fit_intercept)
+    )

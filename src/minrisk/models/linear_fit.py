@@ -36,6 +36,7 @@ class LinearFit:
     means, variances: of the terms, in training.
     first_class: its own coefficients, where a penalty settles them; otherwise the classes' sum to zero.
     pasts: what `partial_fit` remembers, for the model or for each class's.
+    freedom: each term's effective degrees of freedom, if some are smooth and there is no other penalty.
     """
 
     schema: Schema
@@ -58,6 +59,7 @@ class LinearFit:
     lasso_share: float = 0.0
     first_class: Array | None = None
     pasts: list[Past] | None = None
+    freedom: Array | None = None
 
     def in_user_units(self, coef: Array | None = None) -> Array:
         coef = (self.coef if coef is None else coef).copy()

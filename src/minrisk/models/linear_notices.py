@@ -15,6 +15,7 @@ from minrisk.models.estimation import (
     Estimate,
     Status,
 )
+from minrisk.models.smooth_terms import smooth_groups
 from minrisk.objective.deviance import Deviance
 from minrisk.solvers.separation import PRIOR_SD
 from minrisk.solvers.settings import Settings
@@ -43,12 +44,17 @@ def status_notices(schema: Schema, status: np.ndarray) -> list[Notice]:
         for kind, (message, category) in _NOTICE_OF_STATUS.items():
             if len(terms := np.flatnonzero(status == kind)):
                 names = listed(terms, 30, schema.term_name)
+                if smooths := [g for g in smooth_groups(schema) if status[g.terms.stop - 1] == kind]:
+                    whole = {j: group.name for group in smooths for j in np.r_[group.terms].tolist()}
+                    names = listed(
+                        dict.fromkeys(whole.get(j) or schema.term_name(j) for j in terms.tolist()), 30
+                    )
                 notices.append((message.format(names), category))
     return notices
 
 
 def fit_notices(schema: Schema, estimate: Estimate, alpha: float, settings: Settings) -> list[Notice]:
-    risk, solution, status, aliases_checked, _, on_boundary = estimate
+    risk, solution, status, aliases_checked, _, on_boundary, _ = estimate
     loss = risk.loss
     notices = status_notices(schema, status)
     if not aliases_checked:

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from minrisk.errors import ConvergenceWarning, listed
+from minrisk.models.additive import estimate_additive
 from minrisk.models.estimation import Estimate, Status
 from minrisk.models.linear_fit import measure_name
 from minrisk.models.linear_notices import Notice, status_notices
@@ -56,10 +57,12 @@ def estimate_model(
 
 def _estimate_at(training: Training, alpha: float) -> Estimate:
     options = training.options
+    if alpha == 0 and training.roughness is not None:
+        return estimate_additive(training)
     if alpha == 0:
         return training.estimate_unpenalised(options.standard_errors is not None)
     is_plain_ridge = training.lasso_share == 0 and options.penalty_weights is None and training.loss.is_smooth
-    if is_plain_ridge and training.settings.coordinate is None:
+    if is_plain_ridge and training.settings.coordinate is None and training.roughness is None:
         return training.estimate_ridge(alpha)
     problem = Penalised(training)
     return problem.estimate(*problem.trace(np.array([alpha])))
@@ -81,7 +84,9 @@ def joined(training: Training, estimates: list[Estimate]) -> Estimate:
         None if solutions[0].slopes is None else np.array([solution.slopes for solution in solutions]),
     )
     risk = make_risk(training.design, training.loss)
-    return estimates[0]._replace(risk=risk, solution=solution, first_class=coef[0])
+    freedoms = [estimate.freedom for estimate in estimates if estimate.freedom is not None]
+    freedom = np.mean(freedoms, axis=0) * training.loss.n_outputs if freedoms else None
+    return estimates[0]._replace(risk=risk, solution=solution, first_class=coef[0], freedom=freedom)
 
 
 def _grid(problems: list[Penalised]) -> Array:

@@ -13,6 +13,7 @@ from minrisk.inference.summary import Summary
 from minrisk.inference.wald import ColumnTest, critical_value, joint_test, two_sided_p
 from minrisk.models.estimation import Status
 from minrisk.models.linear_fit import LinearFit
+from minrisk.models.smooth_terms import about_smooths, effective_freedom, shrunk_terms, smooth_groups
 from minrisk.objective.corners import Cornered, Huber, Quantile
 from minrisk.objective.deviance import Deviance
 from minrisk.objective.families import NegativeBinomial
@@ -40,17 +41,18 @@ def summarise(fit: LinearFit, classes: np.ndarray | None, positive: Any, level: 
     sign = _sign(labels, positive, link)
     coef, se = sign * fit.in_user_units(), np.full(fit.coef.shape, nan)
     tests: list[ColumnTest] = []
+    shrunk, opaque = shrunk_terms(fit)
+    is_tested = (fit.status == Status.ESTIMATED) & ~shrunk
     if evidence.root is not None:
         root = evidence.root.reshape(*fit.coef.shape, -1)
         se = np.sqrt(np.einsum("...r,...r->...", root, root))
         se[..., 0] = np.linalg.norm(root[..., 0, :] - fit.centres @ root, axis=-1)
-        se[..., fit.status != Status.ESTIMATED] = nan
-        if evidence.intercept_rests_on_prior:
+        se[..., ~is_tested] = nan
+        if evidence.intercept_rests_on_prior and fit.has_prior:
             se[..., 0] = nan
-        tests = _column_tests(fit, root, evidence.df)
+        tests = _column_tests(fit, is_tested, root, evidence.df)
     coef, se = coef[..., shown] + 0.0, se[..., shown]
     margin = critical_value(level, evidence.df) * se
-    n_estimated = np.count_nonzero(np.isin(fit.status, (Status.ESTIMATED, Status.SEPARATED)))
     return Summary(
         title=_title(fit, labels, sign),
         terms=[name for name, show in zip(fit.schema.term_names, shown) if show],
@@ -65,17 +67,27 @@ def summarise(fit: LinearFit, classes: np.ndarray | None, positive: Any, level: 
         column_tests=tests,
         deviance=fit.deviance,
         null_deviance=evidence.null_deviance,
-        df_resid=nan if fit.alpha > 0 else int(fit.n_rows - n_estimated) * fit.loss.n_outputs,
+        df_resid=nan if fit.alpha > 0 else _residual_freedom(fit),
         dispersion=evidence.dispersion,
         aic=evidence.aic,
         hides_zeros=fit.alpha > 0 and fit.lasso_share > 0,
+        edf=effective_freedom(fit),
+        unprinted=frozenset(map(fit.schema.term_name, np.flatnonzero(opaque).tolist())),
         notes=[
             *_about_bases(fit),
             *_about_errors(fit, evidence),
+            *about_smooths(fit),
             *_about_dispersion(fit, evidence),
             *fit.notices,
         ],
     )
+
+
+def _residual_freedom(fit: LinearFit) -> float:
+    if fit.freedom is not None:
+        return fit.n_rows * fit.loss.n_outputs - float(fit.freedom.sum())
+    n_estimated = np.count_nonzero(np.isin(fit.status, (Status.ESTIMATED, Status.SEPARATED)))
+    return int(fit.n_rows - n_estimated) * fit.loss.n_outputs
 
 
 def _sign(labels: list[Any] | None, positive: Any, link: str | None) -> int:
@@ -94,10 +106,10 @@ def _sign(labels: list[Any] | None, positive: Any, link: str | None) -> int:
     return -1
 
 
-def _column_tests(fit: LinearFit, root: np.ndarray, df: float) -> list[ColumnTest]:
+def _column_tests(fit: LinearFit, is_tested: np.ndarray, root: np.ndarray, df: float) -> list[ColumnTest]:
     tests = []
     for name, _, terms in fit.schema.groups:
-        tested = terms.start + np.flatnonzero(fit.status[terms] == Status.ESTIMATED)
+        tested = terms.start + np.flatnonzero(is_tested[terms])
         if len(tested):
             coef = fit.coef[..., tested].ravel()
             tests.append(joint_test(name, coef, root[..., tested, :].reshape(len(coef), -1), df))
@@ -129,13 +141,21 @@ def _title(fit: LinearFit, labels: list[Any] | None, sign: int) -> str:
         model = "Least squares" if loss.is_quadratic else f"Linear model with the loss {type(loss).__name__}"
     name = {0.0: "ridge", 1.0: "lasso"}.get(fit.lasso_share, f"elastic net ({fit.lasso_share:g} lasso)")
     penalty = f"; {name} penalty {fit.alpha:.3g}" if fit.alpha > 0 else ""
+    if n_smooths := len(smooth_groups(fit.schema)):
+        penalty += f"; {counted(n_smooths, 'smooth term')}"
     return f"{model}{penalty}; {counted(fit.n_rows, 'row')}"
 
 
 def _about_bases(fit: LinearFit) -> list[str]:
     if not np.any(fit.status[1:] == Status.OMITTED):
         return []
-    bases = [f"{fit.schema.name(c.position)}[{c.level_names()[c.base]}]" for c in fit.schema.categories]
+    factors = () if fit.schema.formula is None else fit.schema.formula.factors
+    shrunk = {factor.expression[1] for factor in factors if factor.is_shrunk}
+    bases = [
+        f"{fit.schema.name(c.position)}[{c.level_names()[c.base]}]"
+        for c in fit.schema.categories
+        if c.position not in shrunk
+    ]
     if fit.schema.formula is None:
         bases = [fit.schema.term_names[j + 1] for j in np.flatnonzero(fit.status[1:] == Status.OMITTED)]
     return [f"Base levels: {', '.join(bases)}."]
@@ -175,7 +195,7 @@ def _about_errors(fit: LinearFit, evidence: Evidence) -> list[str]:
 
 
 def _about_dispersion(fit: LinearFit, evidence: Evidence) -> list[str]:
-    ratio, df = evidence.pearson_ratio, fit.n_rows - np.count_nonzero(fit.status == Status.ESTIMATED)
+    ratio, df = evidence.pearson_ratio, _residual_freedom(fit)
     assumed = evidence.kind == "model" and evidence.dispersion == 1
     if not (assumed and ratio > 1.2 and special.chdtrc(df, ratio * df) < 0.01):
         return []

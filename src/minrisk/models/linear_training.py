@@ -23,7 +23,7 @@ from minrisk.models.linear_fit import LinearFit, add_offsets
 from minrisk.models.linear_notices import Notice, fit_notices
 from minrisk.models.penalties import lasso_share, per_term
 from minrisk.models.rows import Rows
-from minrisk.objective.corners import Cornered, EachAgainstRest
+from minrisk.objective.corners import Cornered, EachAgainstRest, may_be_sharp
 from minrisk.objective.deviance import Deviance, class_loss, estimates_theta
 from minrisk.objective.loss import Loss
 from minrisk.objective.penalty import Penalty
@@ -99,6 +99,21 @@ class Training:
         by_name = dict(zip(self.whole.schema.term_names, self.whole.per_term(given, default, what)))
         return np.array([by_name.get(name, default) for name in self.schema.term_names])
 
+    @cached_property
+    def roughness(self) -> np.ndarray | None:
+        """Of each term, if any are smooth."""
+        formula = self.schema.formula
+        if formula is None or not any(formula.is_smooth):
+            return None
+        roughness = formula.roughness()
+        return np.pad(roughness, (1, self.design.n_terms - 1 - len(roughness)))
+
+    @property
+    def suits_patches(self) -> bool:
+        """Whether the fit will need the design's reductions only, and never single rows or columns."""
+        is_newton = self.settings.solver.name in ("auto", "newton") and self.restrain is None
+        return is_newton and not (may_be_sharp(self.loss) or self.loss.has_limited_range)
+
     @property
     def restrain(self) -> Restrain | None:
         return None if self.options.constraint is None else self._restraint
@@ -155,7 +170,7 @@ class Training:
         )
 
     def as_fit(self, estimate: Estimate, alpha: float, notices: list[str]) -> LinearFit:
-        design, loss, (risk, solution, status, _, first_class, _) = self.design, self.loss, estimate
+        design, loss, (risk, solution, status, _, first_class, *_) = self.design, self.loss, estimate
         deviance = 2 * design.total_weight * (solution.value - risk.penalty(solution.coef))
         return LinearFit(
             schema=self.schema,
@@ -180,10 +195,8 @@ class Training:
 
     def finish(self, estimate: Estimate, alpha: float, was_chosen: bool) -> tuple[LinearFit, list[Notice]]:
         design, loss, standard_errors = self.design, self.loss, self.options.standard_errors
-        (risk, solution, *_, on_boundary), notices = (
-            estimate,
-            fit_notices(self.schema, estimate, alpha, self.settings),
-        )
+        risk, solution, *_, on_boundary, freedom = estimate
+        notices = fit_notices(self.schema, estimate, alpha, self.settings)
         fit = self.as_fit(estimate, alpha, [message for message, _ in notices])
         # A loose first-order fit can be many standard errors away from the optimum.
         is_rough = self.settings.is_first_order and solution.gap * design.n_rows > 0.01 * abs(solution.value)
@@ -194,6 +207,7 @@ class Training:
             fit.evidence = Evidence(null_deviance(risk, self.intercept))
         elif standard_errors is not None:
             fit.evidence = gather(
-                risk, solution.coef, fit.deviance, self.intercept, standard_errors, self.rows.groups
+                risk, solution.coef, fit.deviance, self.intercept, standard_errors, self.rows.groups, freedom
             )
+        fit.freedom = freedom
         return fit, notices

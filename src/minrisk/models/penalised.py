@@ -7,6 +7,7 @@ import numpy as np
 
 from minrisk.data.by_column import with_terms
 from minrisk.data.cross_products import CrossProducts
+from minrisk.models.additive import estimate_additive, smooth_beside_penalty
 from minrisk.models.estimation import Estimate, Status, estimate_unpenalised, screen, with_theta
 from minrisk.models.linear_training import Training
 from minrisk.objective.corners import Cornered, may_be_sharp, spread_curvature
@@ -47,12 +48,17 @@ class Null(NamedTuple):
 
 class Penalised:
     def __init__(self, training: Training) -> None:
+        self.status = screen(training.design, training.intercept)
+        smoothing, flattened = smooth_beside_penalty(training, self.status)
+        training.design = training.design.flattened()
         self.training, self.design = training, training.design
-        self.status = screen(self.design, training.intercept)
-        self.free = np.flatnonzero((training.penalty_weights == 0) & (self.status == Status.ESTIMATED))
+        is_free = (training.penalty_weights == 0) & (smoothing == 0) & ~flattened
+        self.free = np.flatnonzero(is_free & (self.status == Status.ESTIMATED))
         self.n_classes = 1 if training.loss.n_outputs == 1 else training.loss.n_outputs + 1
-        prior = self.null.prior if len(self.free) else np.zeros(self.design.n_terms)
-        self.penalty = training.penalty(self.design.moments, self.status > 0)._replace(prior=prior)
+        prior = self.null.prior + smoothing if len(self.free) else smoothing
+        self.penalty = training.penalty(self.design.moments, (self.status > 0) | flattened)._replace(
+            prior=prior
+        )
 
     @cached_property
     def null(self) -> Null:
@@ -80,8 +86,7 @@ class Penalised:
         """From a penalty that flattens every coefficient to one that hardly touches any."""
         design, penalty, share = self.design, self.penalty, self.training.lasso_share
         point = plain_risk(design, self.null.loss).evaluate(self.null.coef)
-        weights_are_counts = design.weights is not None and np.all(design.weights == np.round(design.weights))
-        n_rows = design.total_weight if weights_are_counts else design.n_rows
+        n_rows = design.n_observations
         is_wide = np.count_nonzero(~penalty.held) > n_rows
         bend = (
             1.0 if point.curvature is None else design.mean_of(np.atleast_2d(point.curvature).mean(axis=0))
@@ -118,7 +123,9 @@ class Penalised:
             ]
         by_alpha = dict(zip(falling.tolist(), traced))
         if not alphas.all():
-            by_alpha[0.0] = self._as_traced(training.estimate_unpenalised(False))
+            is_plain = training.roughness is None
+            unpenalised = training.estimate_unpenalised(False) if is_plain else estimate_additive(training)
+            by_alpha[0.0] = self._as_traced(unpenalised)
         return [by_alpha[alpha] for alpha in alphas.tolist()]
 
     def polished(self, traced: Traced, alpha: float) -> Traced:

@@ -16,6 +16,7 @@ from minrisk.models.linear_notices import status_notices
 from minrisk.models.linear_path import joined
 from minrisk.models.linear_training import Training
 from minrisk.models.rows import Rows
+from minrisk.models.smooth_terms import refuse_smooths
 from minrisk.objective.corners import Cornered
 from minrisk.objective.deviance import estimates_theta
 from minrisk.objective.loss import Loss
@@ -41,7 +42,9 @@ def learn_batch(
         raise InputError("partial_fit cannot estimate theta. Give it, as in NegativeBinomial(theta=2).")
     if fit is None:
         training = Training(options, loss, rows)
+        refuse_smooths(training.schema, "partial_fit")
     else:
+        refuse_smooths(fit.schema, "partial_fit")
         fit.given_offset(rows.offset, len(rows.y))
         fit = _with_new_levels(fit, rows)
         training = Training(options, loss, rows, learnt=_encoded(fit, rows))

@@ -18,6 +18,7 @@ from minrisk.models.fitted_linear import Classification, FittedLinear, Regressio
 from minrisk.models.linear import LinearClassifier, LinearRegressor
 from minrisk.models.linear_base import LinearModel
 from minrisk.models.rows import read_rows
+from minrisk.models.smooth_terms import refuse_smooths
 from minrisk.models.subset_choice import Chooser
 from minrisk.models.subset_search import Method, Search
 from minrisk.objective.corners import Cornered
@@ -108,6 +109,7 @@ class SubsetModel(FittedLinear):
             )
         with own_threads(self.n_jobs), closing(Clock(self.time_limit, self.progress)) as clock:
             training = linear.training_on(rows)
+            refuse_smooths(training.schema, "A subset search")
             training.schema.owner = type(self).__name__
             result = work(chooser := Chooser(self, Search(training, self.keep), method, clock))
         report_gaps(training.schema, training.gaps)

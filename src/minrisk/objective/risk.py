@@ -72,6 +72,10 @@ class Risk(Objective):
         assert self.ridge is not None
         return self.ridge * coef
 
+    def class_penalty(self) -> Array:
+        """The penalty's Hessian is the Kronecker product of this and diag(ridge)."""
+        return np.ones((1, 1))
+
     def evaluate(self, coef: Array) -> Point:
         return self._penalised(coef, *self.design.evaluate(self.loss, self.shaped(coef)))
 
@@ -188,7 +192,6 @@ class MultinomialRisk(Risk):
         return ((matrix - matrix.sum(axis=0) / (len(matrix) + 1)) * self.ridge).ravel()
 
     def class_penalty(self) -> Array:
-        """The penalty's Hessian is the Kronecker product of this and diag(ridge)."""
         return np.eye(self.loss.n_outputs) - 1 / (self.loss.n_outputs + 1)
 
     def hessian(self, curvature: Array | None) -> Array:

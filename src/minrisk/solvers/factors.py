@@ -44,6 +44,13 @@ class Factor:
             ).T
         return root
 
+    def inverse_diagonal(self) -> Array:
+        root = self.inverse_root()
+        return np.einsum("ij,ij->i", root, root)
+
+    def log_determinant(self) -> float:
+        return 2 * float(np.log(np.abs(self.lower.diagonal())).sum())
+
     def conditioning(self, diagonal: Array, thorough: bool) -> float:
         """About the reciprocal condition number of H scaled to a unit `diagonal`; pivots overstate it."""
         scales = np.sqrt(diagonal if self.free is None else diagonal[self.free])
@@ -66,12 +73,23 @@ class EliminatedFactor(Factor):
         solution[self.levels] = (scaled - self.coupling @ solution[self.free]) / self.roots
         return solution
 
-    def inverse_root(self) -> Array:
+    def _shared_root(self) -> Array:
         rest = super().inverse_root()
         rest[self.levels] = -(self.coupling @ rest[self.free]) / self.roots[:, None]
+        return rest
+
+    def inverse_diagonal(self) -> Array:
+        diagonal = np.square(self._shared_root()).sum(axis=1)
+        diagonal[self.levels] += 1 / self.roots**2
+        return diagonal
+
+    def log_determinant(self) -> float:
+        return super().log_determinant() + 2 * float(np.log(self.roots).sum())
+
+    def inverse_root(self) -> Array:
         own = np.zeros((self.size, len(self.levels)))
         own[self.levels, np.arange(len(self.levels))] = 1 / self.roots
-        return np.hstack([rest, own])
+        return np.hstack([self._shared_root(), own])
 
 
 class RootFactor(Factor):
@@ -108,9 +126,11 @@ def cholesky(matrix: Array, free: Array | None, diagonal_terms: slice | None = N
     return factor and EliminatedFactor(Factor(factor.lower, rest, size), levels, roots, coupling)
 
 
-def shifted_cholesky(matrix: Array, free: Array | None, diagonal_terms: slice | None = None) -> Factor:
-    """A factor of the matrix plus as little on the diagonal as makes one exist."""
-    diagonal = matrix.diagonal()
+def shifted_cholesky(
+    matrix: Array, free: Array | None, diagonal_terms: slice | None = None, ridge: Array | float = 0.0
+) -> Factor:
+    """A factor of the matrix plus the ridge, and as little more on the diagonal as makes one exist."""
+    diagonal = matrix.diagonal() + ridge
     scale = np.where(diagonal > 0, diagonal, max(diagonal.max(), 1e-100))
     for shift in (0.0, 1e-14, 1e-11, 1e-8, 1e-4, 1.0):
         shifted = matrix.copy()

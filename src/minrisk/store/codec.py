@@ -16,6 +16,7 @@ from minrisk.data.formula import Factor, Formula
 from minrisk.data.levels import Category
 from minrisk.data.schema import Schema
 from minrisk.data.similarity import Kernel
+from minrisk.data.smooths import Smooth
 from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError
 from minrisk.inference.evidence import Evidence
@@ -42,7 +43,7 @@ from minrisk.store.consistency import check_linear, check_svm
 _RECORDS = {
     kind.__name__: kind
     for kind in (
-        *(Category, Columns, Factor, Formula, Polynomials, Schema, Spline),
+        *(Category, Columns, Factor, Formula, Polynomials, Schema, Smooth, Spline),
         *(Deviance, Multinomial, Tweedie, *map(type, FAMILIES.values())),
         *(Absolute, EachAgainstRest, Huber, Quantile, *map(type, MARGIN_LOSSES.values())),
         *(Ball, Bounds, Simplex, *map(type, SOLVERS.values())),

@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 from minrisk.data.expressions import evaluate
 from minrisk.data.formula import Formula
 from minrisk.data.schema import Schema
+from minrisk.data.smooths import MOST_SMOOTH_TERMS, Smooth
 from minrisk.models.fitted_linear import FittedLinear
 from minrisk.models.kernel_fit import KernelFit
 from minrisk.models.subset import SubsetModel
@@ -39,6 +40,7 @@ def check_linear(model: FittedLinear) -> None:
         )
         _require(_are_floats(past.curvature, (size, size)[: past.curvature.ndim]), "past rows")
     _require(fit.first_class is None or _are_floats(fit.first_class, (n_terms,)), "coefficients")
+    _require(fit.freedom is None or _are_floats(fit.freedom, (n_terms,)), "degrees of freedom")
     _require(fit.status.shape == (n_terms,), "terms")
     _require(len(model.classes_) == n_outputs + 1 if is_classifier(model) else n_outputs == 1, "classes")
     if fit.evidence is not None and (root := fit.evidence.root) is not None:
@@ -87,6 +89,14 @@ def _check_schema(schema: Schema) -> int:
     return 1 + sum(width for *_, width in schema.formula.layout()) + len(schema.indicated)
 
 
+def _check_smooth(basis: Smooth) -> None:
+    knots, width = basis.knots, basis.width
+    _require(_are_floats(knots, (len(knots),)) and len(knots) <= MOST_SMOOTH_TERMS + 1, "knots")
+    _require(width == 1 or (len(knots) > 2 and np.all(np.diff(knots) > 0)), "knots")
+    _require(width == 1 or _are_floats(basis.table, (len(knots) + 1, 4, width - 1)), "smooth terms")
+    _require(_are_floats(basis.roughness, (width,)) and _are_floats(basis.spreads, (width,)), "smooth terms")
+
+
 def _check_formula(formula: Formula, schema: Schema) -> None:
     levels = {category.position: len(category.levels) for category in schema.categories}
     one_row = {j: np.ones(1) for j in schema.numbers.tolist()}
@@ -95,6 +105,8 @@ def _check_formula(formula: Formula, schema: Schema) -> None:
             width = levels[factor.expression[1]]
         else:
             _require(evaluate(factor.expression, one_row).shape == (1,), "formula terms")  # The allow-list.
+            if isinstance(factor.basis, Smooth):
+                _check_smooth(factor.basis)
             width = 1 if factor.basis is None else factor.basis(np.ones(1)).shape[1]
         _require(width == len(factor.suffixes), "formula terms")
     _require(all(term and min(term) >= 0 for term in formula.terms), "formula terms")

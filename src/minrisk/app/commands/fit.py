@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,8 @@ _NUMBERED_LOSSES = {"tweedie": ("power", 1.5), "quantile": ("level", 0.9), "hube
 
 def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_json: bool) -> None:
     _check_options(options)
+    if options.model == "additive":
+        options = replace(options, formula=" + ".join(filter(None, ["s(.)", options.formula])))
     if out is not None:
         check_output(out, [path, options.costs])
     with terminal.progress(f"Reading {path}") as step:
@@ -169,7 +171,7 @@ def _choose_estimator(options: FitOptions, data: Training, searching: dict[str, 
 
     name = AUTO if options.model == "auto" else options.model
     n_rows = len(data.y)
-    if name == "linear" and (n_terms := count_terms(build(name), data.X)) > n_rows:
+    if name in ("linear", "additive") and (n_terms := count_terms(build(name), data.X)) > n_rows:
         terminal.notice(
             f"The model has {n_terms:,} terms but only {counted(n_rows, 'row')}, so a ridge penalty is "
             "added, with its strength chosen by cross-validation."

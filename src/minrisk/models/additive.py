@@ -1,0 +1,215 @@
+"""Estimating a model with smooth terms, whose smoothness is chosen from the data."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from minrisk.data.by_column import with_terms
+from minrisk.data.design import Design
+from minrisk.errors import InputError
+from minrisk.models.estimation import (
+    Estimate,
+    Status,
+    estimate_from,
+    estimate_unpenalised,
+    screen,
+    with_theta,
+)
+from minrisk.models.linear_training import Training
+from minrisk.objective.corners import Cornered, may_be_sharp, spread_curvature
+from minrisk.objective.deviance import TWO_CLASSES, Deviance
+from minrisk.objective.loss import Loss
+from minrisk.objective.objective import Point
+from minrisk.objective.risk import Risk, make_risk
+from minrisk.solvers.factors import hessian_fits
+from minrisk.solvers.newton import first_point, search_line
+from minrisk.solvers.settings import Settings
+from minrisk.solvers.smoothness import Block, Smoothness
+
+Array = np.ndarray
+_MOST_ROUNDS = 40
+_MOST_JOINT_TERMS = 1500
+_FITTED = (Status.ESTIMATED, Status.SEPARATED)
+# Where a curve alone separates the targets, only this prior on each wave's effect keeps it finite.
+_WAVE_SD = 25.0
+
+
+class Smoothed(NamedTuple):
+    """The ridge that was chosen, the terms that it flattened, and a fit that is nearly converged."""
+
+    ridge: Array
+    flattened: Array
+    freedom: Array
+    coef: Array
+
+
+def smooth_blocks(training: Training, usable: Array) -> list[Block]:
+    """One for each smooth term of the formula."""
+    blocks, roughness = [], training.roughness
+    assert roughness is not None
+    for group in training.schema.groups:
+        terms = np.r_[group.terms]
+        if len(terms := terms[usable[terms] & (roughness[terms] > 0)]):
+            blocks.append(Block(terms, roughness[terms]))
+    return blocks
+
+
+class Smoother:
+    """Takes turns between Newton's steps and the best smoothness for their quadratic model, as Gu proposed.
+
+    The terms in no block are fitted first, on their own, which finds any that are aliased or separated.
+    """
+
+    def __init__(self, training: Training, design: Design, blocks: list[Block], status: Array) -> None:
+        self.design, self.blocks, self.status, self.groups = design, blocks, status, training.rows.groups
+        in_block = np.zeros(design.n_terms, dtype=bool)
+        for block in blocks:
+            in_block[block.terms] = True
+        own = np.flatnonzero(~in_block & (status != Status.CONSTANT))
+        bases = 1 + np.flatnonzero(status[own[1:]] != Status.ESTIMATED)
+        plain = estimate_unpenalised(
+            with_terms(design, own[1:]), training.loss, training.intercept, bases, Settings(), False
+        )
+        status[own] = np.where(status[own] > 0, status[own], plain.status)
+        self.held = ~np.isin(status, _FITTED)
+        self.n_plain, self.loss = np.count_nonzero(~self.held[own]), plain.risk.loss
+        self.prior = np.zeros(design.n_terms)
+        self.prior[own] = 0.0 if plain.risk.ridge is None else plain.risk.ridge
+        if self.loss.is_margin or self.loss.open_sides(design.y[:1]) is not None:
+            unit = 1.0 if _has_unit_dispersion(self.loss) else min(plain.solution.value, 1.0)
+            self.prior[in_block] = unit * design.mean_squares[in_block] / (_WAVE_SD**2 * design.total_weight)
+        coef = np.zeros((self.loss.n_outputs, design.n_terms))
+        coef[:, own] = plain.solution.coef.reshape(len(coef), -1)
+        self.coef, risk = coef.ravel(), make_risk(design, self.loss, self.prior, self.held)
+        if not hessian_fits(risk):
+            raise InputError(
+                f"With {risk.size:,} coefficients the smoothness cannot be chosen. Give the smooth terms a "
+                "smaller df, merge levels, or add penalty='ridge'."
+            )
+        self.smoothness = Smoothness(risk, blocks)
+
+    def choose(self, loss: Loss) -> Smoothed:
+        design, smoothness = self.design, self.smoothness
+        ridge = smoothness.ridge(smoothness.strengths) if smoothness.is_started else self.prior
+        for count in range(_MOST_ROUNDS):
+            if count == 0 or may_be_sharp(loss):
+                risk = make_risk(design, _rounded(loss, design, self.coef), None, self.held)
+                point = first_point(risk, self.coef)[0]
+            precisions = self._precisions(risk, point, ridge)
+            target, gain = smoothness.improve(point, risk.hessian(point.curvature), precisions)
+            ridge = smoothness.ridge(smoothness.strengths)
+            penalised = make_risk(design, risk.loss, ridge, self.held)
+            before = _with_ridge(penalised, point, 1.0)
+            after = search_line(penalised, before, point.coef - target, abs(before.value)) or before
+            self.coef, point = after.coef, _with_ridge(penalised, after, -1.0)
+            if gain < 0.1 and precisions.max() * (before.value - after.value) < 0.5:
+                break
+        flattened = smoothness.flattened
+        coef = np.where(np.tile(flattened, loss.n_outputs), 0.0, self.coef)
+        return Smoothed(np.where(flattened, 0.0, ridge), flattened, smoothness.freedom(), coef)
+
+    def _precisions(self, risk: Risk, point: Point, ridge: Array) -> Array:
+        """For each block, the rows' weight over the dispersion. Groups of like rows count for less."""
+        design, loss, precision = self.design, risk.loss, self.design.total_weight
+        is_class = loss.n_outputs > 1 or getattr(loss, "family", None) == TWO_CLASSES
+        if is_class and self.groups is None:
+            return np.full(len(self.blocks), precision)
+        slopes = design.map_rows(lambda y, eta: loss.terms(y, eta)[1], risk.shaped(point.coef))
+        if not is_class:
+            bend = 1.0 if point.curvature is None else design.mean_of(point.curvature)
+            unexplained = design.mean_of(slopes**2) / bend + (ridge * point.coef) @ point.coef
+            explained = design.mean_squares @ point.coef**2 * bend
+            spare_rows = max(design.n_observations - self.n_plain, 1)
+            estimate = spare_rows / max(unexplained, 1e-24 * explained, 1e-290)
+            precision = min(estimate, precision) if _has_unit_dispersion(loss) else estimate
+        if self.groups is None:
+            return np.full(len(self.blocks), precision)
+        return precision / np.array(
+            [self._design_effect(block, slopes, self.groups) for block in self.blocks]
+        )
+
+    def _design_effect(self, block: Block, slopes: Array, groups: Array) -> float:
+        """How much the groups add to the variance of the block's gradient, in steps of the root of 2."""
+        design, by_group, by_row = self.design, 0.0, 0.0
+        weights = np.ones(design.n_rows) if design.weights is None else design.weights
+        for signs in np.random.default_rng(0).choice([-1.0, 1.0], (4, len(block.terms))):
+            probe = np.zeros(design.n_terms)
+            probe[block.terms] = signs / block.roughness**0.25
+            values = design.products(probe)
+            for scores in np.atleast_2d(slopes * (values - design.mean_of(values))):
+                by_group += np.sum(np.bincount(groups, weights * scores) ** 2)
+                by_row += np.sum(weights ** (1 if design.weights_are_counts else 2) * scores**2)
+        return 2 ** (np.rint(2 * np.log2(by_group / by_row)) / 2) if by_group > by_row > 0 else 1.0
+
+
+def _has_unit_dispersion(loss: Loss) -> bool:
+    return loss.n_outputs > 1 or (isinstance(loss, Deviance) and loss.family.fixed_dispersion)
+
+
+def _with_ridge(risk: Risk, point: Point, sign: float) -> Point:
+    pull = sign * risk.pull(point.coef)
+    return point._replace(value=point.value + 0.5 * pull @ point.coef, gradient=point.gradient + pull)
+
+
+def _rounded(loss: Loss, design: Design, coef: Array) -> Loss:
+    """A corner has no curvature, so its smoothness is that of the loss with the nearer residuals rounded."""
+    if not (isinstance(loss, Cornered) and may_be_sharp(loss)):
+        return loss
+    return loss.rounded((loss.high - loss.low) / spread_curvature(loss.widened(0.0), design, coef) / 8)
+
+
+def estimate_additive(training: Training) -> Estimate:
+    """With no penalty but that on roughness."""
+    design, status = training.design, screen(training.design, training.intercept)
+    status[training.schema.base_terms(training.intercept)] = Status.OMITTED
+    if not (blocks := smooth_blocks(training, status == Status.ESTIMATED)):
+        training.design = design.flattened()
+        plain = training.estimate_unpenalised(training.options.standard_errors is not None)
+        return plain._replace(freedom=np.isin(plain.status, _FITTED) * float(training.loss.n_outputs))
+    smoother = Smoother(training, design, blocks, status)
+    if not training.suits_patches:
+        design = design.flattened()
+
+    def solve(loss: Loss, _: Array | None) -> Estimate:
+        ridge, flattened, freedom, start = smoother.choose(loss)
+        held = smoother.held | flattened
+        restraint = None if training.restrain is None else training.restrain(held)
+        risk = make_risk(design, loss, ridge, held, restraint)
+        return estimate_from(risk, start, training.settings, status)._replace(freedom=freedom)
+
+    estimate = with_theta(solve, design, training.loss, None, smoother.loss)
+    if _separates(estimate) and Status.SEPARATED not in status:
+        for block in blocks:
+            status[block.terms] = np.where(smoother.smoothness.flattened[block.terms], 0, Status.SEPARATED)
+    return estimate
+
+
+def _separates(estimate: Estimate) -> bool:
+    """Whether every row's own class is its likeliest."""
+    risk, solution = estimate.risk, estimate.solution
+    if risk.loss.name != "log loss" or solution.value > 0.2:
+        return False
+    coef = risk.shaped(solution.coef)
+    return not risk.design.sum_rows(lambda y, eta, _: risk.loss.value(y, eta) >= np.log(2), coef)
+
+
+def smooth_beside_penalty(training: Training, status: Array) -> tuple[Array, Array]:
+    """A ridge for the smooth terms, and those that it flattens. Another stands in for the penalty."""
+    design, usable, roughness = training.design, status == Status.ESTIMATED, training.roughness
+    ridge, flattened = np.zeros(design.n_terms), np.zeros(design.n_terms, dtype=bool)
+    if roughness is None or not (blocks := smooth_blocks(training, usable)):
+        return ridge, flattened
+    kept = np.arange(design.n_terms)
+    if design.n_terms * training.loss.n_outputs > _MOST_JOINT_TERMS:  # Words or levels by the thousand.
+        kept = np.unique(
+            np.concatenate([[0], design.storage.dense_terms, *(block.terms for block in blocks)])
+        )
+        design = with_terms(design, kept[1:])
+        blocks = [Block(np.searchsorted(kept, terms), sizes) for terms, sizes in blocks]
+    if len(others := 1 + np.flatnonzero((usable & (roughness == 0))[kept[1:]])):
+        scales = design.mean_squares.copy()
+        scales[np.isin(kept, training.schema.indicator_terms())] = 1.0
+        blocks.append(Block(others, scales[others]))
+    smoother = Smoother(training, design, blocks, status[kept])
+    ridge[kept], flattened[kept], *_ = smoother.choose(smoother.loss)
+    return ridge * (roughness > 0), flattened & (roughness > 0)

@@ -1,0 +1,167 @@
+"""Choosing the strengths of several ridge penalties by the marginal likelihood of a quadratic model."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from minrisk.objective.objective import Point
+from minrisk.objective.risk import Risk
+from minrisk.solvers.factors import Factor, shifted_cholesky
+
+Array = np.ndarray
+
+# A block stays at zero unless freeing it gains this much log-likelihood. Noise does about once in 100 times.
+LEAST_EVIDENCE = 2.0
+_SETTLED = 0.01  # A gain in log-likelihood that is not worth a step.
+_MOST_STEPS = 30
+_REACH = np.r_[np.arange(1, 5) / 16, 0.375, 0.5, 0.75, np.arange(1, 6, 0.5), np.arange(6, 20), 22:80:2]
+_MOVES = np.r_[0.0, _REACH, -_REACH]
+
+
+class Block(NamedTuple):
+    """Terms whose ridge is one strength times their `roughness`."""
+
+    terms: Array
+    roughness: Array
+
+
+class _Trial(NamedTuple):
+    """misfit and volume make up the negative log of the marginal likelihood."""
+
+    strengths: Array
+    ridge: Array
+    coef: Array
+    factor: Factor
+    misfit: float
+    volume: float
+
+    def score(self, precision: float) -> float:
+        return precision * self.misfit + self.volume
+
+
+class Smoothness:
+    """The blocks' log `strengths`, which start so high that their terms are all but zero.
+
+    Each step finds every block's best strength with the others fixed, over its whole range. It treats the
+    block's terms as uncorrelated, which leaves the optimum where it is, and is checked by the exact score.
+    `risk.ridge` is a prior that the blocks add to. Several outputs are turned to have independent penalties.
+    """
+
+    def __init__(self, risk: Risk, blocks: Sequence[Block]) -> None:
+        n_terms, n_outputs = risk.design.n_terms, risk.loss.n_outputs
+        self.blocks, self.free = blocks, risk.free
+        self.prior = np.zeros(n_terms) if risk.ridge is None else risk.ridge
+        self.diagonal_terms = risk.diagonal_terms
+        self.turn = np.linalg.inv(np.linalg.cholesky(risk.class_penalty())).T
+        self.members = [np.add.outer(n_terms * np.arange(n_outputs), block.terms).ravel() for block in blocks]
+        self.is_started = False
+
+    def _start(self, diagonal: Array) -> None:
+        """Limits between which the Hessian keeps its digits."""
+        self.least, self.most = np.zeros((2, len(diagonal)))
+        self.bottom, self.top = np.zeros((2, len(self.blocks)))
+        for j, (terms, roughness) in enumerate(self.blocks):
+            sizes = np.maximum(diagonal[terms], 1e-9 * diagonal[terms].max() or 1.0)
+            self.least[terms], self.most[terms] = 1e-9 * sizes, 1e7 * sizes
+            self.bottom[j], self.top[j] = (
+                np.log(1e-6 * (sizes / roughness).min()),
+                np.log(1e7 * (sizes / roughness).max()),
+            )
+        self.strengths, self.is_started = self.top.copy(), True
+
+    def ridge(self, strengths: Array) -> Array:
+        ridge = np.zeros(len(self.prior))
+        for (terms, roughness), strength in zip(self.blocks, strengths):
+            ridge[terms] = np.exp(strength) * roughness
+        return np.clip(ridge, self.least, self.most) + self.prior
+
+    @property
+    def flattened(self) -> Array:
+        """A mask of the terms whose blocks the data gave no reason to free."""
+        mask = np.zeros(len(self.prior), dtype=bool)
+        for j in np.flatnonzero(self.strengths >= self.top).tolist():
+            mask[self.blocks[j].terms] = True
+        return mask
+
+    def improve(self, point: Point, hessian: Array, precisions: Array) -> tuple[Array, float]:
+        """For the model with this unpenalised gradient and Hessian: its minimum, and the gain in the score.
+
+        `precisions` turn the mean loss into a negative log-likelihood, for each block.
+        """
+        n_outputs, n_terms = len(self.turn), len(self.prior)
+        self.origin = np.linalg.solve(self.turn, point.coef.reshape(n_outputs, -1)).ravel()
+        self.gradient = (self.turn.T @ point.gradient.reshape(n_outputs, -1)).ravel()
+        for _ in range(2 * (n_outputs > 1)):  # The rows, and then the columns.
+            hessian = (self.turn.T @ hessian.reshape(n_outputs, -1)).reshape(hessian.shape).T
+        self.hessian = hessian
+        if not self.is_started:
+            self._start(hessian.diagonal().reshape(n_outputs, n_terms).mean(axis=0))
+        trial, gain = self._try(self.strengths), 0.0
+        for precision in np.unique(precisions)[::-1]:
+            before = trial.score(precision)
+            trial = self._descend(trial, precision, np.flatnonzero(precisions == precision))
+            gain += before - trial.score(precision)
+        self.strengths, self.last = trial.strengths, trial
+        return (self.turn @ trial.coef.reshape(n_outputs, -1)).ravel(), gain
+
+    def freedom(self) -> Array:
+        """Each term's effective degrees of freedom, summed over the outputs."""
+        variances = self.last.factor.inverse_diagonal()
+        shares = np.where(variances > 0, 1 - variances * self.last.ridge, 0.0).clip(0, 1)
+        return np.where(self.flattened, 0.0, shares.reshape(len(self.turn), -1).sum(axis=0))
+
+    def _try(self, strengths: Array) -> _Trial:
+        ridge = np.tile(self.ridge(strengths), len(self.turn))
+        factor = shifted_cholesky(self.hessian, self.free, self.diagonal_terms, ridge)
+        step = -factor.solve(self.gradient + ridge * self.origin)
+        coef = self.origin + step
+        misfit = step @ (self.gradient + 0.5 * (self.hessian @ step)) + 0.5 * (ridge * coef) @ coef
+        volume = 0.5 * (factor.log_determinant() - np.log(ridge[np.concatenate(self.members)]).sum())
+        toll = LEAST_EVIDENCE * np.count_nonzero(strengths < self.top)
+        return _Trial(strengths, ridge, coef, factor, float(misfit), float(volume + toll))
+
+    def _descend(self, trial: _Trial, precision: float, movable: Array) -> _Trial:
+        for _ in range(_MOST_STEPS):
+            best, gains, variances = (
+                trial.strengths.copy(),
+                np.zeros(len(self.blocks)),
+                trial.factor.inverse_diagonal(),
+            )
+            for j in movable:
+                best[j], gains[j] = self._best_alone(j, trial, variances, precision)
+            if gains.sum() < _SETTLED:
+                break
+            trials = map(self._try, self._candidates(trial.strengths, best, gains))
+            better = next(
+                (t for t in trials if t.score(precision) < trial.score(precision) - _SETTLED / 10), None
+            )
+            if better is None:
+                break
+            trial = better
+        return trial
+
+    def _best_alone(self, j: int, trial: _Trial, variances: Array, precision: float) -> tuple[float, float]:
+        """Block j's best strength, and the gain that it promises."""
+        (terms, roughness), members = self.blocks[j], self.members[j].reshape(len(self.turn), -1)
+        # What the data say of each term, once the others have had their share.
+        curvature = np.maximum(1 / variances[members] - trial.ridge[members], 0.0)
+        squared_pull = precision * (trial.coef[members] / variances[members]) ** 2
+        strengths = np.r_[trial.strengths[j] + _MOVES, self.top[j]]
+        strengths = strengths[(strengths >= self.bottom[j]) & (strengths <= self.top[j])]
+        ridge = np.clip(np.exp(strengths)[:, None, None] * roughness, self.least[terms], self.most[terms])
+        ridge += self.prior[terms]
+        scores = 0.5 * np.sum(np.log1p(curvature / ridge) - squared_pull / (curvature + ridge), axis=(1, 2))
+        scores += LEAST_EVIDENCE * (strengths < self.top[j])
+        best = np.argmax(scores <= scores.min() + 1e-6)  # The shortest of moves that rounding tells apart.
+        return strengths[best], scores[0] - scores[best]
+
+    def _candidates(self, old: Array, best: Array, gains: Array) -> Iterator[Array]:
+        """Blocks that explain the same thing overshoot together, so fall back on fewer and shorter moves."""
+        halfway = np.where((old < self.top) & (best < self.top), (old + best) / 2, best)
+        yield best
+        if not np.array_equal(halfway, best):
+            yield halfway
+        movers = np.argsort(-gains)[: np.count_nonzero(gains > _SETTLED)]
+        for j in movers[: 4 * (np.count_nonzero(best != old) > 1)]:
+            yield np.where(np.arange(len(old)) == j, halfway, old)
