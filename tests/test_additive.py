@@ -29,11 +29,12 @@ def curved_table(rng, n_rows):
 
 
 def spline_and_penalty(x, knots):
-    """The natural splines through the knots, and the integral of (gap * f'')^2 by Gauss's rule."""
+    """The natural splines through the knots, and the integral of (nearby gaps * f'')^2 by Gauss's rule."""
     splines, penalty = CubicSpline(knots, np.eye(len(knots)), bc_type="natural"), 0.0
-    for left, gap in zip(knots, np.diff(knots)):
+    gaps = np.diff(knots)
+    for left, gap, before, after in zip(knots, gaps, np.r_[gaps[1], gaps[:-1]], np.r_[gaps[1:], gaps[-2]]):
         bends = splines(left + gap * (0.5 + np.array([-1, 1]) / 12**0.5), 2)
-        penalty = penalty + gap**3 / 2 * bends.T @ bends
+        penalty = penalty + gap * (before + gap + after) ** 2 * bends.T @ bends
     return splines(x), penalty
 
 

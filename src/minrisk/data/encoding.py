@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
+from minrisk.data.formula_terms import build_terms
 from minrisk.data.levels import Category
 from minrisk.data.schema import Gap, Schema
 from minrisk.data.storage import SMALL, Averaged, Storage
@@ -47,7 +48,7 @@ def encode(
     if schema.formula is not None:
         numbers = {j: _filled(table.numbers(j), fills.get(j)) for j in schema.numbers.tolist()}
         coded = {c.position: (c, row, rows) for c, row, rows in zip(schema.categories, codes, unseen)}
-        storage = schema.formula.build(table.n_rows, numbers, coded, indicators)
+        storage = build_terms(schema.formula, table.n_rows, numbers, coded, indicators)
     else:
         storage = _number_storage(schema, table, fills, indicators)
         if schema.categories:

@@ -2,15 +2,35 @@
 
 import ast
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from minrisk.errors import InputError, listed
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+
+@dataclass(frozen=True)
+class Cycle:
+    """A date's place in a period of so many days, in units of which a day has `per_day`."""
+
+    period: float
+    shift: float = 0.0
+    per_day: float = 1.0
+    nin = 1
+
+    def __call__(self, days: np.ndarray) -> np.ndarray:
+        if self.per_day == 1:
+            return np.floor((np.floor(days) + self.shift) % self.period)
+        return np.round(days % self.period * self.per_day, 6)
+
+
+# Dates count in days from 1 January 1970, a Thursday. Monday is 0, and day_of_year can be a day off.
+CYCLES = {"day_of_year": Cycle(365.2425, 0.5), "weekday": Cycle(7, 3), "hour": Cycle(1, per_day=24)}
+FUNCTIONS: dict[str, Callable[..., Any]] = CYCLES | {
     "I": np.positive,
     "abs": np.abs,
+    "arcsinh": np.arcsinh,
     "cos": np.cos,
     "exp": np.exp,
     "log": np.log,
@@ -87,11 +107,13 @@ def positions_in(expression: Expression) -> list[int]:
     return [position for argument in expression[1:] for position in positions_in(argument)]
 
 
-def evaluate(expression: Expression, numbers: Mapping[int, np.ndarray]) -> np.ndarray:
-    """In float64 throughout, so that small integer types cannot overflow."""
+def evaluate(expression: Expression, numbers: Mapping[Any, np.ndarray]) -> np.ndarray:
+    """In float64, so that small integers cannot overflow. `numbers` may set a (cycle, position) apart."""
     match expression:
         case float():
             return np.asarray(expression)
+        case [str() as cycle, ["column", int() as position]] if (cycle, position) in numbers:
+            return numbers[cycle, position]
         case ["column", int() as position] if position in numbers:
             return np.asarray(numbers[position], dtype=np.float64)
         case [str() as name, *arguments] if len(arguments) == getattr(_OPERATIONS.get(name), "nin", None):

@@ -6,7 +6,8 @@ from collections.abc import Collection
 from typing import Any
 
 from minrisk.data.expressions import function_name, positions_in, translate
-from minrisk.data.formula import LEARNERS, Parsed, Request
+from minrisk.data.factors import LEARNERS, Request
+from minrisk.data.formula import Parsed
 from minrisk.data.table import Table
 from minrisk.errors import InputError
 
@@ -15,8 +16,12 @@ _QUOTED = re.compile(r"`([^`]*)`")
 _POWER_OF_A_NAME = re.compile(r"([\w.]+|`[^`]*`)\s*(?:\*\*|\^)\s*(\d+)")
 
 
-def parse(text: str, table: Table, predictors: list[int], categorical: Collection[int] = ()) -> Parsed:
+def parse(
+    text: str | Parsed, table: Table, predictors: list[int], categorical: Collection[int] = ()
+) -> Parsed:
     """`predictors` are what a dot stands for, and `categorical` those declared to be labels."""
+    if isinstance(text, Parsed):
+        return text
     if not isinstance(text, str):
         raise InputError(f"formula must be text, such as 'age + sex * dose'; got {text!r}.")
     if (dot := _SMOOTH_DOT.search(text)) is None:

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse
 
 Array = np.ndarray
+MOST_CELLS = 255
 
 
 class Patch(NamedTuple):
@@ -27,6 +28,13 @@ class Patch(NamedTuple):
     def take(self, rows: slice | Array) -> "Patch":
         cells, places = (np.ascontiguousarray(array[rows]) for array in (self.cells, self.places))
         return self._replace(cells=cells, places=places)
+
+    def times(self, other: "Patch") -> "Patch":
+        """All products of two patches that use 1 and u alone, and have `MOST_CELLS` at most."""
+        cells = self.cells * np.uint8(len(other.table)) + other.cells
+        table = np.einsum("aui,bvj->abvuij", self.table[:, :2], other.table[:, :2])
+        places = np.column_stack([self.places[:, 0], other.places[:, 0]])
+        return Patch(slice(0), cells, places, table.reshape(len(self.table) * len(other.table), 4, -1))
 
     def local_matrix(self) -> Any:
         """Sparse, with the rows of `flat_table` as its columns."""

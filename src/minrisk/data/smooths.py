@@ -4,25 +4,28 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import null_space, solve_triangular
 
 from minrisk.data.bases import basis_size
 from minrisk.data.patches import Patch
+from minrisk.errors import InputError
+from minrisk.runtime.threads import chunks
 
 Array = np.ndarray
 MOST_SMOOTH_TERMS = 200
 _GRID = 400
+_ROWS_PER_KNOT = 3  # With fewer, a curve could pass through stray rows and swing wide between them.
 
 
 @dataclass(frozen=True)
 class Smooth:
     """A line, x - centre, and then waves of growing `roughness`, which go on straight beyond the knots.
 
-    table: the waves as a `Patch`'s, with a cell between each two knots and one beyond each end.
+    Without a centre there is no line, and the waves are straight between the knots and level beyond them.
+    table: the waves as a `Patch`'s, with a cell between each two knots and, for a cubic, one beyond each end.
     spreads: each term's rough mean square.
     """
 
-    centre: float
+    centre: float | None
     knots: Array
     table: Array
     roughness: Array
@@ -32,57 +35,78 @@ class Smooth:
     def width(self) -> int:
         return len(self.roughness)
 
-    def waves(self, x: Array, terms: slice = slice(0)) -> Patch:
-        return _located(x, self.knots, self.table, terms)
+    def waves(self, x: Array) -> Patch:
+        return _located(x, self.knots, self.table)
 
     def __call__(self, x: Array) -> Array:
+        if self.centre is None:
+            return self.waves(x).values()
         line = (x - self.centre)[:, None]
         return line if self.width == 1 else np.hstack([line, self.waves(x).values()])
 
 
-def _located(x: Array, knots: Array, table: Array, terms: slice) -> Patch:
-    cells, places = np.searchsorted(knots, x, "right"), np.empty((len(x), 2))
-    inverse_gaps = 1 / np.diff(knots)
-    u = x - np.r_[knots[0], knots].take(cells)
-    u *= np.r_[inverse_gaps[0], inverse_gaps, inverse_gaps[-1]].take(cells)
-    places[:, 0] = u
-    # Beyond the knots v has no coefficient, and must only stay finite.
-    np.square(np.clip(u, 0.0, 1.0, out=u), out=places[:, 1])
-    return Patch(terms, cells.astype(np.uint16), places, table)
+def _located(x: Array, knots: Array, table: Array) -> Patch:
+    starts, scales, edges = knots[:-1], 1 / np.diff(knots), knots[1:-1]
+    if has_ends := len(table) > len(knots):
+        starts, scales, edges = np.r_[knots[0], knots], np.r_[scales[0], scales, scales[-1]], knots
+    cells, places = np.empty(len(x), dtype=np.uint8), np.empty((len(x), 2))
+    for rows in chunks(slice(0, len(x)), 2**14):  # Counting has no branches, so it beats a binary search.
+        cells[rows] = (x[rows] >= edges[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8)
+        own = cells[rows].astype(np.intp)
+        u = (x[rows] - starts[own]) * scales[own]
+        inside = np.clip(u, 0.0, 1.0)  # Beyond the knots v has no coefficient, and must only stay finite.
+        places[rows, 0], places[rows, 1] = u if has_ends else inside, inside * inside
+    return Patch(slice(0), cells, places, table)
 
 
-def smooth(x: Array, weights: Array | None, df: Any = 20) -> Smooth:
-    """With at most `df` terms, and fewer than x has values."""
+def smooth(x: Array, weights: Array | None, df: Any = 20, degree: Any = 3, damped: Any = False) -> Smooth:
+    """With at most `df` terms, and fewer than x has values. Degree 1 is penalised for its steps.
+
+    A `damped` curve goes on beyond the data at its overall slope, not at that of its end.
+    """
     df = basis_size(df, "df", 1, MOST_SMOOTH_TERMS)
+    if degree not in (1, 3):
+        raise InputError(f"degree must be 1 or 3; got {degree!r}")
     if weights is None:
         values, masses = np.unique(x, return_counts=True)
+        counts = masses
     else:
-        values, positions = np.unique(x, return_inverse=True)
+        values, positions, counts = np.unique(x, return_inverse=True, return_counts=True)
         masses = np.bincount(positions, weights)
-    shares = np.cumsum(masses) / masses.sum()
-    grid = _at_shares(values, shares, (np.arange(_GRID) + 0.5) / _GRID)
-    knots = _knots(values, masses, df + 1)
-    grid = np.r_[grid, knots]  # It stands in for the rows, and no knot may go unseen.
+        counts = masses if np.all(weights == np.round(weights)) else counts
+    supported = 2 + int(np.minimum(counts, _ROWS_PER_KNOT).sum()) // _ROWS_PER_KNOT
+    knots, shares = _knots(values, masses, min(df + 1, supported)), np.cumsum(masses) / masses.sum()
+    # The grid stands in for the rows, and no knot may go unseen.
+    grid = np.r_[_at_shares(values, shares, (np.arange(_GRID) + 0.5) / _GRID), knots]
     centre = float(grid.mean())
     spread = float(np.mean((grid - centre) ** 2))
-    if len(knots) < 3:
+    if len(knots) < (3 if degree == 3 else 2):
         return Smooth(centre, knots, np.empty((0, 4, 0)), np.zeros(1), np.array([spread]))
-    pieces, bending_root = _cardinal_splines(knots)
-    on_grid = _located(grid, knots, pieces, slice(0)).values()
-    to_unit = solve_triangular(np.linalg.qr(on_grid, mode="r"), np.eye(len(knots)) * np.sqrt(len(grid)))
-    lines = np.column_stack([np.ones(len(grid)), (grid - centre) / np.sqrt(spread)])
-    curved = to_unit @ null_space(lines.T @ on_grid @ to_unit)
-    _, roots, turn = np.linalg.svd(bending_root @ curved)
-    waves = curved @ turn[::-1].T
+    if degree == 1:
+        table, roughness = _waves(*_cardinal_lines(knots), knots, grid, np.ones((1, len(grid))))
+        return Smooth(None, knots, table, roughness, np.ones(len(roughness)))
+    lines = np.array([np.ones(len(grid)), (grid - centre) / np.sqrt(spread)])
+    table, roughness = _waves(*_cardinal_splines(knots), knots, grid, lines)
+    table[[0, -1], 1] *= not damped
+    return Smooth(centre, knots, table, np.r_[0.0, roughness], np.r_[spread, np.ones(len(roughness))])
+
+
+def _waves(pieces: Array, penalty_root: Array, knots: Array, grid: Array, free: Array) -> tuple[Array, Array]:
+    """Combinations that are orthogonal under the penalty and on the grid, there also to what is `free`."""
+    on_grid = _located(grid, knots, pieces).values()
+    to_unit = np.linalg.inv(np.linalg.qr(on_grid, mode="r")) * np.sqrt(len(grid))
+    others = to_unit @ np.linalg.svd(free @ on_grid @ to_unit).Vh[len(free) :].T
+    _, roots, turn = np.linalg.svd(penalty_root @ others)
+    waves = others @ turn[::-1].T
     waves *= np.where(np.cos(np.arange(len(knots))) @ waves < 0, -1.0, 1.0)  # The SVD's signs are arbitrary.
     roughness = np.maximum(roots[::-1], 1e-14 * roots[0]) ** 2
-    return Smooth(
-        centre,
-        knots,
-        pieces @ waves,
-        np.r_[0.0, roughness / roughness[0]],
-        np.r_[spread, np.ones(len(roots))],
-    )
+    return pieces @ waves, roughness / roughness[0]
+
+
+def _cardinal_lines(knots: Array) -> tuple[Array, Array]:
+    ones, pieces = np.eye(len(knots)), np.zeros((len(knots) - 1, 4, len(knots)))
+    pieces[:, 0], pieces[:, 1] = ones[:-1], np.diff(ones, axis=0)
+    return pieces, pieces[:, 1]
 
 
 def _at_shares(values: Array, shares: Array, levels: Array) -> Array:
@@ -124,5 +148,6 @@ def _cardinal_splines(knots: Array) -> tuple[Array, Array]:
     pieces[1:-1] = np.stack([ones[:-1], rises - left / 3 - right / 6, left / 2, (right - left) / 6], axis=1)
     pieces[0, :2] = pieces[1, :2]
     pieces[-1, :2] = ones[-1], rises[-1] + left[-1] / 6
-    # Bending counts by the square of its gap, or a skewed column's long tail could swing for nothing.
-    return pieces, np.linalg.cholesky(overlaps(gaps**3)).T @ inner_bends
+    # Bending counts by the square of the gaps around it, or a skewed column's long tail could swing for nothing.
+    usual = np.convolve(np.pad(gaps, 1, mode="reflect"), np.ones(3) / 3, mode="valid")
+    return pieces, np.linalg.cholesky(overlaps(gaps * usual**2)).T @ inner_bends

@@ -72,6 +72,17 @@ class Table:
             return False
         return not all(isinstance(value, _NUMBER_TYPES) for value in self.labels(position).values)
 
+    def holds_dates(self, position: int) -> bool:
+        if self.matrix is not None:
+            return False
+        column = self.columns[position]
+        if isinstance(column, nw.Series) and not (_boxed(column) or column.dtype == nw.Object):
+            return column.dtype in (nw.Date, nw.Datetime)
+        if not isinstance(column, nw.Series) and column.dtype.kind != "O":
+            return column.dtype.kind == "M"
+        values = self.labels(position).values
+        return bool(values) and all(isinstance(value, date) for value in values)
+
     def numbers(self, position: int) -> np.ndarray:
         """A numeric array with NaN for missing values. Dates and durations count in days."""
         column = self._column(position)

@@ -46,8 +46,8 @@ class Smoothed(NamedTuple):
 def smooth_blocks(training: Training, usable: Array) -> list[Block]:
     """One for each smooth term of the formula."""
     blocks, roughness = [], training.roughness
-    assert roughness is not None
-    for group in training.schema.groups:
+    for group in () if roughness is None else training.schema.groups:
+        assert roughness is not None
         terms = np.r_[group.terms]
         if len(terms := terms[usable[terms] & (roughness[terms] > 0)]):
             blocks.append(Block(terms, roughness[terms]))
@@ -83,10 +83,10 @@ class Smoother:
         self.coef, risk = coef.ravel(), make_risk(design, self.loss, self.prior, self.held)
         if not hessian_fits(risk):
             raise InputError(
-                f"With {risk.size:,} coefficients the smoothness cannot be chosen. Give the smooth terms a "
-                "smaller df, merge levels, or add penalty='ridge'."
+                f"With {risk.size:,} coefficients the marginal likelihood is out of reach. Give smooth "
+                "terms a smaller df, merge levels, or use penalty='ridge' with alpha='cv'."
             )
-        self.smoothness = Smoothness(risk, blocks)
+        self.smoothness, self.reach = Smoothness(risk, blocks), np.inf
 
     def choose(self, loss: Loss) -> Smoothed:
         design, smoothness = self.design, self.smoothness
@@ -96,17 +96,46 @@ class Smoother:
                 risk = make_risk(design, _rounded(loss, design, self.coef), None, self.held)
                 point = first_point(risk, self.coef)[0]
             precisions = self._precisions(risk, point, ridge)
-            target, gain = smoothness.improve(point, risk.hessian(point.curvature), precisions)
-            ridge = smoothness.ridge(smoothness.strengths)
-            penalised = make_risk(design, risk.loss, ridge, self.held)
-            before = _with_ridge(penalised, point, 1.0)
-            after = search_line(penalised, before, point.coef - target, abs(before.value)) or before
-            self.coef, point = after.coef, _with_ridge(penalised, after, -1.0)
-            if gain < 0.1 and precisions.max() * (before.value - after.value) < 0.5:
+            smoothness.set_model(point, risk.hessian(self._curvature(risk, point)))
+            point, ridge, gain = self._step(risk, point, precisions)
+            self.coef = point.coef
+            if gain < 5 * smoothness.settled:
                 break
         flattened = smoothness.flattened
         coef = np.where(np.tile(flattened, loss.n_outputs), 0.0, self.coef)
         return Smoothed(np.where(flattened, 0.0, ridge), flattened, smoothness.freedom(), coef)
+
+    def _curvature(self, risk: Risk, point: Point) -> Array | None:
+        """Once a step has failed, wrong rows get some from their squared slope, which has the same mean."""
+        if self.reach == np.inf or risk.loss.name != "log loss" or point.curvature is None:
+            return point.curvature
+        if risk.loss.n_outputs > 1:
+            return 0.95 * point.curvature + 0.05 * (self.design.y == np.arange(len(point.curvature))[:, None])
+        slopes = self.design.map_rows(lambda y, eta: risk.loss.terms(y, eta)[1], point.coef)
+        return 0.95 * point.curvature + 0.05 * slopes**2
+
+    def _step(self, risk: Risk, point: Point, precisions: Array) -> tuple[Point, Array, float]:
+        """The next point, its ridge, and the log-likelihood that was gained.
+
+        A row far on the wrong side has slope but no curvature, so the quadratic can promise any gain for
+        less smoothing. Where the loss does not keep that promise, strengths may fall less far.
+        """
+        while True:
+            coef, misfit, gain = self.smoothness.improve(precisions, self.reach)
+            ridge = self.smoothness.ridge(self.smoothness.strengths)
+            penalised = make_risk(self.design, risk.loss, ridge, self.held)
+            before, after = _with_ridge(penalised, point, 1.0), penalised.evaluate(coef)
+            promised, fall = before.value - (point.value + misfit), before.value - after.value
+            if fall > 0.25 * promised or precisions.max() * abs(promised - fall) < 0.1:
+                self.reach *= 2
+                break
+            if gain == 0:
+                after = search_line(penalised, before, point.coef - coef, abs(before.value)) or before
+                self.reach = max(self.reach, 0.5)
+                break
+            self.reach = 2.0 if self.reach > 2 else 0.0
+        gain += 0.2 * precisions.max() * abs(before.value - after.value)
+        return _with_ridge(penalised, after, -1.0), ridge, gain
 
     def _precisions(self, risk: Risk, point: Point, ridge: Array) -> Array:
         """For each block, the rows' weight over the dispersion. Groups of like rows count for less."""
@@ -158,14 +187,23 @@ def _rounded(loss: Loss, design: Design, coef: Array) -> Loss:
     return loss.rounded((loss.high - loss.low) / spread_curvature(loss.widened(0.0), design, coef) / 8)
 
 
-def estimate_additive(training: Training) -> Estimate:
-    """With no penalty but that on roughness."""
+def _ridge_block(training: Training, usable: Array) -> list[Block]:
+    """The terms that are not rough, under the model's ridge."""
+    scales = training.penalty_scales(training.design.moments)
+    terms = np.flatnonzero(usable & (scales > 0) & (training.roughness is None or training.roughness == 0))
+    return [Block(terms, scales[terms])] if len(terms) else []
+
+
+def estimate_additive(training: Training, shrinks_all: bool = False) -> tuple[Estimate, float]:
+    """With a penalty on roughness, and perhaps a ridge on all other terms. Returns the ridge's alpha too."""
     design, status = training.design, screen(training.design, training.intercept)
-    status[training.schema.base_terms(training.intercept)] = Status.OMITTED
-    if not (blocks := smooth_blocks(training, status == Status.ESTIMATED)):
+    ridged = _ridge_block(training, status == Status.ESTIMATED) if shrinks_all else []
+    if not ridged:
+        status[training.schema.base_terms(training.intercept)] = Status.OMITTED
+    if not (blocks := smooth_blocks(training, status == Status.ESTIMATED) + ridged):
         training.design = design.flattened()
         plain = training.estimate_unpenalised(training.options.standard_errors is not None)
-        return plain._replace(freedom=np.isin(plain.status, _FITTED) * float(training.loss.n_outputs))
+        return plain._replace(freedom=np.isin(plain.status, _FITTED) * float(training.loss.n_outputs)), 0.0
     smoother = Smoother(training, design, blocks, status)
     if not training.suits_patches:
         design = design.flattened()
@@ -178,10 +216,12 @@ def estimate_additive(training: Training) -> Estimate:
         return estimate_from(risk, start, training.settings, status)._replace(freedom=freedom)
 
     estimate = with_theta(solve, design, training.loss, None, smoother.loss)
+    if ridged:
+        return estimate, float(np.exp(smoother.smoothness.strengths[-1]))
     if _separates(estimate) and Status.SEPARATED not in status:
         for block in blocks:
             status[block.terms] = np.where(smoother.smoothness.flattened[block.terms], 0, Status.SEPARATED)
-    return estimate
+    return estimate, 0.0
 
 
 def _separates(estimate: Estimate) -> bool:
@@ -199,17 +239,16 @@ def smooth_beside_penalty(training: Training, status: Array) -> tuple[Array, Arr
     ridge, flattened = np.zeros(design.n_terms), np.zeros(design.n_terms, dtype=bool)
     if roughness is None or not (blocks := smooth_blocks(training, usable)):
         return ridge, flattened
-    kept = np.arange(design.n_terms)
+    kept, others = np.arange(design.n_terms), _ridge_block(training, usable)
     if design.n_terms * training.loss.n_outputs > _MOST_JOINT_TERMS:  # Words or levels by the thousand.
         kept = np.unique(
             np.concatenate([[0], design.storage.dense_terms, *(block.terms for block in blocks)])
         )
         design = with_terms(design, kept[1:])
-        blocks = [Block(np.searchsorted(kept, terms), sizes) for terms, sizes in blocks]
-    if len(others := 1 + np.flatnonzero((usable & (roughness == 0))[kept[1:]])):
-        scales = design.mean_squares.copy()
-        scales[np.isin(kept, training.schema.indicator_terms())] = 1.0
-        blocks.append(Block(others, scales[others]))
+        others = [
+            Block(terms[mask], sizes[mask]) for terms, sizes in others if (mask := np.isin(terms, kept)).any()
+        ]
+    blocks = [Block(np.searchsorted(kept, terms), sizes) for terms, sizes in blocks + others]
     smoother = Smoother(training, design, blocks, status[kept])
     ridge[kept], flattened[kept], *_ = smoother.choose(smoother.loss)
     return ridge * (roughness > 0), flattened & (roughness > 0)

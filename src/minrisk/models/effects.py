@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from minrisk.data.formula_terms import build_terms
 from minrisk.data.schema import Schema
 from minrisk.data.table import Table
 from minrisk.errors import InputError, listed
@@ -119,7 +120,7 @@ def _terms_on(schema: Schema, grids: dict[int, Array]) -> tuple[Array, Array]:
     gappy = [
         g.terms.start for g, j in zip(schema.groups[len(formula.terms) :], schema.indicated) if j in grids
     ]
-    values = part.build(n_points, numbers, coded, [np.zeros(n_points)] * len(gappy)).expand()[1:]
+    values = build_terms(part, n_points, numbers, coded, [np.zeros(n_points)] * len(gappy)).expand()[1:]
     return np.r_[*(schema.groups[k].terms for k in entered), gappy].astype(np.intp), values
 
 

@@ -28,6 +28,7 @@ class LinearRegressor(Regression, LinearModel):
     link: "identity", "logit", "probit", "cloglog", "log", "inverse" or "inverse_squared".
     penalty: None, "ridge", "lasso" or "elastic_net".
     alpha: its strength, values to cross-validate by `cv` and `cv_rule`, or "cv" for a grid of them.
+        "reml" takes the ridge of greatest marginal likelihood, which needs no folds.
     penalty_weights: a factor for each column, as a list or by name. 0 leaves a column free.
     constraint: a `Bounds`, a `Simplex` or a `Ball`, on the slopes in your units.
     solver: "auto", "newton", "quasi_newton", "gradient", "coordinate", "stochastic", "subgradient", "dual",

@@ -40,7 +40,9 @@ def _as_alphas(alpha: Any) -> float | np.ndarray:
     alphas = np.asarray(alpha)
     is_numeric = alphas.dtype.kind in "iuf" and alphas.ndim <= 1 and alphas.size > 0
     if not (is_numeric and np.all(np.isfinite(alphas) & (alphas >= 0))):
-        raise InputError(f"alpha must be 'cv', a number of 0 or more, or a list of them; got {alpha!r}.")
+        raise InputError(
+            f"alpha must be 'cv', 'reml', a number of 0 or more, or a list of them; got {alpha!r}."
+        )
     return float(alphas) if alphas.ndim == 0 else alphas.astype(np.float64)
 
 
@@ -125,7 +127,7 @@ class LinearModel(FittedLinear):
 
     def _check_streams(self) -> bool:
         if (
-            (_is_automatic(self.alpha) and self.penalty is not None)
+            (isinstance(self.alpha, str) and (self.penalty is not None or self.alpha == "reml"))
             or np.ndim(self.alpha)
             or self.early_stopping
         ):
@@ -174,6 +176,7 @@ class LinearModel(FittedLinear):
         self._check_options(groups=True)
         rows = read_rows(X, y, sample_weight, offset, None, self._classifies)
         values = self.alpha if values is None else values
+        values = "cv" if isinstance(values, str) and values == "reml" else values
         with own_threads(self.n_jobs):
             alphas = None if _is_automatic(values) else np.atleast_1d(_as_alphas(values))
             return self.path_of(self.training_on(rows), alphas)
@@ -200,7 +203,7 @@ class LinearModel(FittedLinear):
             lasso = str(self.penalty).replace("_", " ") if lasso_share(self.penalty, self.l1_ratio) else None
             alphas = self._alphas()
             has_dual = isinstance(loss, Cornered | EachAgainstRest) and (
-                alphas is None or bool(np.all(alphas))
+                alphas is None or isinstance(alphas, str) or bool(np.all(alphas))
             )
             check_suits(
                 as_solver(self.solver),
@@ -210,12 +213,16 @@ class LinearModel(FittedLinear):
                 has_dual,
             )
 
-    def _alphas(self) -> float | np.ndarray | None:
-        """One value, several to choose among, or None for the automatic grid."""
+    def _alphas(self) -> float | np.ndarray | str | None:
+        """One value, several to choose among, "reml", or None for the automatic grid."""
         if isinstance(self.alpha, float) and 0 <= self.alpha < np.inf:
             return float(self.alpha)
         if _is_automatic(self.alpha):
             return 0.0 if self.penalty is None else None
+        if isinstance(self.alpha, str) and self.alpha == "reml":
+            if self.penalty not in (None, "ridge") or self.penalty_weights is not None or self.early_stopping:
+                raise InputError("alpha='reml' chooses a plain ridge: no lasso, weights or early stopping.")
+            return self.alpha
         return _as_alphas(self.alpha)
 
     def settled(self) -> Self:

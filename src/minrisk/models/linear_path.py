@@ -25,10 +25,13 @@ Array = np.ndarray
 
 
 def estimate_model(
-    training: Training, alpha: float | Array | None
+    training: Training, alpha: float | Array | str | None
 ) -> tuple[Estimate, float, Path | None, list[Notice]]:
     """For one penalty, or the one that cross-validation chooses from several or, for None, from a grid."""
     options, parts = training.options, training.binary_parts()
+    if isinstance(alpha, str):
+        found, strengths = zip(*(estimate_additive(part, shrinks_all=True) for part in parts))
+        return joined(training, list(found)), min(strengths), None, []
     if isinstance(alpha, float):
         return joined(training, [_estimate_at(part, alpha) for part in parts]), alpha, None, []
     problems = list(map(Penalised, parts))
@@ -58,7 +61,7 @@ def estimate_model(
 def _estimate_at(training: Training, alpha: float) -> Estimate:
     options = training.options
     if alpha == 0 and training.roughness is not None:
-        return estimate_additive(training)
+        return estimate_additive(training)[0]
     if alpha == 0:
         return training.estimate_unpenalised(options.standard_errors is not None)
     is_plain_ridge = training.lasso_share == 0 and options.penalty_weights is None and training.loss.is_smooth

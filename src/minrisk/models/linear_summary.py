@@ -42,7 +42,7 @@ def summarise(fit: LinearFit, classes: np.ndarray | None, positive: Any, level: 
     coef, se = sign * fit.in_user_units(), np.full(fit.coef.shape, nan)
     tests: list[ColumnTest] = []
     shrunk, opaque = shrunk_terms(fit)
-    is_tested = (fit.status == Status.ESTIMATED) & ~shrunk
+    is_tested = (fit.status == Status.ESTIMATED) & ~shrunk & (fit.alpha == 0)
     if evidence.root is not None:
         root = evidence.root.reshape(*fit.coef.shape, -1)
         se = np.sqrt(np.einsum("...r,...r->...", root, root))
@@ -67,7 +67,7 @@ def summarise(fit: LinearFit, classes: np.ndarray | None, positive: Any, level: 
         column_tests=tests,
         deviance=fit.deviance,
         null_deviance=evidence.null_deviance,
-        df_resid=nan if fit.alpha > 0 else _residual_freedom(fit),
+        df_resid=nan if fit.alpha > 0 and fit.freedom is None else _residual_freedom(fit),
         dispersion=evidence.dispersion,
         aic=evidence.aic,
         hides_zeros=fit.alpha > 0 and fit.lasso_share > 0,

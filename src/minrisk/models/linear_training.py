@@ -28,6 +28,7 @@ from minrisk.objective.deviance import Deviance, class_loss, estimates_theta
 from minrisk.objective.loss import Loss
 from minrisk.objective.penalty import Penalty
 from minrisk.objective.restraint import Restraint
+from minrisk.solvers.boundary import has_boundary
 from minrisk.solvers.settings import Settings, as_solver
 
 
@@ -112,7 +113,7 @@ class Training:
     def suits_patches(self) -> bool:
         """Whether the fit will need the design's reductions only, and never single rows or columns."""
         is_newton = self.settings.solver.name in ("auto", "newton") and self.restrain is None
-        return is_newton and not (may_be_sharp(self.loss) or self.loss.has_limited_range)
+        return is_newton and not (may_be_sharp(self.loss) or has_boundary(self.design, self.loss))
 
     @property
     def restrain(self) -> Restrain | None:
@@ -200,7 +201,9 @@ class Training:
         fit = self.as_fit(estimate, alpha, [message for message, _ in notices])
         # A loose first-order fit can be many standard errors away from the optimum.
         is_rough = self.settings.is_first_order and solution.gap * design.n_rows > 0.01 * abs(solution.value)
-        is_plain = not (alpha > 0 or was_chosen or on_boundary or self.restrain or is_rough)
+        is_plain = not (
+            (alpha > 0 and freedom is None) or was_chosen or on_boundary or self.restrain or is_rough
+        )
         if standard_errors is not None and loss.is_margin:
             fit.evidence = Evidence()
         elif standard_errors is not None and not (is_plain and solution.converged):

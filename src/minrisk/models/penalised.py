@@ -124,7 +124,7 @@ class Penalised:
         by_alpha = dict(zip(falling.tolist(), traced))
         if not alphas.all():
             is_plain = training.roughness is None
-            unpenalised = training.estimate_unpenalised(False) if is_plain else estimate_additive(training)
+            unpenalised = training.estimate_unpenalised(False) if is_plain else estimate_additive(training)[0]
             by_alpha[0.0] = self._as_traced(unpenalised)
         return [by_alpha[alpha] for alpha in alphas.tolist()]
 

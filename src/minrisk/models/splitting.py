@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from minrisk.data.columns import Columns
-from minrisk.data.formula import Factor
+from minrisk.data.factors import Factor
 from minrisk.data.schema import Schema
 from minrisk.errors import InputError, counted, listed
 from minrisk.inference.summary import Summary

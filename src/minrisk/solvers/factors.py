@@ -45,8 +45,9 @@ class Factor:
         return root
 
     def inverse_diagonal(self) -> Array:
-        root = self.inverse_root()
-        return np.einsum("ij,ij->i", root, root)
+        root, diagonal = np.tril(lapack.dtrtri(self.lower, lower=1)[0]), np.zeros(self.size)
+        diagonal[slice(None) if self.free is None else self.free] = np.einsum("ij,ij->j", root, root)
+        return diagonal
 
     def log_determinant(self) -> float:
         return 2 * float(np.log(np.abs(self.lower.diagonal())).sum())
@@ -112,32 +113,45 @@ def cholesky(matrix: Array, free: Array | None, diagonal_terms: slice | None = N
         square = matrix if free is None else matrix[free[:, None], free]
         lower, failed = lapack.dpotrf(square.T, 1, 0, 1) if len(square) else (square, 0)
         return None if failed else Factor(lower, free, size)
-    terms = np.arange(size) if free is None else free
-    is_level = (terms >= diagonal_terms.start) & (terms < diagonal_terms.stop)
-    levels, rest = terms[is_level], terms[~is_level]
-    roots = np.sqrt(matrix.diagonal()[levels])
-    if not np.all(roots > 0):
-        return None
-    coupling = matrix[np.ix_(levels, rest)]
-    coupling /= roots[:, None]
-    complement = matrix[np.ix_(rest, rest)]
-    complement -= coupling.T @ coupling
-    factor = cholesky(complement, None)
-    return factor and EliminatedFactor(Factor(factor.lower, rest, size), levels, roots, coupling)
+    return Ridged(matrix, free, diagonal_terms).factor(np.zeros(size))
 
 
-def shifted_cholesky(
-    matrix: Array, free: Array | None, diagonal_terms: slice | None = None, ridge: Array | float = 0.0
-) -> Factor:
-    """A factor of the matrix plus the ridge, and as little more on the diagonal as makes one exist."""
-    diagonal = matrix.diagonal() + ridge
-    scale = np.where(diagonal > 0, diagonal, max(diagonal.max(), 1e-100))
-    for shift in (0.0, 1e-14, 1e-11, 1e-8, 1e-4, 1.0):
-        shifted = matrix.copy()
-        np.fill_diagonal(shifted, diagonal + shift * scale)
-        if factor := cholesky(shifted, free, diagonal_terms):
-            return factor
-    return Factor(np.eye(len(matrix) if free is None else len(free)), free, len(matrix))
+class Ridged:
+    """One matrix, taken apart once to be factorised under many ridges."""
+
+    def __init__(self, matrix: Array, free: Array | None, diagonal_terms: slice | None) -> None:
+        is_level = np.zeros(len(matrix), dtype=bool)
+        is_level[diagonal_terms or slice(0)] = True
+        terms = np.arange(len(matrix)) if free is None else free
+        self.levels, self.rest = terms[is_level[terms]], terms[~is_level[terms]]
+        self.diagonal, self.coupling = matrix.diagonal(), matrix[np.ix_(self.levels, self.rest)]
+        self.square = matrix if len(self.rest) == len(matrix) else matrix[np.ix_(self.rest, self.rest)]
+
+    def factor(self, ridge: Array) -> Factor | None:
+        """None if the sum is not positive definite."""
+        roots = np.sqrt(self.diagonal[self.levels] + ridge[self.levels])
+        if not np.all(roots > 0):
+            return None
+        coupling = self.coupling / roots[:, None]
+        complement = self.square - coupling.T @ coupling if len(roots) else self.square.copy()
+        complement.ravel()[:: len(complement) + 1] += ridge[self.rest]
+        if (factor := cholesky(complement, None)) is None:
+            return None
+        rest = Factor(factor.lower, self.rest, len(ridge))
+        return EliminatedFactor(rest, self.levels, roots, coupling) if len(roots) else rest
+
+    def __call__(self, ridge: Array) -> Factor:
+        """With as little more on the diagonal as makes a factor exist."""
+        scale = np.where(self.diagonal > 0, self.diagonal, max(self.diagonal.max(), 1e-100))
+        for shift in (0.0, 1e-14, 1e-11, 1e-8, 1e-4, 1.0):
+            if factor := self.factor(ridge + shift * scale):
+                return factor
+        terms = np.union1d(self.levels, self.rest)
+        return Factor(np.eye(len(terms)), terms, len(ridge))
+
+
+def shifted_cholesky(matrix: Array, free: Array | None, diagonal_terms: slice | None = None) -> Factor:
+    return Ridged(matrix, free, diagonal_terms)(np.zeros(len(matrix)))
 
 
 def eliminated_terms(risk: Risk) -> int:

@@ -7,14 +7,15 @@ import numpy as np
 
 from minrisk.objective.objective import Point
 from minrisk.objective.risk import Risk
-from minrisk.solvers.factors import Factor, shifted_cholesky
+from minrisk.solvers.factors import Factor, Ridged
 
 Array = np.ndarray
 
 # A block stays at zero unless freeing it gains this much log-likelihood. Noise does about once in 100 times.
 LEAST_EVIDENCE = 2.0
-_SETTLED = 0.01  # A gain in log-likelihood that is not worth a step.
-_MOST_STEPS = 30
+_SETTLED = 0.01  # A gain in log-likelihood that is not worth a step, for each five degrees of freedom.
+_MOST_TRIES = 6
+_FLAT = 1e7  # A ridge so many times a term's curvature holds it at zero.
 _REACH = np.r_[np.arange(1, 5) / 16, 0.375, 0.5, 0.75, np.arange(1, 6, 0.5), np.arange(6, 20), 22:80:2]
 _MOVES = np.r_[0.0, _REACH, -_REACH]
 
@@ -24,6 +25,14 @@ class Block(NamedTuple):
 
     terms: Array
     roughness: Array
+
+
+class Move(NamedTuple):
+    """The model's penalised minimum, its value there less the loss at the origin, and the gain in the score."""
+
+    coef: Array
+    misfit: float
+    gain: float
 
 
 class _Trial(NamedTuple):
@@ -55,7 +64,7 @@ class Smoothness:
         self.diagonal_terms = risk.diagonal_terms
         self.turn = np.linalg.inv(np.linalg.cholesky(risk.class_penalty())).T
         self.members = [np.add.outer(n_terms * np.arange(n_outputs), block.terms).ravel() for block in blocks]
-        self.is_started = False
+        self.is_started, self.settled = False, _SETTLED
 
     def _start(self, diagonal: Array) -> None:
         """Limits between which the Hessian keeps its digits."""
@@ -63,10 +72,10 @@ class Smoothness:
         self.bottom, self.top = np.zeros((2, len(self.blocks)))
         for j, (terms, roughness) in enumerate(self.blocks):
             sizes = np.maximum(diagonal[terms], 1e-9 * diagonal[terms].max() or 1.0)
-            self.least[terms], self.most[terms] = 1e-9 * sizes, 1e7 * sizes
+            self.least[terms], self.most[terms] = 1e-9 * sizes, _FLAT * sizes
             self.bottom[j], self.top[j] = (
                 np.log(1e-6 * (sizes / roughness).min()),
-                np.log(1e7 * (sizes / roughness).max()),
+                np.log(_FLAT * (sizes / roughness).max()),
             )
         self.strengths, self.is_started = self.top.copy(), True
 
@@ -84,26 +93,32 @@ class Smoothness:
             mask[self.blocks[j].terms] = True
         return mask
 
-    def improve(self, point: Point, hessian: Array, precisions: Array) -> tuple[Array, float]:
-        """For the model with this unpenalised gradient and Hessian: its minimum, and the gain in the score.
-
-        `precisions` turn the mean loss into a negative log-likelihood, for each block.
-        """
+    def set_model(self, point: Point, hessian: Array) -> None:
+        """The quadratic with this unpenalised gradient and Hessian."""
         n_outputs, n_terms = len(self.turn), len(self.prior)
         self.origin = np.linalg.solve(self.turn, point.coef.reshape(n_outputs, -1)).ravel()
         self.gradient = (self.turn.T @ point.gradient.reshape(n_outputs, -1)).ravel()
         for _ in range(2 * (n_outputs > 1)):  # The rows, and then the columns.
             hessian = (self.turn.T @ hessian.reshape(n_outputs, -1)).reshape(hessian.shape).T
-        self.hessian = hessian
         if not self.is_started:
             self._start(hessian.diagonal().reshape(n_outputs, n_terms).mean(axis=0))
-        trial, gain = self._try(self.strengths), 0.0
-        for precision in np.unique(precisions)[::-1]:
+        self.hessian, self.factorise = hessian, Ridged(hessian, self.free, self.diagonal_terms)
+        self.first = self._try(self.strengths)
+
+    def improve(self, precisions: Array, reach: float) -> Move:
+        """From where the model was set, with no strength falling by more than `reach`.
+
+        `precisions` turn the mean loss into a negative log-likelihood, for each block.
+        """
+        trial, gain = self.first, 0.0
+        # The first 16 units down from the top hardly move any term.
+        self.floor = np.maximum(np.minimum(trial.strengths, self.top - np.log(_FLAT)) - reach, self.bottom)
+        for precision in np.unique(precisions)[::-1] if reach else ():
             before = trial.score(precision)
             trial = self._descend(trial, precision, np.flatnonzero(precisions == precision))
             gain += before - trial.score(precision)
         self.strengths, self.last = trial.strengths, trial
-        return (self.turn @ trial.coef.reshape(n_outputs, -1)).ravel(), gain
+        return Move((self.turn @ trial.coef.reshape(len(self.turn), -1)).ravel(), trial.misfit, gain)
 
     def freedom(self) -> Array:
         """Each term's effective degrees of freedom, summed over the outputs."""
@@ -113,7 +128,7 @@ class Smoothness:
 
     def _try(self, strengths: Array) -> _Trial:
         ridge = np.tile(self.ridge(strengths), len(self.turn))
-        factor = shifted_cholesky(self.hessian, self.free, self.diagonal_terms, ridge)
+        factor = self.factorise(ridge)
         step = -factor.solve(self.gradient + ridge * self.origin)
         coef = self.origin + step
         misfit = step @ (self.gradient + 0.5 * (self.hessian @ step)) + 0.5 * (ridge * coef) @ coef
@@ -122,23 +137,23 @@ class Smoothness:
         return _Trial(strengths, ridge, coef, factor, float(misfit), float(volume + toll))
 
     def _descend(self, trial: _Trial, precision: float, movable: Array) -> _Trial:
-        for _ in range(_MOST_STEPS):
-            best, gains, variances = (
-                trial.strengths.copy(),
-                np.zeros(len(self.blocks)),
-                trial.factor.inverse_diagonal(),
-            )
+        tries = 0
+        while tries < _MOST_TRIES:
+            best, gains = trial.strengths.copy(), np.zeros(len(self.blocks))
+            variances = trial.factor.inverse_diagonal()
             for j in movable:
                 best[j], gains[j] = self._best_alone(j, trial, variances, precision)
-            if gains.sum() < _SETTLED:
+            freedom = np.sum(1 - (variances * trial.ridge)[variances > 0])
+            self.settled = _SETTLED * max(freedom / 5, 1.0)
+            if gains.sum() < self.settled:
                 break
-            trials = map(self._try, self._candidates(trial.strengths, best, gains))
-            better = next(
-                (t for t in trials if t.score(precision) < trial.score(precision) - _SETTLED / 10), None
-            )
-            if better is None:
+            for strengths in self._candidates(trial.strengths, best, gains):
+                tries += 1
+                if (other := self._try(strengths)).score(precision) < trial.score(precision) - _SETTLED / 10:
+                    trial = other
+                    break
+            else:
                 break
-            trial = better
         return trial
 
     def _best_alone(self, j: int, trial: _Trial, variances: Array, precision: float) -> tuple[float, float]:
@@ -148,7 +163,7 @@ class Smoothness:
         curvature = np.maximum(1 / variances[members] - trial.ridge[members], 0.0)
         squared_pull = precision * (trial.coef[members] / variances[members]) ** 2
         strengths = np.r_[trial.strengths[j] + _MOVES, self.top[j]]
-        strengths = strengths[(strengths >= self.bottom[j]) & (strengths <= self.top[j])]
+        strengths = strengths[(strengths >= self.floor[j]) & (strengths <= self.top[j])]
         ridge = np.clip(np.exp(strengths)[:, None, None] * roughness, self.least[terms], self.most[terms])
         ridge += self.prior[terms]
         scores = 0.5 * np.sum(np.log1p(curvature / ridge) - squared_pull / (curvature + ridge), axis=(1, 2))
@@ -162,6 +177,8 @@ class Smoothness:
         yield best
         if not np.array_equal(halfway, best):
             yield halfway
-        movers = np.argsort(-gains)[: np.count_nonzero(gains > _SETTLED)]
-        for j in movers[: 4 * (np.count_nonzero(best != old) > 1)]:
-            yield np.where(np.arange(len(old)) == j, halfway, old)
+        movers = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > _SETTLED)]
+        few = [movers[: len(movers) // 3]] * (len(movers) > 5) + [movers[k : k + 1] for k in range(3)]
+        for chosen in few if np.count_nonzero(best != old) > 1 else ():
+            if len(chosen):
+                yield np.where(np.isin(np.arange(len(old)), chosen), halfway, old)

@@ -12,7 +12,8 @@ from sklearn.frozen import FrozenEstimator
 
 from minrisk.data.bases import Polynomials, Spline
 from minrisk.data.columns import Columns
-from minrisk.data.formula import Factor, Formula
+from minrisk.data.factors import Factor
+from minrisk.data.formula import Formula
 from minrisk.data.levels import Category
 from minrisk.data.schema import Schema
 from minrisk.data.similarity import Kernel

@@ -92,8 +92,9 @@ def _check_schema(schema: Schema) -> int:
 def _check_smooth(basis: Smooth) -> None:
     knots, width = basis.knots, basis.width
     _require(_are_floats(knots, (len(knots),)) and len(knots) <= MOST_SMOOTH_TERMS + 1, "knots")
-    _require(width == 1 or (len(knots) > 2 and np.all(np.diff(knots) > 0)), "knots")
-    _require(width == 1 or _are_floats(basis.table, (len(knots) + 1, 4, width - 1)), "smooth terms")
+    shape = (len(knots) - 1, 4, width) if basis.centre is None else (len(knots) + 1, 4, width - 1)
+    if shape[2] or len(basis.table):
+        _require(len(knots) > 1 and np.all(np.diff(knots) > 0) and _are_floats(basis.table, shape), "knots")
     _require(_are_floats(basis.roughness, (width,)) and _are_floats(basis.spreads, (width,)), "smooth terms")
 
 
@@ -103,6 +104,11 @@ def _check_formula(formula: Formula, schema: Schema) -> None:
     for factor in formula.factors:
         if factor.base is not None:
             width = levels[factor.expression[1]]
+            if (merged := factor.merged) is not None:
+                _require(
+                    merged.shape == (width,) and merged.dtype.kind == "i" and merged.min() == 0, "levels"
+                )
+                width = merged.max() + 1
         else:
             _require(evaluate(factor.expression, one_row).shape == (1,), "formula terms")  # The allow-list.
             if isinstance(factor.basis, Smooth):
