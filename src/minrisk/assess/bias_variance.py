@@ -1,0 +1,116 @@
+"""Bias and variance on real data, by the bootstrap."""
+
+from typing import Any
+
+import numpy as np
+
+from minrisk.assess.decomposition import MOST_KEPT_FITS, BiasVariance, Fits
+from minrisk.assess.knob import Knob
+from minrisk.assess.notices import overhear, pass_on
+from minrisk.assess.refitting import Labelled, readied, rows_of
+from minrisk.assess.resampled_fits import shared_squares
+from minrisk.assess.rounds import Rounds
+from minrisk.assess.scoring import Sample
+from minrisk.assess.tally import Tally, linear_spread
+from minrisk.data.vectors import as_numbers
+from minrisk.decisions.rows import class_positions
+from minrisk.errors import InputError, counted, notify
+from minrisk.models.held_out import HeldOut
+from minrisk.models.rows import read_rows
+
+Array = np.ndarray
+
+
+def bias_variance(
+    model: Any,
+    X: Any,
+    y: Any,
+    over: Any = None,
+    test: Any = None,
+    rounds: int = 100,
+    *,
+    loss: str = "auto",
+    sample_weight: Any = None,
+    offset: Any = None,
+    groups: Any = None,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+) -> BiasVariance:
+    """Split any estimator's loss into what its central answer loses and what its variance adds.
+
+    over: `{parameter: values}`. Every value is fitted to the same `rounds` resamples.
+    test: `(X, y)`, and then their weights and offset if they have any. Without it, each row judges the fits
+        that did not draw it.
+    loss: "squared", or for a classifier also "log_loss" or "zero_one", which is its default.
+    groups: they are drawn whole.
+    """
+    knob = Knob(model, over, loss)
+    data = Labelled.of(X, y, sample_weight, offset, groups, knob.classifies)
+    runs = Rounds(data, rounds, random_state, n_jobs, least=2)
+    judges = data.sample if test is None else _test_sample(test, data)
+    n_rows = len(judges.y)
+    if data.classes is None:
+        truth = as_numbers(judges.y, "The test's y", n_rows)[:, None]
+    else:
+        truth = 1.0 * (class_positions(data.classes, judges.y)[:, None] == np.arange(len(data.classes)))
+    knob.use(data)
+    tally, fits = Tally(len(knob.models), *truth.shape), Fits(knob, rounds, judges.X, n_rows)
+    with runs.threads():
+        _tally_squares(knob, runs, None if test is None else judges, tally, fits)
+    table = readied(model, judges.X)
+
+    def answer(fitted: list[Any], rows: Array) -> tuple[Array, Any]:
+        if test is not None:
+            return overhear(knob.answers, fitted, table, judges.offset, data.classes)
+        offset = None if judges.offset is None else judges.offset[rows]
+        return knob.answers(fitted, rows_of(table, rows), offset, data.classes), []
+
+    heard = []
+    for k, _, rows, result in runs.refitted(
+        knob.refitters, knob.fit, answer, tally.mean.size, False, test is None
+    ):
+        if result is not None:
+            judging = rows if test is None else slice(None)
+            tally.add(judging, result[0])
+            fits.keep(k, judging, result[0])
+            heard.append(result[1])
+    runs.report()
+    pass_on(heard, "round", ", on the test rows")
+    result = BiasVariance.of(knob, tally, fits, truth, data.classes, rounds, judges.weights)
+    if test is None and result.n_rows < n_rows:
+        notify(
+            f"{counted(n_rows - result.n_rows, 'row')} of {n_rows:,} were drawn in every round, and are left "
+            "out. Raise rounds."
+        )
+    return result
+
+
+def _test_sample(test: Any, data: Labelled) -> Sample:
+    if not (isinstance(test, tuple | list) and 2 <= len(test) <= 4):
+        raise InputError("test must be (X, y), (X, y, sample_weight) or (X, y, sample_weight, offset).")
+    sample = Sample.of(*test)
+    if (sample.offset is None) != (data.sample.offset is None):
+        raise InputError("Give an offset for both the training and the test rows, or for neither.")
+    return sample if sample.weights is None else sample.take(np.flatnonzero(sample.weights))
+
+
+def _tally_squares(knob: Knob, runs: Rounds, test: Sample | None, tally: Tally, fits: Fits) -> None:
+    """The rounds that least squares can settle from cross-products, if that is the model."""
+    if (squares := shared_squares(knob.refitters[0], knob.alphas)) is None:
+        return
+    storage, offset, schema = squares.design.storage, squares.design.offset, squares.training.schema
+    uncentred = np.zeros(storage.n_terms)
+    if test is not None:
+        rows = read_rows(schema.align(test.X), test.y, None, test.offset, None, False)
+        held_out = HeldOut(squares.training, rows, schema.numbers)
+        if held_out.gaps:  # Each fit fills them in its own way.
+            return
+        storage, offset, uncentred = held_out.storage, held_out.offset, held_out.uncentred
+    shown = storage.take(fits.rows).expand()
+    for numbers, counts, solved in runs.solved_by(squares):
+        coefs = np.array([each.coefs for each in solved])
+        coefs[..., 0] -= coefs @ uncentred
+        tally.merge(slice(None), *linear_spread(coefs, storage, offset, counts if test is None else None))
+        for k, coef, own in zip(numbers[numbers < MOST_KEPT_FITS], coefs, counts):
+            answers = coef @ shown + (0.0 if offset is None else offset[fits.rows])
+            fits.each[:, k] = answers if test is not None else np.where(own[fits.rows], np.nan, answers)
