@@ -1,5 +1,6 @@
 """Bags against plain refits of the same resamples, and what each member is shown."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -28,6 +29,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from synthetic import correlated, mixed_frame, target
 
 import minrisk as mr
+from minrisk.assess import running
 from minrisk.assess.refitting import Refitter
 from minrisk.data.resampled_grams import resampled_grams
 from minrisk.models.rows import read_rows
@@ -325,6 +327,27 @@ def test_notices_come_once_and_rare_levels_are_no_news(rng):
         mr.BaggedClassifier(mr.LinearClassifier(alpha=1e-3, max_iter=1), rounds=9).fit(X, X[:, 0] > 50)
     assert sum(each.category is mr.ConvergenceWarning for each in caught) == 1
     assert warnings.showwarning is shown
+
+
+def test_processes_give_what_threads_give(rng, monkeypatch):
+    class Placed(LinearSVC):
+        def fit(self, X, y, sample_weight=None):
+            warnings.warn("A word from a member", stacklevel=1)
+            self.process_ = os.getpid()
+            return super().fit(X, y, sample_weight)
+
+    X = correlated(rng, 60, 3)
+    y, bag = target(rng, "logistic", X), mr.BaggedClassifier(Placed(), rounds=12, n_jobs=1)
+    with pytest.warns(UserWarning, match="In 12 of 12 rounds: A word"):
+        expected = clone(bag).fit(X, y)
+    for name, value in {"_START_SECONDS": 0, "_DISPATCH_SECONDS": 0, "process_time": float}.items():
+        monkeypatch.setattr(running, name, value)
+    monkeypatch.setattr(running, "_thread_count", lambda: 2)
+    with pytest.warns(UserWarning, match="In 12 of 12 rounds: A word"):
+        bag.fit(X, y)
+    assert bag.estimators_[-1].process_ != os.getpid()
+    assert_array_equal([m.coef_ for m in bag.estimators_], [m.coef_ for m in expected.estimators_])
+    assert_array_equal(bag.oob_prediction_, expected.oob_prediction_)
 
 
 def test_a_pipeline_may_take_raw_text():

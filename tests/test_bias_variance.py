@@ -182,7 +182,7 @@ def test_a_simulated_classifier_has_the_noise_of_its_truth():
 def test_a_pipeline_trades_bias_for_variance_whatever_the_threads():
     pipeline = make_pipeline(PolynomialFeatures(include_bias=False), mr.LinearRegressor())
     result = mr.simulate_bias_variance(pipeline, wave, n=40, over={"degree": [1, 3, 8]}, rounds=30)
-    assert (result.knob, result.best) == ("polynomialfeatures__degree", 3)
+    assert (result.knob, result.best) == ("degree", 3)
     assert result.bias2[0] == pytest.approx(0.5 - 3 / np.pi**2, rel=0.05)
     assert (np.diff(result.variance[1:]) > 0).all()
     serial = mr.simulate_bias_variance(pipeline, wave, n=40, over={"degree": [1, 3, 8]}, rounds=30, n_jobs=1)

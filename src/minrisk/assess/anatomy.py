@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import has_fit_parameter
 
@@ -51,6 +52,12 @@ def inside(fitted: Any) -> Any:
 
 def last_step(model: Any) -> Any:
     return [*steps_of(model)][-1][1]
+
+
+def has_only_scores(model: Any) -> bool:
+    return (
+        is_classifier(model) and hasattr(model, "decision_function") and not hasattr(model, "predict_proba")
+    )
 
 
 def has_own_decisions(model: Any) -> bool:

@@ -66,7 +66,7 @@ class Average:
 
         n_rows = X.n_rows if hasattr(X, "n_rows") else count_rows(X)
         parts = split_evenly(len(self.members), 1 if n_rows < 200 else 16)
-        totals, heard = zip(*run_each(add_up, parts, [first], n_rows, n_jobs))
+        totals, heard = zip(*run_each(add_up, parts, [first], n_jobs, may_move=False))
         pass_on([said for part in heard for said in part], "member")
         return sum(totals[1:], totals[0]) / len(self.members)
 

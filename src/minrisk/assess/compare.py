@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from minrisk.assess.anatomy import check_estimator
+from minrisk.assess.anatomy import check_estimator, has_only_scores
 from minrisk.assess.comparison import Comparison
 from minrisk.assess.measures import Measure, log_losses
 from minrisk.assess.notices import Heard, overhear, pass_on
@@ -146,8 +146,7 @@ def _readied(model: Any, seed: int) -> Any:
     options = model.get_params()
     unseeded = [name for name, value in options.items() if name.endswith("random_state") and value is None]
     model = clone(model).set_params(**dict.fromkeys(unseeded, seed))
-    has_only_scores = hasattr(model, "decision_function") and not hasattr(model, "predict_proba")
-    return DecisionRule(model) if is_classifier(model) and has_only_scores else model
+    return DecisionRule(model) if has_only_scores(model) else model
 
 
 def _cross_validate(
@@ -168,9 +167,9 @@ def _cross_validate(
             raise InputError("it predicted NaN.")
         if pricing is None:
             return _Tested(values, None, Measure.of([fitted]), heard)
-        return _Tested(values, pricing.row_costs(fitted, values, X, offset, fold.test), None, heard)
+        return _Tested(values, pricing.row_costs(name, fitted, values, X, offset, fold.test), None, heard)
 
-    return run_each(test, folds, [model], len(data.target), n_jobs)
+    return run_each(test, folds, [model], n_jobs)
 
 
 def _row_losses(tested: list[list[_Tested]], truths: list[Array], measure: Any) -> tuple[str, Array]:

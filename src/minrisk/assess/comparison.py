@@ -75,7 +75,8 @@ class Comparison:
         if unknown := [name for name in (first, second) if name not in self.names]:
             raise InputError(f"No model is named {listed(unknown)}. The names are {listed(self.names, 30)}.")
         values = self._by_row()[of]
-        return self._mean(values[self.names.index(first)] - values[self.names.index(second)])
+        gap = self._mean(values[self.names.index(first)] - values[self.names.index(second)])
+        return gap._replace(mean=0.0) if abs(gap.mean) < 1e-12 * gap.se else gap  # As many wins as losses.
 
     @cached_property
     def _columns(self) -> dict[str, Array]:

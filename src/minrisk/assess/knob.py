@@ -42,8 +42,8 @@ class Knob:
             ((name, given),) = over.items()
             if isinstance(given, str) or not np.iterable(given) or not (values := list(given)):
                 raise InputError(f"over must give {name!r} a list of one or more values; got {given!r}.")
-            self.name = _full_name(model, name)
-            self.models = [clone(model).set_params(**{self.name: value}) for value in values]
+            self.name, full_name = str(name), _full_name(model, name)
+            self.models = [clone(model).set_params(**{full_name: value}) for value in values]
         are_numbers = all(isinstance(value, Real) for value in values)
         self.values = np.array(values) if are_numbers else np.fromiter(values, dtype=object)
         self.classifies = is_classifier(model)

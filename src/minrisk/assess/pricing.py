@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from minrisk.assess.anatomy import has_own_decisions, last_step
+from minrisk.assess.anatomy import has_only_scores, has_own_decisions, last_step
 from minrisk.assess.refitting import Labelled, answers, rows_of
 from minrisk.decisions.costs import REJECTED, CostTable
 from minrisk.decisions.evaluation import row_costs
@@ -29,6 +29,7 @@ class Pricing:
         rules = {name: last_step(model) for name, model in models.items() if has_own_decisions(model)}
         costs, reject_cost = _agreed("costs", costs, rules), _agreed("reject_cost", reject_cost, rules)
         self.data, self.table = data, CostTable.build(data.classes, costs, reject_cost)
+        self.models = models
         self.name = "error rate" if costs is None and reject_cost is None else "cost"
         for name, rule in rules.items():
             if reject_cost is None and not (rule.min_probability is None and rule.max_reject_rate is None):
@@ -39,8 +40,11 @@ class Pricing:
             if len(unpriced := actions[positions_in(self.table.actions, actions) < 0]):
                 raise InputError(f"The rule {name!r} has actions that the costs lack: {listed(unpriced)}.")
 
-    def row_costs(self, fitted: Any, proba: Array, X: Any, offset: Any, rows: Array) -> Array:
-        """`X` is those rows as the model takes them, and `proba` its probabilities of all the classes."""
+    def row_costs(self, name: Any, fitted: Any, proba: Array, X: Any, offset: Any, rows: Array) -> Array:
+        """`X` is those rows as the model takes them, and `proba` its probabilities of all the classes.
+
+        A classifier that has only scores comes fitted inside a rule, which gave it those.
+        """
         table = self.table
         priced = rows_of(self.data.sample.X, rows) if table.columns else None
         if has_own_decisions(fitted):
@@ -48,7 +52,7 @@ class Pricing:
             chosen = positions_in(
                 table.actions, labels
             )  # The reject label is no action, so it gets REJECTED.
-        elif self.name == "error rate" and getattr(fitted, "calibrator_", None) is not None:
+        elif self.name == "error rate" and has_only_scores(self.models[name]):
             chosen = answers(fitted.classifier_, X, offset, table.classes, votes=True).argmax(axis=1)
         else:
             chosen, risk = table.cheapest(proba, priced)

@@ -67,15 +67,16 @@ class Rounds:
 
         def one(k: int) -> tuple[Any, ...]:
             found = refitters[0].first_fittable(heard_fit, self.bootstrap.draw, int(seeds[k]))
-            (fitted, self.heard[k]), counts, seed = found
+            (fitted, heard), counts, seed = found
             rows = np.flatnonzero(counts == 0)
             values = answer(fitted, rows) if len(rows) or not needs_rows else None
-            return seed, fitted if keeps_fits else None, rows, values
+            return seed, heard, fitted if keeps_fits else None, rows, values
 
         pending = np.flatnonzero(~self.is_done).tolist()
         for batch in chunks(slice(0, len(pending)), max(_MOST_WAITING_ENTRIES // size, 8)):
-            results = run_each(one, pending[batch], models, self.bootstrap.n_rows, self.n_jobs)
-            for k, (seed, fitted, rows, values) in zip(pending[batch], results):
+            results = run_each(one, pending[batch], models, self.n_jobs)
+            for k, (seed, heard, fitted, rows, values) in zip(pending[batch], results):
+                self.heard[k] = heard
                 self.n_redrawn, seeds[k] = self.n_redrawn + int(seed != seeds[k]), seed
                 yield k, fitted, rows, values
 

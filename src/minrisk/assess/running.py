@@ -1,24 +1,26 @@
-"""Running many fits of any estimator on our threads."""
+"""Running many fits of any estimator: on our threads, or in processes if the fits hold Python's lock."""
 
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from functools import lru_cache
-from time import perf_counter
+from contextlib import nullcontext, suppress
+from functools import lru_cache, partial
+from pickle import PicklingError
+from time import perf_counter, process_time
 from typing import Any, TypeVar
 
+from joblib import Parallel, delayed
+from joblib.externals.loky.process_executor import BrokenProcessPool
 from sklearn import config_context, get_config
 
 from minrisk.assess.anatomy import is_own, shares_a_generator
 from minrisk.assess.notices import listening
-from minrisk.runtime.threads import own_threads, parallel_map
+from minrisk.runtime.threads import _thread_count, own_threads, parallel_map, split_evenly
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_FEW_ROWS = 2000
-_BRIEF_SECONDS = (
-    1.5e-3  # A fit this short is mostly Python, and threads would only queue for the interpreter.
-)
+_START_SECONDS = 2.0  # What it costs to start processes, which joblib then keeps.
+_DISPATCH_SECONDS = 0.05
+_stalled_seconds = 0.0  # Processes start once waiting for the lock has cost as much as they would.
 
 
 @lru_cache(1)
@@ -29,24 +31,56 @@ def _openmp(n_modules: int) -> Any:
     return ThreadpoolController().select(user_api="openmp")
 
 
+def _run(function: Callable[[Item], Result], config: dict[str, Any], is_foreign: bool, item: Item) -> Result:
+    """Each thread has its own settings for scikit-learn and OpenMP."""
+    with config_context(**config), _openmp(len(sys.modules)).limit(limits=1) if is_foreign else nullcontext():
+        return function(item)
+
+
+def _run_all(run: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    with listening(), own_threads(1):
+        return list(map(run, items))
+
+
 def run_each(
-    function: Callable[[Item], Result], items: Sequence[Item], models: Sequence[Any], n_rows: int, n_jobs: Any
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    models: Sequence[Any],
+    n_jobs: Any,
+    may_move: bool = True,
 ) -> list[Result]:
-    """Results in the items' order. Warnings are dropped, except those that `function` listens for."""
-    config = get_config() | {"enable_metadata_routing": False}  # Each thread has its own.
-    openmp = None if all(map(is_own, models)) else _openmp(len(sys.modules))
+    """Results in the items' order. Warnings are dropped, except those that `function` listens for.
 
-    def run(item: Item) -> Result:
-        with config_context(**config), openmp.limit(limits=1) if openmp else nullcontext():
-            return function(item)
-
+    If it `may_move` to another process, `function` must change nothing but what it returns.
+    """
+    global _stalled_seconds
+    is_foreign, is_serial = not all(map(is_own, models)), any(map(shares_a_generator, models))
+    run = partial(_run, function, get_config() | {"enable_metadata_routing": False}, is_foreign)
     results: list[Result] = []
     with listening(), own_threads(n_jobs):
-        is_serial = any(map(shares_a_generator, models))
-        if n_rows < _FEW_ROWS and len(items) > 8:
-            results.append(run(items[0]))
-            start = perf_counter()
-            results.append(run(items[1]))
-            is_serial |= perf_counter() - start < _BRIEF_SECONDS * len(models)
+        n_threads, seconds = _thread_count(), 0.0
+
+        def on_threads(items: Sequence[Item]) -> list[Result]:
+            return list(map(run, items)) if is_serial else parallel_map(run, items)
+
+        if n_threads == 1 or len(items) <= 3 * n_threads:
+            return on_threads(items)
+        for _ in range(2):  # The first try may only have waited for an import.
+            start, cpu_start = perf_counter(), process_time()
+            results += on_threads(items[len(results) : len(results) + n_threads])
+            seconds = perf_counter() - start
+            if process_time() - cpu_start > max(1.4, n_threads / 3) * seconds:
+                return results + on_threads(items[len(results) :])
         rest = items[len(results) :]
-        return results + (list(map(run, rest)) if is_serial else parallel_map(run, rest))
+        remaining = seconds * len(rest) / n_threads
+        if is_foreign and may_move and remaining > _DISPATCH_SECONDS:
+            _stalled_seconds += remaining
+            if _stalled_seconds > _START_SECONDS:
+                parts = [rest[part] for part in split_evenly(len(rest), n_threads)]
+                with suppress(PicklingError, BrokenProcessPool):
+                    done = Parallel(n_threads, max_nbytes=None)(
+                        delayed(_run_all)(run, part) for part in parts
+                    )
+                    return results + [result for part in done for result in part]
+        is_serial |= seconds < 1e-3 * n_threads * len(models)  # Threads would only queue for the lock.
+        return results + on_threads(rest)

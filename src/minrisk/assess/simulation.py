@@ -124,7 +124,7 @@ def simulate_bias_variance(
             continue
         knob.use(world.joined([own for _, own in drawn]))
         places = list(enumerate(seed for seed, _ in drawn))
-        for answers, said in run_each(one, places, knob.models, world.n, n_jobs):
+        for answers, said in run_each(one, places, knob.models, n_jobs):
             tally.add(slice(None), answers)
             fits.keep(len(heard), slice(None), answers)
             heard.append(said)
