@@ -26,15 +26,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from synthetic import correlated, mixed_frame, target
+from synthetic import correlated, mixed_frame, model_for, target
 
 import minrisk as mr
 from minrisk.assess import running
 from minrisk.assess.refitting import Refitter
 from minrisk.data.resampled_grams import resampled_grams
 from minrisk.models.rows import read_rows
-
-pytestmark = pytest.mark.filterwarnings("ignore:.*drawn in every round")
 
 
 def refits(bag, model, X, y, weights=1.0, **options):
@@ -77,7 +75,7 @@ def test_shared_cross_products_are_each_resamples_own(rng, n_rows, n_columns):
     design = mr.LinearRegressor().training_on(read_rows(X, y, weights, None, None, False)).design
     Z = np.column_stack([np.ones(n_rows), X - np.average(X, axis=0, weights=weights), y])
     expected = [(Z.T * own * weights) @ Z for own in counts]
-    assert_allclose(resampled_grams(design, y, counts), expected, atol=1e-12 * n_rows, rtol=1e-10)
+    assert_allclose(resampled_grams(design, y, weights, counts), expected, atol=1e-12 * n_rows, rtol=1e-10)
 
 
 @pytest.mark.usefixtures("both_routes")
@@ -178,6 +176,37 @@ def test_a_classifier_averages_its_members_probabilities(rng, kind):
     assert bag.oob_error_ == pytest.approx(np.mean(bag.classes_[expected.argmax(axis=1)] != y))
 
 
+@pytest.mark.usefixtures("both_routes")
+@pytest.mark.parametrize("alpha", [0.0, 0.02])
+@pytest.mark.parametrize("kind", ["logistic", "poisson", "gamma"])
+def test_glm_members_equal_plain_refits(rng, n_refits, kind, alpha):
+    frame, X = mixed_frame(rng, 900)
+    y, weights, offset = target(rng, kind, X), rng.uniform(0.5, 2, 900), rng.normal(0, 0.2, 900)
+    model, bagged = (
+        model_for(kind, alpha=alpha),
+        mr.BaggedClassifier if kind == "logistic" else mr.BaggedRegressor,
+    )
+    bag = bagged(model, rounds=5).fit(frame, y, weights, offset)
+    assert not n_refits
+    for ours, theirs in zip(bag.estimators_, refits(bag, model, frame, y, weights, offset=offset)):
+        assert_allclose(
+            np.r_[ours.intercept_, ours.coef_.flat], np.r_[theirs.intercept_, theirs.coef_.flat], atol=1e-7
+        )
+        assert ours.summary().deviance == pytest.approx(theirs.summary().deviance)
+
+
+@pytest.mark.parametrize("kind", ["logistic", "poisson"])
+def test_a_resample_that_is_separated_says_so(rng, kind):
+    X = np.c_[rng.normal(size=300), np.arange(300) < 6]
+    y = np.r_[1, np.zeros(5), target(rng, kind, X)[6:]]
+    model, bagged = model_for(kind), mr.BaggedClassifier if kind == "logistic" else mr.BaggedRegressor
+    with pytest.warns(mr.SeparationWarning, match="of 20 rounds: Separation by 'x1'"):
+        bag = bagged(model, rounds=20).fit(X, y)
+    with pytest.warns(mr.SeparationWarning):
+        plain = refits(bag, model, X, y)
+    assert_allclose([m.coef_ for m in bag.estimators_], [m.coef_ for m in plain], atol=1e-6)
+
+
 def test_a_count_model_is_judged_by_its_deviance(rng):
     X, offset = correlated(rng, 200, 2), rng.normal(size=200)
     y, model = target(rng, "poisson", X), mr.LinearRegressor("poisson")
@@ -192,8 +221,8 @@ def test_a_count_model_is_judged_by_its_deviance(rng):
 @pytest.mark.parametrize("model", [mr.LinearRegressor(), DecisionTreeRegressor(), KNeighborsRegressor(1)])
 def test_rows_that_are_never_out_of_bag_are_nan_and_left_out(model):
     X, y = np.arange(10.0)[:, None], 100 + np.arange(10.0)
-    with pytest.warns(mr.MinriskWarning, match="drawn in every round"):
-        bag = mr.BaggedRegressor(model, rounds=3).fit(X, y)
+    bag = mr.BaggedRegressor(model, rounds=3).fit(X, y)
+    assert np.isnan(bag.oob_prediction_).any()
     assert_array_equal(np.isnan(bag.oob_prediction_), bag.counts_.all(axis=0))
     assert bag.oob_loss_ == pytest.approx(np.nanmean((bag.oob_prediction_ - y) ** 2))
     assert bag.oob_loss_ < 20

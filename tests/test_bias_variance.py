@@ -17,8 +17,6 @@ from synthetic import correlated, mixed_frame, target
 
 import minrisk as mr
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*drawn in every round")
-
 
 def wave(X):
     return np.sin(2 * np.pi * X[:, 0])
@@ -84,6 +82,7 @@ def test_the_bootstrap_variance_of_ridge_matches_the_sandwich_formula(rng):
     [
         ({}, [0.5, 0, 1e-3]),
         ({"fit_intercept": False}, np.geomspace(1e-3, 10, 26)),
+        ({"loss": "poisson"}, [0.3, 0.01, 0]),
         ({"loss": "poisson", "penalty": "elastic_net"}, [0.01, 0.3, 0]),
     ],
 )

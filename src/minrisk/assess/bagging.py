@@ -11,14 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from minrisk.assess.anatomy import check_estimator, has_own_decisions
 from minrisk.assess.averaging import Average
-from minrisk.assess.measures import Measure, log_losses
+from minrisk.assess.measures import Measure, answer_of_scores, log_losses
 from minrisk.assess.refitting import Labelled, Refitter, answers, rows_of
-from minrisk.assess.resampled_fits import fixed_alphas, shared_squares
+from minrisk.assess.resampled_fits import fixed_alphas, resampled
 from minrisk.assess.rounds import Rounds
 from minrisk.assess.tally import Tally, linear_spread
 from minrisk.assess.usage import used_columns
 from minrisk.decisions.estimate import estimate_mean
-from minrisk.errors import InputError, counted, notify
+from minrisk.errors import InputError
 from minrisk.selection.bootstrap import Bootstrap
 
 Array = np.ndarray
@@ -61,14 +61,17 @@ class Bag(MetaEstimatorMixin, BaseEstimator):
         tally = Tally(1, len(data.target), 1 if data.classes is None else len(data.classes))
 
         with rounds.threads():
-            squares = shared_squares(refitter, fixed_alphas([refitter], None))
-            for numbers, counts, solved in rounds.solved_by(squares):
-                assert squares is not None
+            shared = resampled(refitter, fixed_alphas([refitter], None))
+            for numbers, counts, solved in rounds.solved_by(shared):
+                assert shared is not None
                 for k, own, each in zip(numbers, counts, solved):
-                    members[k] = squares.member(each, int(np.count_nonzero(own)))
+                    members[k] = shared.member(each, int(np.count_nonzero(own)))
                     members[k].random_state = int(rounds.bootstrap.seeds[k])
-                coefs, design = np.array([each.coefs for each in solved]), squares.design
-                tally.merge(slice(None), *linear_spread(coefs, design.storage, design.offset, counts))
+                coefs, design = np.array([each.coefs for each in solved]), shared.design
+                of_scores = answer_of_scores(shared.training.loss, self._classifies)
+                tally.merge(
+                    slice(None), *linear_spread(coefs, design.storage, design.offset, counts, of_scores)
+                )
 
         def answer(member: Any, rows: Array) -> Array:
             offset = None if data.sample.offset is None else data.sample.offset[rows]
@@ -163,11 +166,6 @@ def _judge(tally: Tally, members: list[Any], data: Labelled, bootstrap: Bootstra
         error = estimate_mean(losses, weights).mean
         if hasattr(members[0], "predict_proba"):
             name, losses = "log loss", log_losses(known, truth)
-    if len(known) < len(means):
-        notify(
-            f"{counted(len(means) - len(known), 'row')} of {len(means):,} were drawn in every round, so they "
-            "have no out-of-bag prediction and are left out of oob_loss_. Raise rounds."
-        )
     prediction = np.full((data.n_given, *means.shape[1:]), nan)
     prediction[data.origin[is_known]] = known
     origin = None if len(means) == data.n_given else data.origin

@@ -6,15 +6,16 @@ import numpy as np
 
 from minrisk.assess.decomposition import MOST_KEPT_FITS, BiasVariance, Fits
 from minrisk.assess.knob import Knob
+from minrisk.assess.measures import answer_of_scores
 from minrisk.assess.notices import overhear, pass_on
 from minrisk.assess.refitting import Labelled, readied, rows_of
-from minrisk.assess.resampled_fits import shared_squares
+from minrisk.assess.resampled_fits import resampled
 from minrisk.assess.rounds import Rounds
 from minrisk.assess.scoring import Sample
 from minrisk.assess.tally import Tally, linear_spread
 from minrisk.data.vectors import as_numbers
 from minrisk.decisions.rows import class_positions
-from minrisk.errors import InputError, counted, notify
+from minrisk.errors import InputError
 from minrisk.models.held_out import HeldOut
 from minrisk.models.rows import read_rows
 
@@ -56,7 +57,7 @@ def bias_variance(
     knob.use(data)
     tally, fits = Tally(len(knob.models), *truth.shape), Fits(knob, rounds, judges.X, n_rows)
     with runs.threads():
-        _tally_squares(knob, runs, None if test is None else judges, tally, fits)
+        _tally_shared(knob, runs, None if test is None else judges, tally, fits)
     table = readied(model, judges.X)
 
     def answer(fitted: list[Any], rows: Array) -> tuple[Array, Any]:
@@ -76,13 +77,7 @@ def bias_variance(
             heard.append(result[1])
     runs.report()
     pass_on(heard, "round", ", on the test rows")
-    result = BiasVariance.of(knob, tally, fits, truth, data.classes, rounds, judges.weights)
-    if test is None and result.n_rows < n_rows:
-        notify(
-            f"{counted(n_rows - result.n_rows, 'row')} of {n_rows:,} were drawn in every round, and are left "
-            "out. Raise rounds."
-        )
-    return result
+    return BiasVariance.of(knob, tally, fits, truth, data.classes, rounds, judges.weights)
 
 
 def _test_sample(test: Any, data: Labelled) -> Sample:
@@ -94,23 +89,28 @@ def _test_sample(test: Any, data: Labelled) -> Sample:
     return sample if sample.weights is None else sample.take(np.flatnonzero(sample.weights))
 
 
-def _tally_squares(knob: Knob, runs: Rounds, test: Sample | None, tally: Tally, fits: Fits) -> None:
-    """The rounds that least squares can settle from cross-products, if that is the model."""
-    if (squares := shared_squares(knob.refitters[0], knob.alphas)) is None:
+def _tally_shared(knob: Knob, runs: Rounds, test: Sample | None, tally: Tally, fits: Fits) -> None:
+    """The rounds that a linear model can settle at once, if that is the model."""
+    if (shared := resampled(knob.refitters[0], knob.alphas)) is None:
         return
-    storage, offset, schema = squares.design.storage, squares.design.offset, squares.training.schema
+    storage, offset, schema = shared.design.storage, shared.design.offset, shared.training.schema
     uncentred = np.zeros(storage.n_terms)
     if test is not None:
-        rows = read_rows(schema.align(test.X), test.y, None, test.offset, None, False)
-        held_out = HeldOut(squares.training, rows, schema.numbers)
+        rows = read_rows(schema.align(test.X), np.zeros(len(test.y)), None, test.offset, None, False)
+        held_out = HeldOut(shared.training, rows, schema.numbers)
         if held_out.gaps:  # Each fit fills them in its own way.
             return
         storage, offset, uncentred = held_out.storage, held_out.offset, held_out.uncentred
+    answer = answer_of_scores(shared.training.loss, knob.classifies, knob.loss)
     shown = storage.take(fits.rows).expand()
-    for numbers, counts, solved in runs.solved_by(squares):
+    for numbers, counts, solved in runs.solved_by(shared):
         coefs = np.array([each.coefs for each in solved])
         coefs[..., 0] -= coefs @ uncentred
-        tally.merge(slice(None), *linear_spread(coefs, storage, offset, counts if test is None else None))
+        tally.merge(
+            slice(None), *linear_spread(coefs, storage, offset, counts if test is None else None, answer)
+        )
         for k, coef, own in zip(numbers[numbers < MOST_KEPT_FITS], coefs, counts):
-            answers = coef @ shown + (0.0 if offset is None else offset[fits.rows])
-            fits.each[:, k] = answers if test is not None else np.where(own[fits.rows], np.nan, answers)
+            scores = coef @ shown + (0.0 if offset is None else offset[fits.rows])
+            answers = scores[..., None] if answer is None else np.moveaxis(answer(scores), 0, -1)
+            judging = np.flatnonzero((own[fits.rows] == 0) if test is None else np.ones(len(fits.rows)))
+            fits.keep(k, fits.rows[judging], answers[:, judging])

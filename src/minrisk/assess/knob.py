@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from minrisk.assess.anatomy import check_estimator, has_own_decisions
-from minrisk.assess.measures import LEAST_PROBABILITY
+from minrisk.assess.measures import floored_logs
 from minrisk.assess.refitting import Labelled, Refitter, answers
 from minrisk.assess.resampled_fits import fit_along, fixed_alphas
 from minrisk.errors import InputError, check_choice, listed
@@ -81,4 +81,4 @@ class Knob:
         values = np.array([answers(fit, X, offset, classes, self.loss == "zero_one") for fit in fits])
         if classes is None:
             return values[..., None]
-        return np.log(np.maximum(values, LEAST_PROBABILITY)) if self.loss == "log_loss" else values
+        return floored_logs(values) if self.loss == "log_loss" else values

@@ -1,11 +1,12 @@
 """The loss of predicted means and probabilities, whichever model they came from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minrisk.assess.anatomy import inside, is_own, last_step
+from minrisk.models.fitted_linear import _logistic_pairs
 from minrisk.models.linear_fit import held_out_measure, measure_name
 from minrisk.objective.deviance import Deviance, deviance, estimates_theta, regression_loss
 from minrisk.objective.families import NegativeBinomial
@@ -17,7 +18,28 @@ LEAST_PROBABILITY = 1e-15
 
 
 def log_losses(proba: Array, truth: Array) -> Array:
-    return -np.log(np.maximum(proba[np.arange(len(truth)), truth], LEAST_PROBABILITY))
+    return -floored_logs(proba[np.arange(len(truth)), truth])
+
+
+def floored_logs(proba: Array) -> Array:
+    return np.log(np.maximum(proba, LEAST_PROBABILITY))
+
+
+def answer_of_scores(loss: Any, classifies: bool, scale: str = "squared") -> Callable[[Array], Array] | None:
+    """From a linear model's scores to its means, or to its two classes' probabilities, logs or votes.
+
+    The outputs are a new first axis. None for least squares, whose scores are its means.
+    """
+    if not classifies:
+        return None if loss.is_quadratic else lambda eta: loss.mean(eta)[None]
+    if scale == "zero_one":
+        return lambda eta: 1.0 * np.array([eta <= 0, eta > 0])
+
+    def probabilities(eta: Array) -> Array:
+        proba = _logistic_pairs(eta.ravel()).T.reshape(2, *eta.shape)
+        return floored_logs(proba) if scale == "log_loss" else proba
+
+    return probabilities
 
 
 class Measure(NamedTuple):

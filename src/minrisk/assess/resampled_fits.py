@@ -11,8 +11,11 @@ from minrisk.assess.refitting import Refitter, rows_of
 from minrisk.models.linear import LinearClassifier, LinearRegressor
 from minrisk.models.linear_path import estimate_model
 from minrisk.models.penalised import Penalised
+from minrisk.models.resampled import Resampled, has_fixed_terms
+from minrisk.models.resampled_glm import ResampledGLM
 from minrisk.models.resampled_squares import ResampledSquares
 from minrisk.models.rows import read_rows
+from minrisk.objective.deviance import Deviance, estimates_theta
 from minrisk.runtime.threads import chunks
 
 Array = np.ndarray
@@ -30,13 +33,22 @@ def fixed_alphas(refitters: Sequence[Refitter], knob: str | None) -> Array | Non
     return np.array(alphas)
 
 
-def shared_squares(refitter: Refitter, alphas: Array | None) -> ResampledSquares | None:
+def resampled(refitter: Refitter, alphas: Array | None) -> Resampled | None:
+    """What fits the model to many resamples at once, if anything does."""
     model, sample = refitter.model, refitter.data.sample
-    if alphas is None or not isinstance(model, LinearRegressor):
+    if alphas is None:
         return None
-    return ResampledSquares.of(
-        model, read_rows(refitter.X, sample.y, sample.weights, sample.offset, None, False), alphas
-    )
+    model._check_options(groups=True)
+    options = (model.constraint, model.formula, model.max_iter)
+    if model.solver != "auto" or any(option is not None for option in options):
+        return None
+    rows = read_rows(refitter.X, sample.y, sample.weights, sample.offset, None, model._classifies)
+    loss, is_ridge = model._loss_for(rows), model.penalty in (None, "ridge") and model.penalty_weights is None
+    if not isinstance(loss, Deviance) or loss.formula is None or estimates_theta(loss):
+        return None
+    if not (loss.is_quadratic or is_ridge) or not has_fixed_terms(training := model.training_on(rows)):
+        return None
+    return (ResampledSquares if loss.is_quadratic else ResampledGLM)(training, alphas)
 
 
 @np.errstate(all="ignore")

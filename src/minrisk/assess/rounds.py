@@ -1,4 +1,4 @@
-"""The rounds of a bootstrap: those that cross-products settle at once, and then the others, refitted."""
+"""The rounds of a bootstrap: those that a linear model settles at once, and then the others, refitted."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from minrisk.assess.notices import Heard, overhear, pass_on
 from minrisk.assess.refitting import Labelled, Refitter
 from minrisk.assess.running import run_each
 from minrisk.errors import counted, notify
-from minrisk.models.resampled_squares import ResampledSquares, Solved
+from minrisk.models.resampled import Resampled, Solved
 from minrisk.runtime.threads import check_jobs, chunks, own_threads
 from minrisk.selection.bootstrap import Bootstrap, round_seeds
 
@@ -31,14 +31,14 @@ class Rounds:
         with own_threads(self.n_jobs), np.errstate(all="ignore"):
             yield
 
-    def solved_by(self, squares: ResampledSquares | None) -> Iterator[tuple[Array, Array, list[Solved]]]:
+    def solved_by(self, shared: Resampled | None) -> Iterator[tuple[Array, Array, list[Solved]]]:
         """In batches: the rounds' numbers, their counts, and their solutions."""
-        if squares is None:
+        if shared is None:
             return
-        heard = overhear(squares.report)[1]
-        for batch in squares.batches(len(self.is_done)):
+        heard = overhear(shared.report)[1]
+        for batch in shared.batches(len(self.is_done)):
             counts = self.bootstrap.counts(batch)
-            solved = squares.solve(counts)
+            solved = shared.solve(counts)
             self.is_done[batch] = [each is not None for each in solved]
             if not len(done := np.flatnonzero(self.is_done[batch])):
                 return  # The table itself is at fault, so later batches would fare no better.

@@ -1,5 +1,7 @@
 """The mean and spread of many fits' answers, row by row, without keeping the answers."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from minrisk.data.design import upper_triangle
@@ -7,6 +9,7 @@ from minrisk.data.storage import Rows, Storage
 from minrisk.runtime.threads import chunks, parallel_map
 
 Array = np.ndarray
+Answer = Callable[[Array], Array]
 _CACHED_ENTRIES = 2**16
 
 
@@ -31,12 +34,36 @@ class Tally:
 
 
 def linear_spread(
-    coefs: Array, storage: Storage, offset: Array | None, counts: Array | None
+    coefs: Array, storage: Storage, offset: Array | None, counts: Array | None, answer: Answer | None
 ) -> tuple[Array, Array, Array]:
     """What `Tally.merge` takes, for coefficients that are rounds by models by terms.
 
-    With `counts`, each row hears only from the rounds that did not draw it.
+    With `counts`, each row hears only from the rounds that did not draw it. `answer` turns scores into
+    answers, with a new first axis for the outputs; None where the scores are the answers.
     """
+    if answer is None:
+        return _spread_of_scores(coefs, storage, offset, counts)
+    by_model, n_outputs = np.ascontiguousarray(coefs.transpose(1, 0, 2)), len(answer(np.zeros(1)))
+    count, spread = np.empty(storage.n_rows), np.empty((len(by_model), storage.n_rows))
+    mean = np.empty((*spread.shape, n_outputs))
+
+    def block(rows: slice) -> None:
+        matrix = storage.expand(rows)
+        is_out = np.ones((len(coefs), matrix.shape[1])) if counts is None else 1.0 * (counts[:, rows] == 0)
+        count[rows] = is_out.sum(axis=0)
+        for a, own in enumerate(by_model):
+            values = answer(own @ matrix if offset is None else own @ matrix + offset[rows])
+            centre = np.einsum("kri,ri->ki", values, is_out) / np.maximum(count[rows], 1.0)
+            values = np.square(values - centre[:, None])
+            mean[a, rows], spread[a, rows] = centre.T, np.einsum("kri,ri->i", values, is_out)
+
+    parallel_map(block, chunks(slice(0, storage.n_rows), max(_CACHED_ENTRIES // 2 // len(coefs), 64)))
+    return count, mean, spread
+
+
+def _spread_of_scores(
+    coefs: Array, storage: Storage, offset: Array | None, counts: Array | None
+) -> tuple[Array, Array, Array]:
     centre, n_rounds = coefs.mean(axis=0), len(coefs)
     deviations = np.ascontiguousarray((coefs - centre).transpose(1, 0, 2))
     if counts is None:  # A triangle gives the same sums of squares, from fewer rows.

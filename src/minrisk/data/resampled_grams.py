@@ -11,23 +11,23 @@ _BLOCK_ENTRIES = 2**21
 _ROWS_FOR_ANOTHER_ROUND = (300, 2_500, 15_000, 120_000)
 
 
-def resampled_grams(design: Design, target: Array, counts: Array) -> Array:
+def resampled_grams(design: Design, target: Array, weights: Array | None, counts: Array) -> Array:
     """For each row of `counts`, the sum of count * weight * z z', with z the terms and then the target."""
-    return (_by_pairs if design.storage.is_small else _by_patterns)(design, target, counts)
+    return (_by_pairs if design.storage.is_small else _by_patterns)(design, target, weights, counts)
 
 
-def _fill(design: Design, target: Array, rows: slice, out: Array) -> None:
+def _fill(design: Design, target: Array, weights: Array | None, rows: slice, out: Array) -> None:
     """Rows by terms and target, times the root of their weight."""
     out[:, : design.n_terms], out[:, design.n_terms] = design.storage.expand(rows).T, target[rows]
-    if design.weights is not None:
-        out *= np.sqrt(design.weights[rows, None])
+    if weights is not None:
+        out *= np.sqrt(weights[rows, None])
 
 
-def _by_pairs(design: Design, target: Array, counts: Array) -> Array:
+def _by_pairs(design: Design, target: Array, weights: Array | None, counts: Array) -> Array:
     """The counts times the products of each pair of columns is one matrix product."""
     width = design.n_terms + 1
     upper, columns = np.triu_indices(width), np.empty((width, design.n_rows))
-    _fill(design, target, slice(None), columns.T)
+    _fill(design, target, weights, slice(None), columns.T)
     starts, size = np.searchsorted(upper[0], np.arange(width + 1)), max(2**18 // len(upper[0]), 64)
 
     def block(rows: slice) -> Array:
@@ -45,7 +45,7 @@ def _by_pairs(design: Design, target: Array, counts: Array) -> Array:
     return sums.T.take(pair, axis=1)
 
 
-def _by_patterns(design: Design, target: Array, counts: Array) -> Array:
+def _by_patterns(design: Design, target: Array, weights: Array | None, counts: Array) -> Array:
     from minrisk.data.pattern_kernels import TILE, add_counted_grams
 
     width = design.n_terms + 1
@@ -61,7 +61,7 @@ def _by_patterns(design: Design, target: Array, counts: Array) -> Array:
         low = block.start
         table = memory[: (block.stop - low) * padded].reshape(-1, padded)
         parallel_map(
-            lambda rows: _fill(design, target, rows, table[rows.start - low : rows.stop - low]),
+            lambda rows: _fill(design, target, weights, rows, table[rows.start - low : rows.stop - low]),
             chunks(block, max(2**16 // padded, 256)),
         )
         parallel_map(
