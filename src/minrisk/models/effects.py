@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from minrisk.data.expressions import CYCLES, positions_in
+from minrisk.data.factors import Factor
+from minrisk.data.formula import Formula
 from minrisk.data.formula_terms import build_terms
 from minrisk.data.schema import Schema
 from minrisk.data.table import Table
@@ -17,6 +20,8 @@ from minrisk.objective.multinomial import Multinomial, over_all_classes
 from minrisk.plots.effects import Axis, Effect
 
 Array = np.ndarray
+Variable = Any  # A column's position, or a cycle's name and its date's position.
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _MOST_EFFECTS = 200
 _MOST_LEVELS = (20, 8)  # For a column alone, and for one of a pair.
 _POINTS = (120, 30)
@@ -27,29 +32,42 @@ def effects(
     fit: LinearFit, classes: Array | None, X: Any, columns: Sequence[str] | str | None, level: float
 ) -> list[Effect]:
     """Those of `columns` in their order, or else the strongest first."""
-    schema = fit.schema
+    schema, known = fit.schema, _variables(fit.schema)
+    name_of = {key: name for name, key in known.items()}
     table = None if X is None else schema.align(X)
     if columns is None:
-        chosen = _sources(fit)
+        chosen = _sources(fit, list(known.values()))
     else:
-        chosen = [_named(schema, name) for name in ([columns] if isinstance(columns, str | int) else columns)]
-    found = [_effect(fit, classes, table, positions, level) for positions in chosen]
+        chosen = [_named(schema, known, name) for name in ([columns] if isinstance(columns, str | int) else columns)]
+    found = [_effect(fit, classes, table, {name_of[key]: key for key in keys}, level) for keys in chosen]
     return found if columns is not None else sorted(found, key=lambda effect: -effect.strength)
 
 
-def _predictors(schema: Schema) -> list[int]:
-    return sorted([*schema.numbers.tolist(), *(category.position for category in schema.categories)])
+def _variables(schema: Schema) -> dict[str, Variable]:
+    """By name: the numbers, the categories, and the cycles of dates that the formula uses."""
+    found: dict[str, Variable] = {}
+    if schema.formula is None:
+        found = {schema.name(j): j for j in [*schema.numbers.tolist(), *(c.position for c in schema.categories)]}
+    for factor in () if schema.formula is None else schema.formula.factors:
+        for key in _variables_in(factor):
+            found[schema.name(key) if isinstance(key, int) else f"{key[0]}({schema.name(key[1])})"] = key
+    return found
 
 
-def _named(schema: Schema, name: Any) -> tuple[int, ...]:
-    known = {schema.name(j): j for j in _predictors(schema)}
-    parts = (
-        [str(name)]
-        if str(name) in known
-        else [schema.name(name)]
-        if name in known.values()
-        else str(name).split(":")
-    )
+def _variables_in(factor: Factor) -> list[Variable]:
+    match factor.expression:
+        case [str() as cycle, ["column", int() as position]] if cycle in CYCLES:
+            return [(cycle, position)]
+    return list(positions_in(factor.expression))
+
+
+def _by_term(formula: Formula) -> list[tuple[Variable, ...]]:
+    return [tuple(dict.fromkeys(key for f in factors for key in _variables_in(f))) for factors in formula.products()]
+
+
+def _named(schema: Schema, known: dict[str, Variable], name: Any) -> tuple[Variable, ...]:
+    name = schema.name(name) if str(name) not in known and name in known.values() else str(name)
+    parts = [name] if name in known else name.split(":")
     if len(set(parts)) != len(parts) or len(parts) > 2 or not set(parts) <= set(known):
         raise InputError(
             f"{name!r} is no predictor, nor a pair such as 'a:b'. The predictors are {listed(known, 30)}."
@@ -57,48 +75,53 @@ def _named(schema: Schema, name: Any) -> tuple[int, ...]:
     return tuple(known[part] for part in parts)
 
 
-def _sources(fit: LinearFit) -> list[tuple[int, ...]]:
+def _sources(fit: LinearFit, variables: list[Variable]) -> list[tuple[Variable, ...]]:
     schema, sizes = fit.schema, np.atleast_2d(fit.coef**2 * fit.variances).sum(axis=0)
-    predictors = _predictors(schema)
     if schema.formula is None:
-        edges, totals = schema.first_terms(), np.r_[0.0, np.cumsum(sizes)]
-        strengths = np.diff(totals[edges])[predictors]
-        return [(predictors[k],) for k in np.argsort(-strengths, kind="stable")[:_MOST_EFFECTS]]
-    crossed = zip(schema.formula.layout(), schema.groups)
-    pairs = {tuple(at) for (_, at, _), group in crossed if len(at) == 2 and sizes[group.terms].any()}
-    return [*((j,) for j in predictors), *sorted(pair for pair in pairs if set(pair) <= set(predictors))]
+        strengths = np.diff(np.r_[0.0, np.cumsum(sizes)][schema.first_terms()])[variables]
+        return [(variables[k],) for k in np.argsort(-strengths, kind="stable")[:_MOST_EFFECTS]]
+    crossed = zip(_by_term(schema.formula), schema.groups)
+    pairs = {frozenset(keys): keys for keys, group in crossed if len(keys) == 2 and sizes[group.terms].any()}
+    return [*((key,) for key in variables), *pairs.values()]
 
 
-def _axis(fit: LinearFit, table: Table | None, j: int, is_pair: bool) -> tuple[Axis, Array]:
+def _axis(fit: LinearFit, table: Table | None, name: str, key: Variable, is_pair: bool) -> tuple[Axis, Array]:
     """With its points as numbers or level codes."""
-    schema = fit.schema
+    schema, (cycle, j) = fit.schema, (None, key) if isinstance(key, int) else key
     for category in schema.categories:
         if category.position == j:
             codes = np.sort(np.argsort(-category.shares, kind="stable")[: _MOST_LEVELS[is_pair]])
             names = np.array(category.level_names(), dtype=object)[codes]
-            return Axis(
-                schema.name(j), names, category.shares[codes], len(category.levels) - len(codes)
-            ), codes
+            return Axis(name, names, category.shares[codes], len(category.levels) - len(codes)), codes
+    if cycle == "weekday":
+        return Axis(name, np.array(_WEEKDAYS, dtype=object), None), np.arange(7.0)
     values = np.empty(0) if table is None else table.numbers(j).astype(np.float64)
-    if len(values := values[np.isfinite(values)]):
+    if table is not None and len(values := values[np.isfinite(values)]):
+        values = values if cycle is None else CYCLES[cycle](values)
         low, high = np.quantile(values, [0.002, 0.998], method="nearest")
         points = np.unique(values[(values >= low) & (values <= high)])
         if len(points) > 2:
             half = np.linspace(0, 1, _POINTS[is_pair] // 2)
             points = np.union1d(np.quantile(points, half), low + (high - low) * half)
         cells = np.searchsorted((points[1:] + points[:-1]) / 2, values)
-        return Axis(schema.name(j), points, np.bincount(cells, minlength=len(points)) / len(values)), points
-    if schema.formula is not None:
+        shares = np.bincount(cells, minlength=len(points)) / len(values)
+        return Axis(name, points, shares, has_dates=cycle is None and table.holds_dates(j)), points
+    if cycle is not None:
+        low, high = 0.0, CYCLES[cycle].period * CYCLES[cycle].per_day
+    elif schema.formula is not None:
         low, high = schema.formula.ranges[j]
     else:
         term = schema.first_terms()[j]
         low, high = fit.means[term] + np.sqrt(fit.variances[term]) * np.array([-2, 2])
     points = np.unique(np.linspace(low, high, _POINTS[is_pair]))
-    return Axis(schema.name(j), points, None), points
+    return Axis(name, points, None), points
 
 
-def _terms_on(schema: Schema, grids: dict[int, Array]) -> tuple[Array, Array]:
-    """The terms that these columns enter, and their values by points. Other columns are at their average."""
+def _terms_on(schema: Schema, grids: dict[Any, Array]) -> tuple[Array, Array]:
+    """The terms that these variables enter, and their values by points. Other columns are at their average.
+
+    A shrunk interaction averages to nothing over either side, so it counts only where both are given.
+    """
     n_points = len(next(iter(grids.values())))
     if (formula := schema.formula) is None:
         edges, is_number = schema.first_terms(), set(schema.numbers.tolist())
@@ -107,29 +130,29 @@ def _terms_on(schema: Schema, grids: dict[int, Array]) -> tuple[Array, Array]:
             steps = (run - run[0])[:, None]
             parts.append((steps == 0) * points if j in is_number else steps == points)
         return np.concatenate(runs), np.vstack(parts).astype(np.float64)
-    numbers = {
-        j: grids.get(j, np.full(n_points, mean)) for j, mean in zip(schema.numbers.tolist(), schema.means)
-    }
+    numbers = {j: np.full(n_points, mean) for j, mean in zip(schema.numbers.tolist(), schema.means)} | grids
     everywhere, first = np.arange(n_points), np.zeros(n_points, dtype=np.intp)
     coded = {
         c.position: (c, grids[c.position], everywhere[:0]) if c.position in grids else (c, first, everywhere)
         for c in schema.categories
     }
-    entered = [k for k, (_, at, _) in enumerate(formula.layout()) if not grids.keys().isdisjoint(at)]
-    part = replace(formula, terms=tuple(formula.terms[k] for k in entered))
-    gappy = [
-        g.terms.start for g, j in zip(schema.groups[len(formula.terms) :], schema.indicated) if j in grids
+    entered = [
+        k
+        for k, (keys, factors) in enumerate(zip(_by_term(formula), formula.products()))
+        if (all if all(factor.roughness.all() for factor in factors) else any)(key in grids for key in keys)
     ]
+    part = replace(formula, terms=tuple(formula.terms[k] for k in entered))
+    gappy = [g.terms.start for g, j in zip(schema.groups[len(formula.terms) :], schema.indicated) if j in grids]
     values = build_terms(part, n_points, numbers, coded, [np.zeros(n_points)] * len(gappy)).expand()[1:]
     return np.r_[*(schema.groups[k].terms for k in entered), gappy].astype(np.intp), values
 
 
 def _effect(
-    fit: LinearFit, classes: Array | None, table: Table | None, positions: tuple[int, ...], level: float
+    fit: LinearFit, classes: Array | None, table: Table | None, variables: dict[str, Variable], level: float
 ) -> Effect:
-    axes, points = zip(*(_axis(fit, table, j, len(positions) == 2) for j in positions))
+    axes, points = zip(*(_axis(fit, table, *pair, len(variables) == 2) for pair in variables.items()))
     grids = [grid.ravel() for grid in np.meshgrid(*points, indexing="ij")]
-    terms, values = _terms_on(fit.schema, dict(zip(positions, grids)))
+    terms, values = _terms_on(fit.schema, dict(zip(variables.values(), grids)))
     values -= fit.means[terms, None]
     shape = (*fit.public_coef().shape[:-1], *map(len, points))
     centre, margin = (fit.public_coef()[..., terms] @ values).reshape(shape), None

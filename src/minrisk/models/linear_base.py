@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from minrisk.data.columns import Columns
 from minrisk.data.encoding import report_gaps
+from minrisk.data.schema import Schema
 from minrisk.errors import InputError, check_choice, listed, notify
 from minrisk.inference.evidence import KINDS
 from minrisk.models.early_stopping import set_aside, stop_early
@@ -231,7 +232,9 @@ class LinearModel(FittedLinear):
 
     def constant(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """The model with this one's loss, exposure and offset, and only an intercept, fitted anew."""
-        schema = self.schema_
+        return self.constant_on(self.schema_, X, y, sample_weight, offset)
+
+    def constant_on(self, schema: Schema, X: Any, y: Any, sample_weight: Any, offset: Any) -> Self:
         exposure, own_offset = (j if j is None else schema.name(j) for j in (schema.exposure, schema.offset))
         X, columns = schema.align(X), Columns(exposure=exposure, offset=own_offset)
         options: dict[str, Any] = {

@@ -9,7 +9,7 @@ from minrisk.data.table import Table, as_table
 from minrisk.data.vectors import as_numbers, as_vector, as_weights, encode_labels
 from minrisk.errors import InputError, listed
 from minrisk.objective.loss import Loss
-from minrisk.selection.folds import Fold, make_folds
+from minrisk.selection.folds import Fold, make_folds, thinned
 
 MOST_CLASSES = 10_000
 
@@ -33,6 +33,14 @@ class Rows(NamedTuple):
             v if v is None else v[rows] for v in (self.weights, self.offset, self.groups)
         )
         return Rows(self.table.take(rows), self.y[rows], weights, offset, groups, self.classes)
+
+    def at_most(self, count: int) -> "Rows":
+        return self if len(self.y) <= count else self.take(thinned(np.arange(len(self.y)), count))
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The targets as the user gave them."""
+        return self.y if self.classes is None else self.classes[self.y.astype(np.intp)]
 
     def split(self, fold: Fold) -> tuple["Rows", "Rows"]:
         """Classes are numbered as training has them. Held-out rows of other classes are left out."""

@@ -20,6 +20,7 @@ class Axis(NamedTuple):
     points: Array
     shares: Array | None
     n_left_out: int = 0
+    has_dates: bool = False
 
     @property
     def has_levels(self) -> bool:
@@ -127,17 +128,22 @@ def _draw_curves(ax: Any, axis: Axis, lines: Array, margins: Array | None, label
     if axis.shares is not None:
         rug = x[np.searchsorted(np.cumsum(axis.shares)[:-1], (np.arange(40) + 0.5) / 40)]
         ax.plot(rug, np.full(40, 0.02), "|", color="0.4", markersize=5, transform=ax.get_xaxis_transform())
-    ax.set_xscale(_spacing(axis))
+    _space(ax.xaxis, axis)
     ax.set_ylabel(label, fontsize="small")
     return handles
 
 
-def _spacing(axis: Axis) -> str:
-    """Logarithmic where most rows would crowd into one end."""
-    x = axis.points
-    if axis.shares is None or x[0] <= 0 or x[-1] < 100 * x[0]:
-        return "linear"
-    return "log" if axis.shares[x < 0.1 * x[-1]].sum() > 0.7 else "linear"
+def _space(side: Any, axis: Axis) -> None:
+    """Dates as dates, and numbers on a logarithmic scale where most rows would crowd into one end."""
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    x, set_scale = axis.points, getattr(side.axes, f"set_{side.axis_name}scale")
+    if axis.has_dates:
+        side.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
+        side.set_major_formatter(ConciseDateFormatter(locator))
+    elif axis.shares is not None and len(x) > 2 and x[0] >= 0 and axis.shares[x < 0.1 * x[-1]].sum() > 0.7:
+        usual = x[max(np.searchsorted(np.cumsum(axis.shares), 0.2), 1)]
+        set_scale("log") if x[0] > 0 else set_scale("symlog", linthresh=10 ** np.ceil(np.log10(usual)))
 
 
 def _draw_levels(ax: Any, axis: Axis, lines: Array, margins: Array | None, label: str) -> list[Any]:
@@ -159,5 +165,6 @@ def _draw_surface(ax: Any, axes: Sequence[Axis], values: Array, label: str) -> N
     filled = ax.contourf(axes[0].points, axes[1].points, values.T, 12, cmap="RdBu_r", vmin=-reach, vmax=reach)
     ax.figure.colorbar(filled, ax=ax).set_label(label, fontsize="small")
     ax.set(xlabel=_plain(axes[0].column), ylabel=_plain(axes[1].column))
-    ax.set(xscale=_spacing(axes[0]), yscale=_spacing(axes[1]))
+    _space(ax.xaxis, axes[0])
+    _space(ax.yaxis, axes[1])
     ax.set_title(" and ".join(_plain(axis.column, 18) for axis in axes), fontsize="medium")

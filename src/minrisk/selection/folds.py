@@ -58,6 +58,11 @@ def hold_out(
     return Fold(np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out))
 
 
+def thinned(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most so many of them, drawn at random but always alike."""
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
 def _shuffle(y: np.ndarray, stratify: bool, groups: np.ndarray | None, random_state: Any) -> np.ndarray:
     """Each row's place in a shuffled pack of rows, or of groups, that has one class after another."""
     unit_of_row = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
