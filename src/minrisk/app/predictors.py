@@ -8,8 +8,9 @@ from typing import Any, NoReturn
 import polars as pl
 
 from minrisk.app import terminal
-from minrisk.app.files.cells import Cells, Parsed
+from minrisk.app.files.cells import MISSING, Cells, Parsed
 from minrisk.app.files.names import column_key, label_key, matcher
+from minrisk.data.words import is_prose
 from minrisk.errors import InputError, counted, listed
 
 FEW_LEVELS = 20  # Up to this many labels are plausibly a category, whatever they look like.
@@ -25,7 +26,7 @@ _WITH_UNIT = r"^[(+-]?(?:[$€£¥]|USD|EUR|GBP|CHF)?\s?[+-]?\d[\d.,\s]*(?:[^\d\
 class Reading:
     """How a column was read.
 
-    kind: "number", "date", "category", "left out", or a role such as "weight".
+    kind: "number", "date", "category", "text", "left out", or a role such as "weight".
     """
 
     name: str
@@ -35,9 +36,16 @@ class Reading:
     words_are_missing: bool = False
 
 
-def read_predictor(cells: Cells, declared: str | None, wanted: bool) -> tuple[Reading, pl.Series | None]:
-    """declared: "category" or "number", if the user said so. wanted: in the formula, so not left out."""
+def read_predictor(
+    cells: Cells, declared: str | None, wanted: bool, takes_text: bool = False
+) -> tuple[Reading, pl.Series | None]:
+    """declared: "category", "number" or "text", if the user said so.
+
+    wanted: in the formula, so not left out. takes_text: whether free text is used without being declared.
+    """
     name = cells.name
+    if declared == "text":
+        return Reading(name, "text"), as_text(cells)
     if declared == "category":
         return Reading(name, "category"), as_labels(cells)
     if declared == "number":
@@ -58,7 +66,7 @@ def read_predictor(cells: Cells, declared: str | None, wanted: bool) -> tuple[Re
     if cells.looks_dated():
         order = cells.day_order()
         return Reading(name, "date", day_order=order), strict_dates(cells, order, f"--categorical {name!r}")
-    return _read_category(cells, wanted)
+    return _read_category(cells, wanted, takes_text)
 
 
 def holds_numbers(cells: Cells) -> bool:
@@ -107,11 +115,18 @@ def as_labels(cells: Cells) -> pl.Series:
     return labels
 
 
+def as_text(cells: Cells) -> pl.Series:
+    text = cells.raw.cast(pl.String)
+    return text.set(text.is_in(MISSING).fill_null(False), None)
+
+
 def read_again(cells: Cells, levels: tuple[Any, ...] | None, reading: Reading | None) -> Parsed:
     """A column of new rows. `levels` are a category's; a model saved from Python has no `reading`."""
     if levels is not None:
         labels = respelt(cells, [level for level in levels if level is not None])
         return Parsed(labels, pl.repeat(False, len(labels), eager=True))
+    if reading is not None and reading.kind == "text":
+        return Parsed(as_text(cells), pl.repeat(False, len(cells.raw), eager=True))
     if reading is not None and reading.words_are_missing:
         return _words_as_missing(cells)
     if reading is not None and reading.kind == "date":
@@ -159,9 +174,13 @@ def _words_as_missing(cells: Cells) -> Parsed:
     return Parsed(values, strays & False)
 
 
-def _read_category(cells: Cells, wanted: bool) -> tuple[Reading, pl.Series | None]:
+def _read_category(cells: Cells, wanted: bool, takes_text: bool) -> tuple[Reading, pl.Series | None]:
     name, distinct = cells.name, cells.spellings.drop_nulls().unique()
     n_levels, n_filled = len(distinct), cells.spread(cells.spellings.is_not_null()).sum()
+    if n_levels > FEW_LEVELS and is_prose(distinct.to_list(), int(n_filled)):
+        if wanted or takes_text:
+            return Reading(name, "text"), as_text(cells)
+        return _left_out(name, f"free text, with {n_levels:,} different values", "--text")
     _refuse_amounts(cells, distinct)
     if not wanted:
         all_differ = n_levels == n_filled == len(cells.raw) > 5

@@ -26,6 +26,7 @@ from minrisk.data.columns import Columns
 from minrisk.errors import InputError, listed
 
 ROLES = ("target", "weight", "group", "time", "exposure", "offset")
+_DECLARING = {"category": "categorical", "number": "numeric", "text": "text"}
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ def read_training(table: Table, options: FitOptions) -> Training:
     categories = [reading.name for reading in readings if reading.kind == "category"]
     columns = Columns(
         categorical=[name for name in categories if X[name].dtype.is_numeric()],
+        text=[reading.name for reading in readings if reading.kind == "text"],
         ignore=[name for name in priced if name not in predictors and name not in extras],
         base=_base_levels(table, options, {name: X[name] for name in categories}),
         exposure=roles.get("exposure"),
@@ -157,16 +159,20 @@ def _read_predictors(
     table: Table, options: FitOptions, roles: dict[str, str]
 ) -> tuple[list[Reading], dict[str, pl.Series]]:
     ignored = table.columns(options.ignore, "--ignore")
-    declared = dict.fromkeys(table.columns(options.categorical, "--categorical"), "category")
-    for name in table.columns(options.numeric, "--numeric"):
-        if declared.setdefault(name, "number") != "number":
-            raise InputError(f"{name!r} cannot be both --categorical and --numeric.")
+    declared: dict[str, str] = {}
+    for kind, option in _DECLARING.items():
+        for name in table.columns(getattr(options, option), f"--{option}"):
+            if declared.setdefault(name, kind) != kind:
+                raise InputError(f"{name!r} cannot be both --{_DECLARING[declared[name]]} and --{option}.")
     role_of = {name: role for role, name in reversed(roles.items())}
     named, takes_all = _formula_columns(options.formula, table)
     for name in named:
         if name in ignored or name == roles["target"]:
             cause = "you --ignore" if name in ignored else "is the target. Give only the right-hand side"
             raise InputError(f"--formula uses {name!r}, which {cause}.")
+    # Words need a penalty, which would cost the other columns their standard errors.
+    is_alone = len(set(table.frame.columns).difference(role_of, ignored)) == 1
+    takes_text = is_alone or options.model == "naive-bayes"
     readings, predictors = [], {}
     for name in table.frame.columns:
         if name in role_of and name not in named:
@@ -174,7 +180,9 @@ def _read_predictors(
         elif name in ignored or not (takes_all or name in named):
             readings.append(Reading(name, "left out", "ignored" if name in ignored else "not in the formula"))
         else:
-            reading, values = read_predictor(Cells(table, name), declared.get(name), name in named)
+            reading, values = read_predictor(
+                Cells(table, name), declared.get(name), name in named, takes_text
+            )
             readings.append(reading)
             if values is not None:
                 predictors[name] = values

@@ -12,6 +12,7 @@ class Columns:
     """How to read a table where its types do not say. Columns are given by name or position.
 
     categorical: numeric columns whose values are labels.
+    text: columns of raw text. Each word that training has becomes a term, which counts it.
     ignore: columns that are no predictors.
     base: `{column: level}`, or "largest" for each column's heaviest level. By default the first level.
     exposure, offset: columns that enter the linear predictor with coefficient 1; exposure is logged.
@@ -20,6 +21,7 @@ class Columns:
     """
 
     categorical: Sequence[str | int] = ()
+    text: Sequence[str | int] = ()
     ignore: Sequence[str | int] = ()
     base: Mapping[Any, Any] | str = field(default_factory=dict)
     exposure: str | int | None = None
@@ -28,7 +30,7 @@ class Columns:
     unseen: str = "average"
 
     def __post_init__(self) -> None:
-        for option in ("categorical", "ignore"):
+        for option in ("categorical", "text", "ignore"):
             names = getattr(self, option)
             object.__setattr__(self, option, (names,) if isinstance(names, str | int) else tuple(names))
         check_choice("missing", self.missing, ("impute", "error"))

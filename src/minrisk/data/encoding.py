@@ -1,7 +1,7 @@
 """From a table to the model matrix, by a schema."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -12,6 +12,7 @@ from minrisk.data.schema import Gap, Schema
 from minrisk.data.storage import SMALL, Averaged, Storage
 from minrisk.data.table import Labels, Table
 from minrisk.data.vectors import refuse_rows
+from minrisk.data.vocabulary import Vocabulary
 from minrisk.errors import DataWarning, InputError, counted, listed, notify
 from minrisk.runtime.threads import parallel_map
 
@@ -59,7 +60,32 @@ def encode(
             )
             parts = zip(storage.level_terms, schema.categories, unseen)
             storage.averaged = tuple(Averaged(terms, c.shares, rows) for terms, c, rows in parts if len(rows))
+    if schema.texts:
+        _add_words(schema, table, storage, gaps)
     return Encoded(storage, _offset(schema, table), gaps)
+
+
+def count_text(schema: Schema, table: Table, text: Vocabulary, gaps: list[Gap]) -> Any:
+    """CSR, rows by the vocabulary's words. Adds to `gaps`."""
+    found, name = table.words(text.position), schema.name(text.position)
+    if found.is_missing.any():
+        if schema.refuse_missing:
+            refuse_rows(found.is_missing, f"The column {name!r} is missing")
+        gaps.append(Gap(name, "missing", np.flatnonzero(found.is_missing)))
+    return text.count(found)
+
+
+def _add_words(schema: Schema, table: Table, storage: Storage, gaps: list[Gap]) -> None:
+    storage.n_terms = schema.n_terms
+    shape = (table.n_rows, storage.n_terms - 1)
+    if storage.sparse is not None:
+        storage.sparse.resize(shape)
+    for text, terms in zip(schema.texts, schema.word_terms()):
+        counts = count_text(schema, table, text, gaps)
+        block = scipy.sparse.csr_array(
+            (counts.data, counts.indices + (terms.start - 1), counts.indptr), shape
+        )
+        storage.sparse = block if storage.sparse is None else storage.sparse + block
 
 
 def _plain_storage(matrix: np.ndarray) -> Storage:
@@ -173,10 +199,13 @@ def _offset(schema: Schema, table: Table) -> np.ndarray | None:
 
 def report_gaps(schema: Schema, gaps: list[Gap]) -> None:
     levels = {schema.name(category.position): category.levels for category in schema.categories}
+    texts = {schema.name(text.position) for text in schema.texts}
     by_action: dict[str, list[str]] = {}
     for column, kind, rows in gaps:
         if kind == "unseen":
             action = "Unseen levels got the average effect"
+        elif column in texts:
+            action = "Missing text has no words"
         elif column not in levels:
             action = "Missing numbers got the training mean"
         elif None in levels[column]:

@@ -4,17 +4,23 @@ from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from minrisk.data.columns import Columns
 from minrisk.data.encoding import encode, missing_rows
-from minrisk.data.formula import Formula
+from minrisk.data.expressions import positions_in
+from minrisk.data.formula import Formula, Parsed
 from minrisk.data.levels import Category
 from minrisk.data.moments import Moments, measure
 from minrisk.data.schema import Gap, Schema
 from minrisk.data.storage import SMALL, Storage
 from minrisk.data.table import Labels, Table
+from minrisk.data.vocabulary import Vocabulary
+from minrisk.data.words import is_prose
 from minrisk.errors import InputError, listed
 from minrisk.runtime.threads import parallel_map
+
+_MOST_DENSE_COLUMNS = 1000
 
 
 class Learnt(NamedTuple):
@@ -27,16 +33,8 @@ class Learnt(NamedTuple):
 
 def learn(table: Table, columns: Columns | None, formula: str | None, weights: np.ndarray | None) -> Learnt:
     """The schema, and the training table encoded by it. Call with NumPy's floating-point warnings off."""
-    if table.n_columns == 0:
-        raise InputError(
-            f"X is empty: it has 0 feature(s) (shape=({table.n_rows}, 0)) while a minimum of 1 is required."
-        )
     table = table.with_whole_entries()
-    names = None if table.names is None else tuple(table.names)
-    schema = Schema(names, table.n_columns, np.arange(table.n_columns), np.zeros(table.n_columns))
-    labels: dict[int, Labels] = {}
-    if columns is not None or formula is not None or table.matrix is None:
-        labels = _assign_roles(schema, table, columns or Columns(), formula, weights)
+    schema, labels = learn_roles(table, columns, formula, weights)
     while True:
         storage, offset, gaps = encode(schema, table, labels=labels)
         storage, moments = measure(storage, weights)
@@ -52,10 +50,26 @@ def learn(table: Table, columns: Columns | None, formula: str | None, weights: n
     return Learnt(schema, storage, moments, offset, gaps)
 
 
+def learn_roles(
+    table: Table, columns: Columns | None, formula: str | None, weights: np.ndarray | None
+) -> tuple[Schema, dict[int, Labels]]:
+    """A schema that does not yet know the numbers' means or gaps, and the categories' rows."""
+    if table.n_columns == 0:
+        raise InputError(
+            f"X is empty: it has 0 feature(s) (shape=({table.n_rows}, 0)) while a minimum of 1 is required."
+        )
+    names = None if table.names is None else tuple(table.names)
+    schema = Schema(names, table.n_columns, np.arange(table.n_columns), np.zeros(table.n_columns))
+    schema.is_sparse = table.n_columns > _MOST_DENSE_COLUMNS and scipy.sparse.issparse(table.matrix)
+    if columns is None and formula is None and table.matrix is not None:
+        return schema, {}
+    return schema, _assign_roles(schema, table, columns or Columns(), formula, weights)
+
+
 def _assign_roles(
     schema: Schema, table: Table, columns: Columns, formula: str | None, weights: np.ndarray | None
 ) -> dict[int, Labels]:
-    """Fill in the schema's numbers, categories and formula. Returns the categories' rows."""
+    """Fill in the schema's numbers, categories, texts and formula. Returns the categories' rows."""
     if not isinstance(columns, Columns):
         raise InputError(f"columns must be a minrisk.Columns; got {columns!r}.")
     schema.refuse_missing, schema.refuse_unseen = columns.missing == "error", columns.unseen == "error"
@@ -69,12 +83,15 @@ def _assign_roles(
     }
     predictors = [j for j in range(table.n_columns) if j not in excluded]
     declared = {table.position(column, "categorical") for column in columns.categorical}
+    texts = {table.position(column, "text") for column in columns.text}
     if formula is not None:
         from minrisk.data.formula_parsing import parse
 
         parsed = parse(formula, table, predictors, declared)
         predictors, declared = parsed.positions, declared | parsed.categorical
-    categorical = [j for j in predictors if j in declared or table.holds_text(j)]
+    if both := texts & declared:
+        raise InputError(f"{listed(map(table.name, both))} cannot be both text and categorical.")
+    categorical = [j for j in predictors if j not in texts and (j in declared or table.holds_text(j))]
     largest = isinstance(columns.base, str)
     bases = (
         {}
@@ -82,21 +99,32 @@ def _assign_roles(
         else {table.position(c, "base"): v for c, v in columns.base.items()}
     )
     if strays := set(bases).intersection(predictors).difference(categorical):
+        kind = "text" if strays <= texts else "numbers"
         raise InputError(
-            f"base needs categorical columns, but {listed(map(table.name, strays))} holds numbers."
+            f"base needs categorical columns, but {listed(map(table.name, strays))} holds {kind}."
         )
 
-    def learn_category(j: int) -> tuple[Labels, Category]:
+    def learn_category(j: int) -> tuple[Labels, Category] | None:
+        """None for free text."""
         labels = table.labels(j)
+        may_be_text = not (j in declared or j in bases or table.is_declared_category(j))
+        if may_be_text and is_prose(labels.values, int(np.count_nonzero(labels.codes >= 0))):
+            return None
         return labels, Category.learn(j, table.name(j), labels, weights, bases.get(j), largest)
 
     large = table.n_rows * len(categorical) > SMALL
-    learnt = parallel_map(learn_category, categorical) if large else list(map(learn_category, categorical))
+    found = parallel_map(learn_category, categorical) if large else list(map(learn_category, categorical))
+    learnt = [pair for pair in found if pair is not None]
+    texts = texts.intersection(predictors) | {j for j, pair in zip(categorical, found) if pair is None}
+    schema.texts = tuple(Vocabulary.learn(j, table.words(j)) for j in sorted(texts))
+    for j in texts:
+        if n_missing := int(np.count_nonzero(table.words(j).is_missing)):
+            schema.n_missing[j] = n_missing
     schema.categories = tuple(category for _, category in learnt)
     for labels, category in learnt:
         if category.levels[-1] is None:
             schema.n_missing[category.position] = int(np.count_nonzero(labels.codes < 0))
-    schema.numbers = np.setdiff1d(predictors, categorical).astype(np.intp)
+    schema.numbers = np.setdiff1d(predictors, [*categorical, *texts]).astype(np.intp)
     schema.means = np.zeros(len(schema.numbers))
     if formula is not None:
         _learn_gaps(schema, table, weights)
@@ -106,8 +134,31 @@ def _assign_roles(
             values[np.isnan(values)] = schema.means[k]
             numbers[j], schema.means[k] = values, np.average(values, weights=weights)
         categories = {category.position: category for category in schema.categories}
-        schema.formula = Formula.learn(parsed, numbers, categories, weights)
+        schema.formula = Formula.learn(_without(parsed, texts, table), numbers, categories, weights)
     return {category.position: labels for labels, category in learnt}
+
+
+def _without(parsed: Parsed, texts: set[int], table: Table) -> Parsed:
+    """Words are no formula terms: the schema puts them after those."""
+    if not texts:
+        return parsed
+    number_of: dict[int, int] = {}
+    for k, request in enumerate(parsed.requests):
+        if not (used := texts.intersection(positions_in(request.expression))):
+            number_of[k] = len(number_of)
+        elif (
+            request.expression[0] != "column"
+            or request.basis is not None
+            or any(k in term and len(term) > 1 for term in parsed.terms)
+        ):
+            raise InputError(
+                f"{listed(map(table.name, used))} is text, so a formula can only add it as it stands. If it "
+                "holds labels, declare it categorical."
+            )
+    return parsed._replace(
+        requests=[parsed.requests[k] for k in number_of],
+        terms=[tuple(number_of[k] for k in term) for term in parsed.terms if term[0] in number_of],
+    )
 
 
 def _learn_gaps(schema: Schema, table: Table, weights: np.ndarray | None) -> bool:

@@ -11,11 +11,15 @@ from minrisk.data.expressions import evaluate
 from minrisk.data.formula import Formula
 from minrisk.data.levels import Category
 from minrisk.data.table import Table, as_table
+from minrisk.data.vocabulary import Vocabulary
 from minrisk.errors import InputError, counted, listed
 
 
 class Input(NamedTuple):
-    """A column that the model needs. Its role is "number", "category", "exposure" or "offset"."""
+    """A column that the model needs. Its role is "number", "category", "text", "exposure" or "offset".
+
+    A text's `levels` are its words.
+    """
 
     name: str
     role: str
@@ -46,6 +50,8 @@ class Schema:
 
     numbers, means: the numeric predictors, and the values that fill their gaps.
     n_missing: by position. A number that was ever missing has an indicator term after its own.
+    texts: their words are terms in the columns' order, or after all others if there is a formula.
+    is_sparse: whether training was a sparse matrix, too wide for a dense explanation.
     """
 
     names: tuple[str, ...] | None
@@ -60,6 +66,8 @@ class Schema:
     refuse_unseen: bool = False
     formula: Formula | None = None
     owner: str = "the model"
+    texts: tuple[Vocabulary, ...] = ()
+    is_sparse: bool = False
 
     def name(self, position: int) -> str:
         return f"x{position}" if self.names is None else self.names[position]
@@ -71,8 +79,25 @@ class Schema:
 
     @property
     def indicated(self) -> list[int]:
-        categorical = {category.position for category in self.categories}
-        return sorted(position for position in self.n_missing if position not in categorical)
+        return sorted(self.n_missing.keys() - self.named_terms.keys())
+
+    @property
+    def named_terms(self) -> dict[int, tuple[str | None, ...]]:
+        """Each category's levels and each text's words, by position."""
+        return {c.position: c.levels for c in self.categories} | {t.position: t.words for t in self.texts}
+
+    @property
+    def n_terms(self) -> int:
+        if self.formula is None:
+            return int(self.first_terms()[-1])
+        return self.groups[-1].terms.stop if self.groups else 1
+
+    def word_terms(self) -> list[slice]:
+        """For each of the `texts`."""
+        if self.formula is not None:
+            return [group.terms for group in self.groups[len(self.groups) - len(self.texts) :]]
+        starts = self.first_terms()
+        return [slice(*starts[text.position : text.position + 2].tolist()) for text in self.texts]
 
     def first_terms(self) -> np.ndarray:
         """Where each column's terms start, without a formula, and at the end how many terms there are."""
@@ -80,8 +105,8 @@ class Schema:
         widths[0] = 1
         widths[self.numbers + 1] = 1
         widths[1:][self.indicated] = 2
-        for category in self.categories:
-            widths[category.position + 1] = len(category.levels)
+        for position, names in self.named_terms.items():
+            widths[position + 1] = len(names)
         return np.cumsum(widths)
 
     @cached_property
@@ -96,6 +121,10 @@ class Schema:
             start += width
         for term, j in enumerate(self.indicated, start):
             groups.append(Group(f"{self.name(j)}[missing]", self.name(j), slice(term, term + 1)))
+        start += len(self.indicated)
+        for text in self.texts:
+            name = self.name(text.position)
+            groups.append(Group(name, name, slice(start, start := start + len(text.words))))
         return groups
 
     @cached_property
@@ -106,8 +135,10 @@ class Schema:
                 "intercept",
                 *self.formula.term_names(),
                 *(f"{self.name(j)}[missing]" for j in self.indicated),
+                *(f"{self.name(text.position)}[{word}]" for text in self.texts for word in text.words),
             ]
         levels = {self.name(category.position): category.level_names() for category in self.categories}
+        levels |= {self.name(text.position): list(text.words) for text in self.texts}
         names = ["intercept"]
         for name, _, terms in self.groups:
             if name in levels:
@@ -129,13 +160,13 @@ class Schema:
         return np.array([first_terms[c.position] + c.base for c in varied[not intercept :]], dtype=np.intp)
 
     def indicator_terms(self) -> np.ndarray:
-        """The terms that are a level's indicator, which a penalty sees unscaled."""
+        """The terms that are a level's indicator or a word's count, which a penalty sees unscaled."""
         if self.formula is not None:
-            return 1 + np.flatnonzero(self.formula.indicators())
-        first_terms = self.first_terms()
-        runs = [
-            first_terms[category.position] + np.arange(len(category.levels)) for category in self.categories
-        ]
+            runs = [1 + np.flatnonzero(self.formula.indicators())]
+        else:
+            first_terms = self.first_terms()
+            runs = [first_terms[c.position] + np.arange(len(c.levels)) for c in self.categories]
+        runs += [np.arange(terms.start, terms.stop) for terms in self.word_terms()]
         return np.concatenate([np.empty(0, dtype=np.intp), *runs])
 
     @property
@@ -145,6 +176,8 @@ class Schema:
             found[category.position] = Input(
                 self.name(category.position), "category", category.levels, category.base
             )
+        for text in self.texts:
+            found[text.position] = Input(self.name(text.position), "text", text.words)
         for role, position in (("exposure", self.exposure), ("offset", self.offset)):
             if position is not None:
                 found[position] = Input(self.name(position), role)

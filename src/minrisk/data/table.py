@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import cached_property
+from itertools import islice
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import scipy.sparse
 
 from minrisk.data.storage import SMALL
 from minrisk.data.vectors import is_missing
+from minrisk.data.words import Words, count_words
 from minrisk.errors import InputError, listed
 
 _SECONDS_PER_DAY = 86_400
@@ -35,6 +37,7 @@ class Table:
     ) -> None:
         self.n_rows, self.names, self.matrix, self.columns = n_rows, names, matrix, columns
         self.n_columns = len(columns) if matrix is None else matrix.shape[1]
+        self._words: dict[int, Words] = {}
 
     def name(self, position: int) -> str:
         return f"x{position}" if self.names is None else self.names[position]
@@ -109,6 +112,38 @@ class Table:
             message = f"Each value of the column {self.name(position)!r} must be text or a number: {error}."
             raise InputError(message) from None
 
+    def is_declared_category(self, position: int) -> bool:
+        column = None if self.matrix is not None else self.columns[position]
+        return isinstance(column, nw.Series) and column.dtype in (nw.Categorical, nw.Enum)
+
+    def words(self, position: int) -> Words:
+        """Counted once, and passed on to the parts that `take` makes, so that folds split no text again."""
+        if position not in self._words:
+            try:
+                self._words[position] = count_words(self._texts(position))
+            except UnicodeError as error:
+                raise InputError(f"The column {self.name(position)!r} is not valid text: {error}.") from None
+        return self._words[position]
+
+    def _texts(self, position: int) -> Any:
+        import polars as pl
+
+        column = self._column(position)
+        if isinstance(column, nw.Series):
+            if column.implementation.is_polars() and self.holds_text(position) and column.dtype != nw.Object:
+                return column.to_native().cast(pl.String)
+            values = column.to_list()
+        else:
+            values = column.tolist()
+        if not set(map(type, values)) <= {str}:
+            gaps = is_missing(np.fromiter(values, dtype=object))
+            values = [None if gap else value for value, gap in zip(values, gaps)]
+            if strays := [v for v in values if not isinstance(v, str | Real | None)]:
+                kind = type(strays[0]).__name__
+                raise InputError(f"The column {self.name(position)!r} must hold text, but holds {kind}.")
+            values = [value if value is None else str(value) for value in values]
+        return pl.Series(values, dtype=pl.String)
+
     def with_whole_entries(self) -> "Table":
         """Squares and extremes need a sparse matrix's duplicate entries added up."""
         if self.matrix is None or isinstance(self.matrix, np.ndarray) or self.matrix.has_canonical_format:
@@ -120,7 +155,9 @@ class Table:
     def take(self, rows: np.ndarray) -> "Table":
         if self.matrix is not None:
             return Table(len(rows), self.names, self.matrix[rows])
-        return Table(len(rows), self.names, columns=[c if c is None else c[rows] for c in self.columns])
+        part = Table(len(rows), self.names, columns=[c if c is None else c[rows] for c in self.columns])
+        part._words = {position: words.take(rows) for position, words in self._words.items()}
+        return part
 
     def arranged(self, names: Sequence[str]) -> "Table":
         """The columns of these names, in this order, with None for any that this table lacks."""
@@ -135,7 +172,9 @@ class Table:
 def as_table(X: Any) -> Table:
     if isinstance(X, Table):
         return X
-    if isinstance(X, np.ndarray):
+    if _is_list_of_texts(X):
+        table = Table(len(X), None, columns=[np.asarray(X, dtype=object)])
+    elif isinstance(X, np.ndarray):
         table = _array_table(X)
     elif scipy.sparse.issparse(X):
         table = _sparse_table(X, None)
@@ -148,6 +187,13 @@ def as_table(X: Any) -> Table:
     if table.n_rows == 0:
         raise InputError("X is empty: it has 0 rows.")
     return table
+
+
+def _is_list_of_texts(X: Any) -> bool:
+    """A list, vector or series of strings can only be one column."""
+    if not (isinstance(X, list) or len(getattr(X, "shape", ())) == 1) or scipy.sparse.issparse(X):
+        return False
+    return any(isinstance(value, str) for value in islice(X, 100))
 
 
 def _as_frame(X: Any) -> Any:

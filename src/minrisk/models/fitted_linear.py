@@ -113,10 +113,11 @@ class FittedLinear(TableReader):
         """
         return intervals(self.fitted_, X, offset, level, kind)
 
-    def explain(self, X: Any) -> np.ndarray:
+    def explain(self, X: Any) -> Any:
         """What each of `explained_columns_` adds to each row's score, from `baseline_`, on the link scale.
 
-        Three or more classes add a middle axis.
+        Three or more classes add a middle axis. With text, or after a fit to a wide sparse matrix, the result
+        is a SciPy sparse array, with an entry for each word that a row has.
         """
         return self.fitted_.explain(X)
 
@@ -142,8 +143,8 @@ class FittedLinear(TableReader):
 
     @property
     def baseline_(self) -> Any:
-        """The score of the mean training row, without any offset."""
-        return self.fitted_.public_coef() @ (self.fitted_.means - self.fitted_.centres)
+        """The score of the mean training row, without any words or offset."""
+        return self.fitted_.baseline()
 
 
 class Regression(RegressorMixin, FittedLinear):

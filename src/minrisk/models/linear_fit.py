@@ -6,8 +6,9 @@ from math import isfinite
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
-from minrisk.data.contributions import contributions
+from minrisk.data.contributions import Sources, by_class
 from minrisk.data.design import scores
 from minrisk.data.encoding import encode, report_gaps
 from minrisk.data.schema import Schema
@@ -144,27 +145,29 @@ class LinearFit:
         report_gaps(self.schema, gaps)
         return storage, offset
 
-    def sources(self) -> list[str]:
-        """The columns, or crossed columns, that `explain` credits, and last the offset's."""
-        own = [self.schema.name(j) for j in (self.schema.exposure, self.schema.offset) if j is not None]
-        return [
-            *dict.fromkeys(group.source for group in self.schema.groups),
-            *([" + ".join(own)] if own else []),
-        ]
+    @cached_property
+    def _sources(self) -> Sources:
+        return Sources(self.schema)
 
-    def explain(self, X: Any) -> Array:
+    def sources(self) -> list[str]:
+        """The columns, crossed columns and words that `explain` credits, and last the offset's."""
+        own = [self.schema.name(j) for j in (self.schema.exposure, self.schema.offset) if j is not None]
+        return [*self._sources.names, *([" + ".join(own)] if own else [])]
+
+    def baseline(self) -> Any:
+        return self.public_coef() @ (self._sources.origin(self.means) - self.centres)
+
+    def explain(self, X: Any) -> Any:
         """Rows by sources, or with three or more classes rows by classes by sources."""
-        (storage, offset), coef = self.encoded(X), self.public_coef()
-        number_of = {source: k for k, source in enumerate(self.sources())}
-        owners = np.zeros(storage.n_terms, dtype=np.intp)
-        for group in self.schema.groups:
-            owners[group.terms] = number_of[group.source]
-        parts = [
-            contributions(storage, row, self.means, owners, len(number_of)) for row in np.atleast_2d(coef)
-        ]
-        if offset is not None:
-            parts[0][:, -1] = offset
-        return parts[0] if coef.ndim == 1 else np.stack(parts, axis=1)
+        storage, offset = self.encoded(X)
+        parts = by_class(
+            [self._sources.split(storage, row, self.means) for row in np.atleast_2d(self.public_coef())]
+        )
+        if offset is None:
+            return parts
+        if self._sources.is_sparse:
+            return scipy.sparse.hstack([parts, scipy.sparse.csr_array(offset[:, None])], format="csr")
+        return np.column_stack([parts, offset])
 
     def means_of(self, eta: Array) -> Array:
         loss = self.loss
