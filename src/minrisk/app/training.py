@@ -12,7 +12,7 @@ from minrisk.app.files.cells import Cells
 from minrisk.app.files.cost_file import read_costs
 from minrisk.app.files.names import matcher
 from minrisk.app.files.tables import Table
-from minrisk.app.options import FitOptions
+from minrisk.app.options import MODELS, FitOptions
 from minrisk.app.predictors import (
     FEW_LEVELS,
     Reading,
@@ -105,11 +105,10 @@ def _roles(table: Table, options: FitOptions) -> dict[str, str]:
 def _task(options: FitOptions) -> str | None:
     """The task that the options imply, if any."""
     decides = options.costs is not None or options.reject_cost is not None or options.positive is not None
-    if options.model == "svm":
+    if options.model in MODELS and MODELS[options.model].regressor is None:
         if options.task == "regression":
-            raise InputError(
-                "--model svm is for classes. For numbers, try --loss absolute or --loss huber:DELTA."
-            )
+            others = "--loss absolute or --loss huber:DELTA" if options.model == "svm" else "--model linear"
+            raise InputError(f"--model {options.model} is for classes. For numbers, try {others}.")
         return "classification" if decides or options.task else None
     regresses = (options.loss or "log_loss").strip().lower().replace("-", "_") not in (
         "log_loss",

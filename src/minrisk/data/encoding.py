@@ -161,24 +161,32 @@ def _encode_categories(
 
     def encode_one(pair: tuple[Category, np.ndarray]) -> tuple[np.ndarray, list[Gap]]:
         category, out = pair
-        name, labels = schema.name(category.position), known.get(category.position)
-        labels = table.labels(category.position) if labels is None else labels
-        unseen, found = category.encode(labels, out), []
-        if labels.codes.min() < 0:
-            if schema.refuse_missing:
-                refuse_rows(labels.codes < 0, f"The column {name!r} is missing")
-            found.append(Gap(name, "missing", np.flatnonzero(labels.codes < 0)))
-        if len(new := unseen[labels.codes[unseen] >= 0]):
-            if schema.refuse_unseen:
-                values = listed(labels.values[k] for k in np.unique(labels.codes[new]))
-                raise InputError(f"The column {name!r} has levels that training did not have: {values}.")
-            found.append(Gap(name, "unseen", new))
-        return unseen, found
+        return encode_category(
+            schema, category, known.get(category.position) or table.labels(category.position), out
+        )
 
     pairs = list(zip(schema.categories, codes))
     results = parallel_map(encode_one, pairs) if codes.size > SMALL else list(map(encode_one, pairs))
     gaps += [gap for _, found in results for gap in found]
     return codes, [unseen for unseen, _ in results]
+
+
+def encode_category(
+    schema: Schema, category: Category, labels: Labels, out: np.ndarray
+) -> tuple[np.ndarray, list[Gap]]:
+    """Write the rows' codes. Returns the rows that have no level of their own, and the gaps."""
+    name = schema.name(category.position)
+    unseen, found = category.encode(labels, out), []
+    if labels.codes.min() < 0:
+        if schema.refuse_missing:
+            refuse_rows(labels.codes < 0, f"The column {name!r} is missing")
+        found.append(Gap(name, "missing", np.flatnonzero(labels.codes < 0)))
+    if len(new := unseen[labels.codes[unseen] >= 0]):
+        if schema.refuse_unseen:
+            values = listed(labels.values[k] for k in np.unique(labels.codes[new]))
+            raise InputError(f"The column {name!r} has levels that training did not have: {values}.")
+        found.append(Gap(name, "unseen", new))
+    return unseen, found
 
 
 def _offset(schema: Schema, table: Table) -> np.ndarray | None:

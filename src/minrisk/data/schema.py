@@ -86,6 +86,16 @@ class Schema:
         """Each category's levels and each text's words, by position."""
         return {c.position: c.levels for c in self.categories} | {t.position: t.words for t in self.texts}
 
+    def category(self, position: int) -> Category:
+        return self._named_columns[position]
+
+    def text(self, position: int) -> Vocabulary:
+        return self._named_columns[position]
+
+    @cached_property
+    def _named_columns(self) -> dict[int, Any]:
+        return {c.position: c for c in self.categories} | {text.position: text for text in self.texts}
+
     @property
     def n_terms(self) -> int:
         if self.formula is None:

@@ -112,6 +112,11 @@ class Table:
             message = f"Each value of the column {self.name(position)!r} must be text or a number: {error}."
             raise InputError(message) from None
 
+    def are_boolean(self, positions: np.ndarray) -> np.ndarray:
+        if self.matrix is not None:
+            return np.full(len(positions), self.matrix.dtype == bool)
+        return np.array([_is_boolean(self.columns[j]) for j in positions.tolist()], dtype=bool)
+
     def is_declared_category(self, position: int) -> bool:
         column = None if self.matrix is not None else self.columns[position]
         return isinstance(column, nw.Series) and column.dtype in (nw.Categorical, nw.Enum)
@@ -169,7 +174,8 @@ class Table:
         return Table(self.n_rows, names, columns=columns)
 
 
-def as_table(X: Any) -> Table:
+def as_table(X: Any, keeps_integers: bool = False) -> Table:
+    """A sparse matrix of integers or Booleans is turned into floats, unless the caller `keeps_integers`."""
     if isinstance(X, Table):
         return X
     if _is_list_of_texts(X):
@@ -177,9 +183,9 @@ def as_table(X: Any) -> Table:
     elif isinstance(X, np.ndarray):
         table = _array_table(X)
     elif scipy.sparse.issparse(X):
-        table = _sparse_table(X, None)
+        table = _sparse_table(X, None, keeps_integers)
     elif isinstance(frame := _as_frame(X), nw.DataFrame):
-        table = _frame_table(frame)
+        table = _frame_table(frame, keeps_integers)
     elif isinstance(frame, nw.LazyFrame):
         raise InputError("X is a lazy frame. Collect it first.")
     else:
@@ -237,21 +243,23 @@ def _array_table(X: Any) -> Table:
     return Table(len(array), None, columns=list(array.T))
 
 
-def _sparse_table(X: Any, names: Sequence[str] | None) -> Table:
+def _sparse_table(X: Any, names: Sequence[str] | None, keeps_integers: bool) -> Table:
     _refuse_shape_and_type(X)
+    stays = X.dtype in (np.float32, np.float64) or (keeps_integers and X.dtype in (bool, np.int32, np.int64))
+    X = X if stays else X.astype(np.float64)
     if X.shape[0] * (X.shape[1] + 1) <= SMALL:
-        return Table(X.shape[0], names, X.astype(np.float64).toarray())
-    matrix = scipy.sparse.csr_array(X if X.dtype in (np.float32, np.float64) else X.astype(np.float64))
+        return Table(X.shape[0], names, X.toarray() if X.dtype == bool else X.astype(np.float64).toarray())
+    matrix = scipy.sparse.csr_array(X)
     return Table(matrix.shape[0], names, matrix)
 
 
-def _frame_table(frame: nw.DataFrame[Any]) -> Table:
+def _frame_table(frame: nw.DataFrame[Any], keeps_integers: bool) -> Table:
     names = [str(name) for name in frame.columns]
     if frame.implementation.is_pandas() and names:
         native = frame.to_native()
         dtypes = set(native.dtypes)
         if hasattr(native, "sparse") and all(dtype.fill_value == 0 for dtype in dtypes):
-            return _sparse_table(native.sparse.to_coo(), names)
+            return _sparse_table(native.sparse.to_coo(), names, keeps_integers)
         # A frame made from one C-ordered matrix gives it back for free, while its columns are strided.
         if dtypes in ({np.dtype("f8")}, {np.dtype("f4")}) and (
             native.size <= SMALL or not native.iloc[:, 0].to_numpy().flags.contiguous
@@ -276,6 +284,16 @@ def _in_days(value: Any) -> Any:
 def _boxed(series: nw.Series[Any]) -> bool:
     """Whether it is a pandas column of Python objects, whose type says nothing of its values."""
     return series.implementation.is_pandas() and series.to_native().dtype == object
+
+
+def _is_boolean(column: Any) -> bool:
+    """A missing value turns a pandas column of Booleans into one of objects."""
+    if isinstance(column, nw.Series) and not _boxed(column):
+        return column.dtype == nw.Boolean
+    values = np.asarray(column.to_native()) if isinstance(column, nw.Series) else column
+    if values.dtype.kind != "O":
+        return values.dtype == bool
+    return set(map(type, values[~is_missing(values)])) in ({bool}, {np.bool_})
 
 
 def _series_numbers(series: nw.Series[Any]) -> np.ndarray:

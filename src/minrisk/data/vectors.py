@@ -63,6 +63,13 @@ def encode_labels(vector: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray
         is_high = vector == high
         if np.count_nonzero(is_high) + np.count_nonzero(vector == low) == len(vector):  # Two need no sort.
             return np.array([low, high]), is_high.view(np.uint8)
+        if kind in "iu" and int(high) - int(low) < min(
+            len(vector), np.iinfo(vector.dtype).max
+        ):  # Nor do codes.
+            codes = (vector - low).astype(np.intp, copy=False)
+            is_used = np.bincount(codes) > 0
+            labels = np.flatnonzero(is_used).astype(vector.dtype) + low
+            return labels, codes if is_used.all() else (np.cumsum(is_used) - 1)[codes]
     if kind == "O":  # Sorting Python objects is slow, so hash them and sort the distinct ones.
         items = vector.tolist()
         labels = np.fromiter(set(items), dtype=object)

@@ -24,7 +24,7 @@ from minrisk.objective.past import Past
 from minrisk.solvers.history import History
 
 Array = np.ndarray
-_UNSEEN_CLASS_LOSS = -np.log(1e-15)
+UNSEEN_CLASS_LOSS = -np.log(1e-15)
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -198,7 +198,7 @@ def held_out_measure(loss: Loss, theta_was_estimated: bool, y: Array, eta: Array
         values = values - loss.family.saturated(y, 1.0, 1.0)
     else:
         values = values * loss.held_out_factor
-    return np.where(is_unseen, _UNSEEN_CLASS_LOSS, np.where(np.isnan(values), np.inf, values))
+    return np.where(is_unseen, UNSEEN_CLASS_LOSS, np.where(np.isnan(values), np.inf, values))
 
 
 def measure_name(loss: Loss, theta_was_estimated: bool) -> str:

@@ -1,0 +1,47 @@
+"""The options and records of `--model naive-bayes`, `lda` and `qda`."""
+
+from typing import Any
+
+import numpy as np
+
+from minrisk.app import terminal
+from minrisk.app.files.tables import Table
+from minrisk.app.options import FitOptions
+from minrisk.app.training import Training
+from minrisk.data.learning import learn_roles
+from minrisk.data.table import as_table
+from minrisk.data.vectors import encode_labels
+from minrisk.errors import InputError, counted
+
+
+def bayes_options(table: Table, options: FitOptions) -> dict[str, Any]:
+    given: dict[str, Any] = {} if options.smoothing is None else {"smoothing": options.smoothing}
+    entries = [entry.strip() for value in options.likelihood for entry in value.split(",")]
+    if len(entries) == 1 and "=" not in entries[0]:
+        return given | {"likelihood": entries[0].lower()}
+    for entry in entries:
+        name, equals, kind = (part.strip() for part in entry.rpartition("="))
+        if not equals:
+            raise InputError(f"--likelihood takes one name for all columns, or COLUMN=NAME; got {entry!r}.")
+        given.setdefault("likelihood", {})[table.column(name, "--likelihood")] = kind.lower()
+    return given
+
+
+def default_shrinkage(options: FitOptions, data: Training) -> float | str:
+    """Zero, unless the rows are too few for the covariances, or the terms are words."""
+    if data.classes is None:
+        return 0.0
+    schema, _ = learn_roles(as_table(data.X), data.columns, None, None)
+    n_terms, sizes = (
+        schema.n_terms - 1 - len(schema.base_terms(True)),
+        np.bincount(encode_labels(data.y, "y")[1]),
+    )
+    n_rows, n_means = (sizes.sum(), len(sizes)) if options.model == "lda" else (sizes.min(), 1)
+    if not schema.texts and n_terms <= n_rows - n_means:
+        return 0.0
+    where = "" if options.model == "lda" else " in its smallest class"
+    terminal.notice(
+        f"The model has {counted(n_terms, 'term')} and {counted(n_rows, 'row')}{where}, so its correlations "
+        "are shrunk, by an amount chosen by cross-validation."
+    )
+    return "cv"

@@ -1,0 +1,1 @@
+"""Classifiers that model each class's rows: naive Bayes and discriminant analysis."""
