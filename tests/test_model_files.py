@@ -52,6 +52,12 @@ def examples():
             frame[:60], answers[:60]
         ),
         "low_rank": mr.SVMClassifier("poly", C=1, rank=9, loss="log_loss").fit(frame, counts.clip(2, 4)),
+        "bayes": mr.NaiveBayes({"sex": "categorical", "visits": "bernoulli"}).fit(frame, answers),
+        "lda": mr.DiscriminantAnalysis(shrinkage=[0.1, 1], priors={"no": 0.3, "yes": 0.7}).fit(
+            frame, answers
+        ),
+        "qda": mr.DiscriminantAnalysis("quadratic", shrinkage=0.5).fit(frame, counts.clip(2, 4)),
+        "text": mr.LinearRegressor(alpha=0.1, columns=mr.Columns(text="region")).fit(frame, counts),
         "subset": mr.SubsetRegressor("poisson", size=2).fit(frame, counts),
         "rule": mr.DecisionRule(mr.LinearClassifier(link="probit"), costs=COSTS, max_reject_rate=0.1).fit(
             frame, answers

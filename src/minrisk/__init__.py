@@ -23,6 +23,8 @@ _NAMES_BY_MODULE = {
         "SeparationWarning",
     ],
     "inference.summary": ["Summary"],
+    "models.generative.discriminant": ["DiscriminantAnalysis"],
+    "models.generative.naive_bayes": ["NaiveBayes"],
     "models.linear": ["LinearClassifier", "LinearRegressor"],
     "models.minimize": ["Minimum", "minimize"],
     "models.low_rank": ["LowRankKernel"],

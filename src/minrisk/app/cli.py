@@ -105,8 +105,19 @@ def fit(
         str | None, option("VALUES", "For svm: scale (the default), a number, several, or cv.")
     ] = None,
     rank: Annotated[int | None, option("N", "For svm: approximate the kernel by so many columns.")] = None,
+    likelihood: Annotated[
+        list[str] | None,
+        option("NAME", "For naive-bayes: bernoulli, multinomial, gaussian or categorical; or COLUMN=NAME."),
+    ] = None,
+    smoothing: Annotated[
+        float | None, option("NUMBER", "For naive-bayes: added to each count. By default 1.")
+    ] = None,
+    shrinkage: Annotated[
+        str | None, option("VALUES", "For lda and qda: from 0 to 1, several, or cv.")
+    ] = None,
     ignore: Annotated[list[str] | None, option("COLUMNS", "No predictors. Separate names by commas.")] = None,
     categorical: Annotated[list[str] | None, option("COLUMNS", "Read as labels, whatever they hold.")] = None,
+    text: Annotated[list[str] | None, option("COLUMNS", "Read as raw text, and count the words.")] = None,
     numeric: Annotated[
         list[str] | None, option("COLUMNS", "Read as numbers, and any words as missing.")
     ] = None,
@@ -146,8 +157,12 @@ def fit(
         C=cost_of_violations,
         gamma=gamma,
         rank=rank,
+        likelihood=likelihood or (),
+        smoothing=smoothing,
+        shrinkage=shrinkage,
         ignore=ignore or (),
         categorical=categorical or (),
+        text=text or (),
         numeric=numeric or (),
         base=base or (),
         exposure=exposure,
@@ -166,7 +181,9 @@ def predict(
     model: ModelPath,
     table: TablePath,
     out: Annotated[Path, option("FILE", "Where to write the rows: CSV, or Parquet if it ends in .parquet.")],
-    explain: Annotated[int, option("N", "Add the N columns that pushed most towards each answer.")] = 0,
+    explain: Annotated[
+        int, option("N", "Add the N columns or words that pushed most towards each answer.")
+    ] = 0,
     offset: Offset = None,
     encoding: Encoding = None,
     separator: Separator = None,

@@ -21,7 +21,11 @@ MODELS = {
     "additive": ModelKind("LinearRegressor", "LinearClassifier", {}),
     "subset": ModelKind("SubsetRegressor", "SubsetClassifier", {}),
     "svm": ModelKind(None, "SVMClassifier", {}),
+    "naive-bayes": ModelKind(None, "NaiveBayes", {}),
+    "lda": ModelKind(None, "DiscriminantAnalysis", {}),
+    "qda": ModelKind(None, "DiscriminantAnalysis", {"boundary": "quadratic"}),
 }
+GENERATIVE = ("naive-bayes", "lda", "qda")
 AUTO = "linear"
 STANDARD_ERRORS = ("auto", "model", "quasi", "hc0", "hc1")
 TASKS = ("classification", "regression")
@@ -55,8 +59,12 @@ class FitOptions:
     C: str | None = None
     gamma: str | None = None
     rank: int | None = None
+    likelihood: Sequence[str] = ()
+    smoothing: float | None = None
+    shrinkage: str | None = None
     ignore: Sequence[str] = ()
     categorical: Sequence[str] = ()
+    text: Sequence[str] = ()
     numeric: Sequence[str] = ()
     base: Sequence[str] = ()
     exposure: str | None = None

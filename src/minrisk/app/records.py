@@ -15,8 +15,11 @@ Record = dict[str, Any]
 def model_record(model: Any, rule: DecisionRule | None, readings: list[Reading]) -> Record:
     alpha = float(getattr(model, "alpha_", None) or 0) or None
     is_subset, is_svm = hasattr(model, "selected_"), hasattr(model, "support_")
+    generative = _generative_record(model)
     name = (
-        "subset"
+        generative["model"]
+        if generative
+        else "subset"
         if is_subset
         else "svm"
         if is_svm
@@ -27,11 +30,20 @@ def model_record(model: Any, rule: DecisionRule | None, readings: list[Reading])
         "task": "regression" if rule is None else "classification",
         "classes": None if rule is None else rule.classes_.tolist(),
         "alpha": alpha,
-        "columns": _columns_record(model, readings, has_bases=alpha is None and not is_svm),
+        "columns": _columns_record(model, readings, has_bases=alpha is None and not (is_svm or generative)),
         "costs": costs_record(rule),
         **({"selection": _selection_record(model)} if is_subset else {}),
         **({"svm": _svm_record(model)} if is_svm else {}),
+        **generative,
     }
+
+
+def _generative_record(model: Any) -> Record:
+    if not hasattr(model, "priors_"):
+        return {}
+    if hasattr(model, "shrinkage_"):
+        return {"model": "lda" if model.boundary == "linear" else "qda", "shrinkage": model.shrinkage_}
+    return {"model": "naive-bayes", "smoothing": model.smoothing}
 
 
 def _svm_record(model: Any) -> Record:
@@ -68,11 +80,15 @@ def _selection_record(model: Any) -> Record:
 def _columns_record(model: Any, readings: list[Reading], has_bases: bool) -> list[Record]:
     """How each column was read, with what the model learnt of it. Without readings, the model's own view."""
     inputs = {column.name: column for column in model.schema_.inputs}
-    records = []
+    records, likelihoods = [], getattr(model, "likelihoods_", {})
     for reading in readings or [Reading(name, column.role) for name, column in inputs.items()]:
         record = {key: value for key, value in asdict(reading).items() if value or key == "name"}
         if (column := inputs.get(reading.name)) is not None:
             record["missing"] = int(column.n_missing)
+            if reading.name in likelihoods:
+                record["likelihood"] = likelihoods[reading.name]
+            if column.role == "text":
+                record["words"] = len(column.levels)
             if column.role == "category":
                 record |= {"kind": "category", "levels": len(column.levels)}
                 if has_bases:

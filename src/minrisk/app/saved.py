@@ -68,7 +68,8 @@ class Saved:
             cells = Cells(table, table.column(name, "which the model needs"))
             role = "cost" if name in priced else inputs[name].role
             levels = inputs[name].levels if role == "category" else None
-            values, strays = read_again(cells, levels, readings.get(name))
+            reading = Reading(name, role) if role == "text" else readings.get(name)
+            values, strays = read_again(cells, levels, reading)
             is_date = values.dtype.is_temporal()
             if strays.any() and (refuse_any_stray or strays.sum() > max(values.count(), 1)):
                 refuse_strays(cells, strays, DATES if is_date else "numbers")

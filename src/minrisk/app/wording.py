@@ -8,6 +8,12 @@ from minrisk.app.terminal import grid, paragraph
 from minrisk.errors import counted, listed, printable
 
 _DAY_ORDERS = {"dmy": "day first", "mdy": "month first"}
+_MODEL_NAMES = {
+    "svm": "Support vector machine",
+    "naive-bayes": "Naive Bayes model",
+    "lda": "Linear discriminant analysis",
+    "qda": "Quadratic discriminant analysis",
+}
 _MOST_LINES = 12  # Of a confusion table or of costs in words; --json has them all.
 
 
@@ -29,7 +35,7 @@ def model_sections(record: Record, summary: Any) -> list[str]:
 
 
 def headline(record: Record) -> str:
-    text = "Support vector machine" if record["model"] == "svm" else f"{record['model'].capitalize()} model"
+    text = _MODEL_NAMES.get(record["model"], f"{record['model'].capitalize()} model")
     if target := record.get("roles", {}).get("target"):
         text += f" of {target!r}"
     if record.get("classes"):
@@ -50,9 +56,11 @@ def columns_section(columns: list[Record]) -> str:
 
 
 def _column_detail(column: Record) -> str:
-    details = [column.get("why"), _DAY_ORDERS.get(column.get("day_order", ""))]
+    details = [column.get("why"), column.get("likelihood"), _DAY_ORDERS.get(column.get("day_order", ""))]
     if "levels" in column:
         details.append(counted(column["levels"], "level"))
+    if "words" in column:
+        details.append(counted(column["words"], "word"))
     if column.get("missing"):
         details.append(f"{column['missing']:,} missing")
     return ", ".join(filter(None, details))

@@ -1,6 +1,7 @@
 """Passes over columns of counts, or of presence: each class's totals, and their products with slopes."""
 
 from functools import reduce
+from math import prod
 from operator import add
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from minrisk.data.numbers import NotFinite, Numbers
 from minrisk.runtime.threads import chunks, parallel_map
 
 Array = np.ndarray
-_CHUNK_ENTRIES = 2**17
+_CHUNK_ENTRIES, _HUGE_PAGE = 2**17, 2**21
 
 
 class Cleaned(NamedTuple):
@@ -24,6 +25,14 @@ class Cleaned(NamedTuple):
     def count_gaps(self, n_missing: Array) -> None:
         if self.gaps is not None:
             n_missing += self.gaps.sum(axis=0).astype(np.int64)
+
+
+def aligned_zeros(*shape: int) -> Array:
+    """On a cache line, or if large on huge pages, which spare random access most misses and faults."""
+    size = prod(shape)
+    boundary = _HUGE_PAGE if 8 * size > _HUGE_PAGE // 2 else 64
+    room = np.zeros(size + 2 * boundary // 8)
+    return room[-room.ctypes.data % boundary // 8 :][:size].reshape(shape)
 
 
 def cleaned(numbers: Numbers, rows: slice, presence: bool) -> Cleaned:
@@ -69,10 +78,10 @@ def class_counts(numbers: Numbers, labelled: Labelled, presence: bool) -> tuple[
     shape = (labelled.n_classes, numbers.width)
 
     def block(rows: slice) -> tuple[Array, Any, Array]:
-        counts, n_missing = np.zeros(shape), np.zeros(numbers.width, dtype=np.int64)
+        counts, n_missing = aligned_zeros(*shape), np.zeros(numbers.width, dtype=np.int64)
         absent: Any = 0.0
         if numbers.is_sparse and not numbers.is_small:
-            from minrisk.data.class_kernels import add_counts
+            from minrisk.data.count_kernels import add_counts
 
             sparse, last_row = _for_kernels(numbers, rows)
             if add_counts(sparse, *labelled.take(rows).for_kernels(), presence, last_row, counts):
@@ -95,14 +104,9 @@ def class_counts(numbers: Numbers, labelled: Labelled, presence: bool) -> tuple[
     return counts[0], reduce(add, absent) if any(map(np.any, n_missing)) else None, reduce(add, n_missing)
 
 
-def padded_slopes(slopes: Array) -> Array:
-    """From outputs by columns to what `add_count_scores` takes: one line of the cache serves a column."""
-    n_outputs, width = slopes.shape
-    padded = 1 if n_outputs == 1 else -(-n_outputs // 4) * 4
-    room = np.zeros(width * padded + 8)
-    table = room[-room.ctypes.data % 64 // 8 :][: width * padded].reshape(width, padded)
-    table[:, :n_outputs] = slopes.T
-    return table
+def empty_slopes(width: int, n_outputs: int) -> Array:
+    """Columns by outputs, padded as `add_count_scores` needs: one line of the cache serves a column."""
+    return aligned_zeros(width, 1 if n_outputs == 1 else -(-n_outputs // 4) * 4)
 
 
 def add_count_scores(
@@ -110,7 +114,7 @@ def add_count_scores(
 ) -> Array | None:
     """out += (counts @ slopes)' + at_gaps @ gaps'. Returns each column's number of gaps, if there are any."""
     if numbers.is_sparse and not numbers.is_small:
-        from minrisk.data.class_kernels import count_scores
+        from minrisk.data.count_kernels import count_scores
 
         (sparse, last_row), scores = _for_kernels(numbers, rows), np.empty((slopes.shape[1], out.shape[1]))
         if count_scores(sparse, slopes, presence, last_row, scores):

@@ -1,20 +1,14 @@
-"""Compiled passes for naive Bayes: each class's sums over some rows, and rows' scores for each class."""
+"""Compiled sums of dense columns within each class: of squares, or of all products."""
 
 import numpy as np
 
-from minrisk.data.dense_kernels import pack_by_column
-from minrisk.data.kernels import Sparse
-from minrisk.runtime.compiler import in_place, kernel, scratch, summand
-from minrisk.runtime.memory import prefetch
+from minrisk.data.gram_kernels import _add_dot_products
+from minrisk.data.turning import AHEAD, fetch_row, gather_to_columns
+from minrisk.runtime.compiler import in_place, kernel, scratch
 
 Array = np.ndarray
-_AHEAD = 4096  # Bytes between what is read and what is asked for.
-
-
-@summand
-def _fetch(address: int, n_bytes: int) -> None:
-    for line in range(_AHEAD, _AHEAD + n_bytes, 64):
-        prefetch(address + np.uintp(line))
+_CHUNK = 256
+_SKEW = 8  # A stride that is a power of two would map every column to one cache set.
 
 
 @in_place
@@ -48,7 +42,7 @@ def add_moments(
     """
     width = len(n_missing)
     for i in range(len(y)):
-        _fetch(rows.ctypes.data + np.uintp(i * rows.strides[0]), width * rows.itemsize)
+        fetch_row(rows, i + AHEAD, width)
         k, weight, total = y[i], weights[i] if len(weights) else 1.0, 0.0
         for j in range(width):
             total += rows[i, j]
@@ -67,112 +61,29 @@ def add_moments(
 
 
 @kernel
-def add_moments_of_columns(
-    columns: Array, start: int, y: Array, weights: Array, sums: Array, complete: Array, n_missing: Array
+def add_class_products(
+    matrix: Array, rows: Array, edges: Array, weights: Array, anchors: Array, firsts: Array, products: Array
 ) -> None:
-    """The same for separate columns, turned into rows a few at a time."""
-    width, chunk = len(n_missing), 128
-    rows, zeros, ones = np.empty((chunk, width)), np.zeros(width), np.ones(chunk)
-    for low in range(0, len(y), chunk):
-        high = min(low + chunk, len(y))
-        pack_by_column(columns, start + low, zeros, ones[: high - low], rows.T)
-        add_moments(rows, y[low:high], weights[low:high], sums, complete, n_missing)
+    """Weighted sums for classes whose `rows` run from edge to edge, about each one's heaviest row.
 
-
-@kernel
-def add_normal_scores(dense: Array, start: int, normals: Array, out: Array, n_missing: Array) -> None:
-    """out[k, i] += the sum of peak - fall * (x - mean)^2 over the row's observed columns.
-
-    normals: columns by classes by (mean, fall, peak).
+    anchors, firsts: classes by columns: that row, and the sums of deviations from it.
+    products: of deviations, in the upper triangle, for each class or for all. Its size is a multiple of 4.
     """
-    width, n_classes = len(normals), len(out)
-    chunk = 256 if width <= 256 else 64
-    stride = chunk + 8  # A power of two would map every column to one cache set.
-    columns = scratch(width * stride, 0.0).reshape(width, stride)
-    totals = scratch(n_classes * stride, 0.0).reshape(n_classes, stride)
-    zeros, ones = scratch(width, 0.0), scratch(chunk, 1.0)
-    for low in range(0, out.shape[1], chunk):
-        n_rows = min(chunk, out.shape[1] - low)
-        pack_by_column(dense, start + low, zeros, ones[:n_rows], columns)
+    width, size = anchors.shape[1], products.shape[1]
+    columns = scratch(size * (_CHUNK + _SKEW), 0.0).reshape(size, _CHUNK + _SKEW)
+    roots = scratch(_CHUNK, 1.0)
+    for k in range(len(anchors)):
+        start, stop, anchor, out = edges[k], edges[k + 1], anchors[k], products[min(k, len(products) - 1)]
+        if start == stop:
+            continue
+        heaviest = start + np.argmax(weights[start:stop]) if len(weights) else start
         for j in range(width):
-            n_gaps = 0
+            anchor[j] = matrix[rows[heaviest], j]
+        for low in range(start, stop, _CHUNK):
+            n_rows = min(_CHUNK, stop - low)
             for i in range(n_rows):
-                n_gaps += columns[j, i] != columns[j, i]
-            n_missing[j] += n_gaps
-            for k in range(n_classes):
-                mean, fall, peak = normals[j, k, 0], normals[j, k, 1], normals[j, k, 2]
-                for i in range(chunk):  # Whole chunks, so that every row rounds alike.
-                    deviation = columns[j, i] - mean
-                    totals[k, i] += peak - fall * deviation * deviation if deviation == deviation else 0.0
-        for k in range(n_classes):
-            for i in range(n_rows):
-                out[k, np.uintp(low + i)] += totals[k, i]
-            for i in range(chunk):
-                totals[k, i] = 0.0
-
-
-@summand
-def _is_plain(sparse: Sparse, row: int, presence: bool, last_row: Array) -> bool:
-    """Whether the row's values are finite and not negative, and for `presence` its columns all differ.
-
-    last_row: for each column, 1 + the last unsorted row that had it.
-    """
-    starts, columns, values = sparse
-    low, high = np.uintp(starts[row]), np.uintp(starts[row + 1])
-    _fetch(values.ctypes.data + low * np.uintp(values.itemsize), np.intp(high - low) * values.itemsize)
-    _fetch(columns.ctypes.data + low * np.uintp(columns.itemsize), np.intp(high - low) * columns.itemsize)
-    is_odd = is_unsorted = False
-    for entry in range(low, high):
-        is_odd |= not ((values[entry] >= 0) & (values[entry] < np.inf))
-    if presence:
-        for entry in range(low + np.uintp(1), high):
-            is_unsorted |= columns[entry] <= columns[entry - np.uintp(1)]
-    if is_unsorted:
-        for entry in range(low, high):
-            is_odd |= last_row[columns[entry]] == row + 1
-            last_row[columns[entry]] = row + 1
-    return not is_odd
-
-
-@kernel
-def add_counts(sparse: Sparse, y: Array, weights: Array, presence: bool, last_row: Array, out: Array) -> bool:
-    """out[class, column] += weight * value, or * (value > 0). Gives up, with False, on an odd row."""
-    starts, columns, values = sparse
-    for i in range(len(y)):
-        if not _is_plain(sparse, i, presence, last_row):
-            return False
-        sums, weight = out[y[i]], weights[i] if len(weights) else 1.0
-        if presence:
-            for entry in range(starts[i], starts[i + 1]):
-                sums[columns[entry]] += weight * (values[entry] > 0)
-        else:
-            for entry in range(starts[i], starts[i + 1]):
-                sums[columns[entry]] += weight * values[entry]
-    return True
-
-
-@kernel
-def count_scores(sparse: Sparse, slopes: Array, presence: bool, last_row: Array, out: Array) -> bool:
-    """out = (X @ slopes)', likewise. `slopes` has 1 column or a multiple of 4, whose sums fill registers."""
-    starts, columns, values = sparse
-    for i in range(out.shape[1]):
-        if not _is_plain(sparse, i, presence, last_row):
-            return False
-        if len(out) == 1:
-            a = 0.0
-            for entry in range(starts[i], starts[i + 1]):
-                a += slopes[columns[entry], 0] * (
-                    np.float64(values[entry] > 0) if presence else values[entry]
-                )
-            out[0, i] = a
-        for tile in range(len(out) // 4):
-            a = b = c = d = 0.0
-            k = 4 * tile
-            for entry in range(starts[i], starts[i + 1]):
-                j, value = columns[entry], np.float64(values[entry] > 0) if presence else values[entry]
-                a += slopes[j, k] * value
-                b += slopes[j, k + 1] * value
-                c += slopes[j, k + 2] * value
-                d += slopes[j, k + 3] * value
-            out[k, i], out[k + 1, i], out[k + 2, i], out[k + 3, i] = a, b, c, d
-    return True
+                roots[i] = columns[width, i] = np.sqrt(weights[low + i]) if len(weights) else 1.0
+            gather_to_columns(matrix, rows[low:], n_rows, anchor, roots, columns)
+            _add_dot_products(columns, n_rows, out)
+        for j in range(width):
+            firsts[k, j], out[j, width] = out[j, width], 0.0

@@ -25,11 +25,15 @@ class Labelled(NamedTuple):
     def take(self, rows: slice | Array) -> "Labelled":
         return Labelled(self.y[rows], None if self.weights is None else self.weights[rows], self.n_classes)
 
+    def in_class_order(self) -> tuple[Array, Array]:
+        """The rows, and the edges between one class's and the next's."""
+        order = np.argsort(self.y.astype(np.uint8 if self.n_classes <= 256 else np.uint16), kind="stable")
+        return order, np.append(0, np.bincount(self.y, minlength=self.n_classes).cumsum())
+
     def members(self) -> list[tuple[int, Array]]:
         """Each class that has rows, with those rows."""
-        order = np.argsort(self.y.astype(np.uint8 if self.n_classes <= 256 else np.uint16), kind="stable")
-        edges = np.r_[0, np.bincount(self.y).cumsum()].tolist()
-        return [(k, order[a:b]) for k, (a, b) in enumerate(pairwise(edges)) if b > a]
+        order, edges = self.in_class_order()
+        return [(k, order[a:b]) for k, (a, b) in enumerate(pairwise(edges.tolist())) if b > a]
 
     def for_kernels(self) -> tuple[Array, Array]:
         from minrisk.runtime.compiler import frozen, unsigned
@@ -142,14 +146,12 @@ def _in_numpy(values: Array, labelled: Labelled, n_missing: Array) -> ColumnMome
 
 
 def _compiled(numbers: Numbers, rows: slice, labelled: Labelled, n_missing: Array) -> ColumnMoments:
-    from minrisk.data import class_kernels
+    from minrisk.data.class_kernels import add_moments
 
     # The padding keeps the sums that a loop writes away from those that it reads, so that it vectorises.
     sums, complete = np.zeros((labelled.n_classes, 4, numbers.width + 64)), np.zeros(labelled.n_classes)
-    values, arguments = numbers.compiled.dense.values, (*labelled.for_kernels(), sums, complete, n_missing)
-    if numbers.compiled.by_row:
-        class_kernels.add_moments(values[rows], *arguments)
-    else:
-        class_kernels.add_moments_of_columns(values, rows.start, *arguments)
+    y, weights = labelled.for_kernels()
+    for part, matrix in numbers.by_rows(rows):
+        add_moments(matrix, y[part], weights[part], sums, complete, n_missing)
     anchor, first, second, weight = sums[..., : numbers.width].swapaxes(0, 1)
     return _from_sums(anchor, first, second, weight + complete[:, None])

@@ -7,6 +7,7 @@ from operator import add
 import numpy as np
 
 from minrisk.data.class_moments import ClassWeights, Labelled, ratio
+from minrisk.data.numbers import Numbers
 from minrisk.data.storage import Storage
 from minrisk.runtime.threads import chunks, parallel_map, split_evenly
 
@@ -82,14 +83,48 @@ def class_scatter(
         scatters = [np.vstack(group) if group else empty for group in groups]
         return ClassScatter(ClassWeights.of(own), centres, means, scatters, are_roots)
 
-    per_class = max(2**17 // (len(storage.dense_terms) + 8), 8 * width)
+    def dense_chunk(part: slice) -> ClassScatter:
+        assert numbers is not None
+        if rows is not None:
+            return _of_matrix(
+                numbers.compiled.dense.values, rows[part], labelled.take(rows[part]), centres, pools
+            )
+        own, runs = labelled.take(part), numbers.by_rows(part, size // 4)
+        return reduce(add, (_of_matrix(matrix, None, own.take(run), centres, pools) for run, matrix in runs))
+
+    numbers = None
+    if storage.is_all_dense and not (are_roots or storage.is_small) and (rows is None or storage.by_row):
+        numbers = Numbers(storage.dense, storage.n_rows)
+        numbers.compiled  # noqa: B018  Before the threads would each settle it.
+    per_class = max(2**18 // (len(storage.dense_terms) + 8), 8 * width)
     size = min(per_class * labelled.n_classes, max(2**24 // (len(storage.dense_terms) + 1), 2 * width))
     result_size = (1 if pools else labelled.n_classes) * width * width
     n_blocks = 1 if n_rows <= size else 2 if result_size > 2**20 or n_rows <= 16 * size else 8
     blocks = parallel_map(
-        lambda block: reduce(add, map(chunk, chunks(block, size))), split_evenly(n_rows, n_blocks)
+        lambda block: reduce(add, map(chunk if numbers is None else dense_chunk, chunks(block, size))),
+        split_evenly(n_rows, n_blocks),
     )
     return reduce(add, blocks)
+
+
+def _of_matrix(
+    matrix: Array, rows: Array | None, labelled: Labelled, centres: Array, pools: bool
+) -> ClassScatter:
+    """`labelled` describes these rows of the matrix, by default all."""
+    from minrisk.data.class_kernels import add_class_products
+
+    (order, edges), weights, width = labelled.in_class_order(), ClassWeights.of(labelled), len(centres)
+    size = width // 4 * 4 + 4
+    anchors, firsts = np.zeros((2, labelled.n_classes, width))
+    products = np.zeros((1 if pools else labelled.n_classes, size, size))
+    in_order = np.empty(0) if labelled.weights is None else labelled.weights[order]
+    add_class_products(
+        matrix, order if rows is None else rows[order], edges, in_order, anchors, firsts, products
+    )
+    shifts, upper = ratio(firsts, weights.total[:, None]), products[:, :width, :width]
+    upper = np.triu(upper - (firsts.T @ shifts if pools else firsts[:, :, None] * shifts[:, None]))
+    scatters = list(upper + np.triu(upper, 1).swapaxes(1, 2))
+    return ClassScatter(weights, centres, (anchors - centres) + shifts, scatters, False)
 
 
 def _of_one_class(

@@ -37,3 +37,14 @@ def term_places(old: Schema, new: Schema) -> np.ndarray:
     for j, names in old.named_terms.items():
         places[old_starts[j] : old_starts[j + 1]] = starts[j] + places_among(names, new.named_terms[j])
     return places
+
+
+def following(schema: Schema, means: np.ndarray) -> Schema:
+    """Gaps are filled by these means of the terms, which are those of all rows so far."""
+    if schema.formula is not None:
+        return schema
+    starts = schema.first_terms()
+    categories = (
+        replace(c, shares=means[slice(*starts[c.position : c.position + 2])]) for c in schema.categories
+    )
+    return replace(schema, means=means[starts[schema.numbers]], categories=tuple(categories))

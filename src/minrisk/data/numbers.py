@@ -1,5 +1,6 @@
 """Some numeric columns of a table as they stand, gaps and all, read in blocks of rows."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +9,7 @@ import scipy.sparse
 
 from minrisk.data.storage import Storage
 from minrisk.data.table import Table
-from minrisk.runtime.threads import split_evenly
+from minrisk.runtime.threads import chunks, split_evenly
 
 Array = np.ndarray
 _ENTRIES_PER_BLOCK, _MOST_BLOCKS = 2**20, 32
@@ -39,7 +40,7 @@ class Numbers:
 
     def split(self, result_size: int) -> list[slice]:
         """Row blocks that depend on the shape alone, and whose results stay small beside the data."""
-        wanted = min(self.n_entries // _ENTRIES_PER_BLOCK, self.n_entries // (16 * result_size + 1))
+        wanted = min(self.n_entries // _ENTRIES_PER_BLOCK, self.n_entries // (32 * result_size + 1))
         return split_evenly(self.n_rows, 1 if self.is_small else min(max(wanted // 2 * 2, 2), _MOST_BLOCKS))
 
     def rows_per(self, n_entries: int) -> int:
@@ -57,6 +58,20 @@ class Numbers:
 
     def dense_block(self, rows: slice) -> Array:
         return self.block(rows).toarray() if self.is_sparse else self.block(rows)
+
+    def by_rows(self, rows: slice, least: int = 64) -> Iterator[tuple[slice, Array]]:
+        """Runs of these rows, counted from the first, each as a C-ordered matrix until the next."""
+        from minrisk.data.turning import copy_to_rows
+        from minrisk.runtime.compiler import frozen
+
+        values, n_rows = self.compiled.dense.values, rows.stop - rows.start
+        if self.compiled.by_row:
+            yield slice(0, n_rows), values[rows]
+            return
+        buffer = np.empty((min(max(2**16 // self.width, least), n_rows), self.width))
+        for part in chunks(slice(0, n_rows), len(buffer)):
+            copy_to_rows(values, rows.start + part.start, matrix := buffer[: part.stop - part.start])
+            yield part, frozen(matrix)
 
     @cached_property
     def compiled(self) -> Any:

@@ -44,7 +44,7 @@ class Summary:
     notes: list[str]
     hides_zeros: bool = False
     edf: dict[str, float] = field(default_factory=dict)
-    unprinted: frozenset[str] = frozenset()
+    printed: np.ndarray | None = None  # A mask of the terms to print, where most are words or waves.
 
     @property
     def ratio(self) -> np.ndarray | None:
@@ -122,11 +122,9 @@ class Summary:
         columns = self.to_columns()
         if self.ratio_name is not None:  # One interval is enough, and people read the ratio's.
             del columns["low"], columns["high"]
-        shown = [
-            (coef or not self.hides_zeros) and term not in self.unprinted
-            for term, coef in zip(columns["term"], columns["coef"])
-        ]
-        columns = {name: list(compress(values, shown)) for name, values in columns.items()}
+        kept = self.coef != 0 if self.hides_zeros else np.ones(self.coef.shape, dtype=bool)
+        kept = (kept if self.printed is None else kept & self.printed).ravel()
+        columns = {name: list(compress(values, kept)) for name, values in columns.items()}
         n_labels, n_rows = 1 + (self.classes is not None), len(columns["term"])
         cells = []
         for k, (name, values) in enumerate(columns.items()):

@@ -14,6 +14,7 @@ from minrisk.inference.wald import ColumnTest, critical_value, joint_test, two_s
 from minrisk.models.estimation import Status
 from minrisk.models.linear_fit import LinearFit
 from minrisk.models.smooth_terms import about_smooths, effective_freedom, shrunk_terms, smooth_groups
+from minrisk.models.telling_words import telling_words
 from minrisk.objective.corners import Cornered, Huber, Quantile
 from minrisk.objective.deviance import Deviance
 from minrisk.objective.families import NegativeBinomial
@@ -53,6 +54,7 @@ def summarise(fit: LinearFit, classes: np.ndarray | None, positive: Any, level: 
         tests = _column_tests(fit, is_tested, root, evidence.df)
     coef, se = coef[..., shown] + 0.0, se[..., shown]
     margin = critical_value(level, evidence.df) * se
+    printed, about_words = telling_words(fit.schema, np.abs(np.atleast_2d(fit.coef)).max(axis=0))
     return Summary(
         title=_title(fit, labels, sign),
         terms=[name for name, show in zip(fit.schema.term_names, shown) if show],
@@ -72,8 +74,9 @@ def summarise(fit: LinearFit, classes: np.ndarray | None, positive: Any, level: 
         aic=evidence.aic,
         hides_zeros=fit.alpha > 0 and fit.lasso_share > 0,
         edf=effective_freedom(fit),
-        unprinted=frozenset(map(fit.schema.term_name, np.flatnonzero(opaque).tolist())),
+        printed=(printed & ~opaque)[shown],
         notes=[
+            *about_words,
             *_about_bases(fit),
             *_about_errors(fit, evidence),
             *about_smooths(fit),

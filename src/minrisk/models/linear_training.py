@@ -136,7 +136,7 @@ class Training:
             scales = moments.variance.copy()
             if not self.intercept:
                 scales = np.where(scales > 0, scales, moments.mean**2)
-            if self.schema.categories:
+            if self.schema.categories or self.schema.texts:
                 scales[self.schema.indicator_terms()] = 1.0
         scales[0] = 0.0
         return scales

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from minrisk.data.encoding import encode
+from minrisk.data.growth import following, grown, term_places
 from minrisk.data.learning import Learnt
 from minrisk.data.moments import Moments, measure
-from minrisk.data.schema import Schema
 from minrisk.errors import InputError, listed
 from minrisk.models.estimation import Estimate, Status, screen
 from minrisk.models.linear_fit import LinearFit
@@ -103,44 +103,19 @@ def _encoded(fit: LinearFit, rows: Rows) -> Learnt:
     storage = storage.centred_on(fit.centres)
     weight = len(rows.y) if rows.weights is None else rows.weights.sum()
     moments = Moments(fit.means, fit.variances).merged(own, weight / (weight + fit.total_weight))
-    return Learnt(_following(fit.schema, moments), storage, moments, offset, gaps)
-
-
-def _following(schema: Schema, moments: Moments) -> Schema:
-    """Gaps are filled by the means and shares of all rows so far."""
-    if schema.formula is not None:
-        return schema
-    starts = schema.first_terms()
-    categories = (
-        replace(c, shares=moments.mean[slice(*starts[c.position : c.position + 2])])
-        for c in schema.categories
-    )
-    return replace(schema, means=moments.mean[starts[schema.numbers]], categories=tuple(categories))
+    return Learnt(following(fit.schema, moments.mean), storage, moments, offset, gaps)
 
 
 def _with_new_levels(fit: LinearFit, rows: Rows) -> LinearFit:
-    """A level that is new in this batch gets a term, which starts at zero."""
-    old = fit.schema
-    if old.formula is not None or old.refuse_unseen:
+    """A level or word that is new in this batch gets a term, which starts at zero."""
+    if (schema := grown(fit.schema, rows.table)) is fit.schema:
         return fit
-    categories = tuple(c.with_levels_of(rows.table.labels(c.position)) for c in old.categories)
-    if all(new is category for new, category in zip(categories, old.categories)):
-        return fit
-    schema = replace(old, categories=categories)
-    starts, old_starts = schema.first_terms(), old.first_terms()
-    places = np.arange(old_starts[-1]) + np.repeat(
-        np.r_[0, starts - old_starts][:-1], np.diff(old_starts, prepend=0)
-    )
-    for new, category in zip(categories, old.categories):
-        code_of = {level: code for code, level in enumerate(new.levels)}
-        places[old_starts[new.position] + np.arange(len(category.levels))] = [
-            starts[new.position] + code_of[level] for level in category.levels
-        ]
+    places = term_places(fit.schema, schema)
 
     def widened(array: Array) -> Array:
         """Along the last axis, which runs over the terms once or for each class."""
         by_class = array.reshape(*array.shape[:-1], -1, len(places))
-        wide = np.zeros((*by_class.shape[:-1], starts[-1]), dtype=array.dtype)
+        wide = np.zeros((*by_class.shape[:-1], schema.n_terms), dtype=array.dtype)
         wide[..., places] = by_class
         return wide.reshape(*array.shape[:-1], -1)
 

@@ -33,6 +33,8 @@ def lay_out(schema: Schema) -> Layout:
         used = np.flatnonzero(widths)
         owners = np.append(ALWAYS, np.repeat(np.arange(len(used)), widths[used]))
         return Layout(used.tolist(), owners, np.empty((0, 2), dtype=np.intp))
+    if schema.texts:
+        raise InputError("A subset search takes text columns or a formula, but not both.")
     terms, groups = schema.formula.terms, schema.groups
     owners = np.full(groups[-1].terms.stop if groups else 1, ALWAYS)
     for k, group in enumerate(groups[: len(terms)]):

@@ -11,6 +11,8 @@ import scipy.sparse
 from sklearn.frozen import FrozenEstimator
 
 from minrisk.data.bases import Polynomials, Spline
+from minrisk.data.class_moments import ClassWeights, ColumnMoments
+from minrisk.data.class_scatter import ClassScatter
 from minrisk.data.columns import Columns
 from minrisk.data.factors import Factor
 from minrisk.data.formula import Formula
@@ -18,10 +20,18 @@ from minrisk.data.levels import Category
 from minrisk.data.schema import Schema
 from minrisk.data.similarity import Kernel
 from minrisk.data.smooths import Smooth
+from minrisk.data.vocabulary import Vocabulary
 from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError
 from minrisk.inference.evidence import Evidence
 from minrisk.models.fitted_linear import FittedLinear
+from minrisk.models.generative.bayes_fit import BayesFit
+from minrisk.models.generative.boundaries import LinearBoundary, QuadraticBoundary
+from minrisk.models.generative.discrete import Categorical, Counts
+from minrisk.models.generative.discriminant import DiscriminantAnalysis
+from minrisk.models.generative.discriminant_fit import DiscriminantFit
+from minrisk.models.generative.gaussian import Gaussian
+from minrisk.models.generative.naive_bayes import NaiveBayes
 from minrisk.models.kernel_fit import KernelFit, KernelSpace
 from minrisk.models.linear import LinearClassifier, LinearRegressor
 from minrisk.models.linear_fit import LinearFit
@@ -39,16 +49,19 @@ from minrisk.selection.path import Path
 from minrisk.solvers.history import History
 from minrisk.solvers.settings import SOLVERS
 from minrisk.store.consistency import check_linear, check_svm
+from minrisk.store.generative_consistency import check_generative
 
 # These classes' names and fields are the file format: a change to them needs a new version and a migration.
 _RECORDS = {
     kind.__name__: kind
     for kind in (
-        *(Category, Columns, Factor, Formula, Polynomials, Schema, Smooth, Spline),
+        *(Category, Columns, Factor, Formula, Polynomials, Schema, Smooth, Spline, Vocabulary),
         *(Deviance, Multinomial, Tweedie, *map(type, FAMILIES.values())),
         *(Absolute, EachAgainstRest, Huber, Quantile, *map(type, MARGIN_LOSSES.values())),
         *(Ball, Bounds, Simplex, *map(type, SOLVERS.values())),
         *(Kernel, KernelFit, KernelSpace, SVMFit),
+        *(BayesFit, Categorical, ClassWeights, ColumnMoments, Counts, Gaussian),
+        *(ClassScatter, DiscriminantFit, LinearBoundary, QuadraticBoundary),
         *(Evidence, LinearFit, Past, Path),
     )
 }
@@ -56,8 +69,10 @@ ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         DecisionRule,
+        DiscriminantAnalysis,
         LinearClassifier,
         LinearRegressor,
+        NaiveBayes,
         SubsetClassifier,
         SubsetRegressor,
         SVMClassifier,
@@ -73,6 +88,8 @@ def _state(model: Any) -> list[Any] | None:
             if hasattr(model, "classifier_")
             else None
         )
+    if isinstance(model, NaiveBayes):
+        return [model.fitted_, model.classes_] if hasattr(model, "classes_") else None
     if isinstance(model, SVMClassifier):
         return (
             [model.fitted_, model.classes_, model.path_, model.gamma_path_]
@@ -88,6 +105,8 @@ def _parameters(model: Any) -> dict[str, Any]:
     for name, default in (("cv", 5), ("random_state", None)):
         if name in parameters and not isinstance(parameters[name], Integral):
             parameters[name] = default
+    if hasattr(priors := parameters.get("priors"), "keys"):  # Such as a pandas Series.
+        parameters["priors"] = dict(priors)
     if callable(getattr(solver := parameters.get("solver"), "step", None)):
         parameters["solver"] = replace(solver, step=None, decay=0.0)
     return parameters
@@ -184,6 +203,8 @@ def decode(node: Any, read_array: Callable[[str], np.ndarray]) -> Any:
                     check_linear(model)
                 elif isinstance(model, SVMClassifier):
                     check_svm(model)
+                elif isinstance(model, NaiveBayes | DiscriminantAnalysis):
+                    check_generative(model)
             return model
         case dict():
             raise ValueError(f"it holds an unknown kind of entry, {node.get('type')!r}")

@@ -1,6 +1,7 @@
 """Checks that a loaded model's parts fit together. Compiled loops check no index, so this must."""
 
 from dataclasses import astuple
+from itertools import pairwise
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -72,7 +73,8 @@ def _check_schema(schema: Schema) -> int:
     """Returns the number of terms."""
     _require(schema.names is None or len(schema.names) == schema.n_columns, "column names")
     _require(0 < schema.n_columns < 2**27, "columns")
-    predictors = [*schema.numbers.tolist(), *(category.position for category in schema.categories)]
+    predictors = [*schema.numbers.tolist(), *(c.position for c in schema.categories)]
+    predictors += [text.position for text in schema.texts]
     used = [*predictors, *(j for j in (schema.exposure, schema.offset) if j is not None)]
     _require(all(isinstance(j, int) and 0 <= j < schema.n_columns for j in used), "columns")
     _require(len(set(predictors)) == len(predictors) and set(schema.n_missing) <= set(predictors), "columns")
@@ -83,10 +85,12 @@ def _check_schema(schema: Schema) -> int:
     for category in schema.categories:
         n_levels = len(category.levels)
         _require(_are_floats(category.shares, (n_levels,)) and 0 <= category.base < n_levels, "levels")
-    if schema.formula is None:
-        return int(schema.first_terms()[-1])
-    _check_formula(schema.formula, schema)
-    return 1 + sum(width for *_, width in schema.formula.layout()) + len(schema.indicated)
+    for text in schema.texts:
+        _require(all(isinstance(word, str) for word in text.words), "words")
+        _require(all(a < b for a, b in pairwise(text.words)), "words")
+    if schema.formula is not None:
+        _check_formula(schema.formula, schema)
+    return schema.n_terms
 
 
 def _check_smooth(basis: Smooth) -> None:

@@ -14,7 +14,8 @@ from minrisk.app import records, terminal, wording
 from minrisk.app.files.names import matcher
 from minrisk.app.files.outputs import check_output
 from minrisk.app.files.tables import Table, read_table
-from minrisk.app.options import AUTO, MODELS, STANDARD_ERRORS, TASKS, Dialect, FitOptions
+from minrisk.app.generative import bayes_options, default_shrinkage
+from minrisk.app.options import AUTO, GENERATIVE, MODELS, STANDARD_ERRORS, TASKS, Dialect, FitOptions
 from minrisk.app.saved import Saved
 from minrisk.app.training import Training, read_training
 from minrisk.assess.validation import cross_validate, running_forwards
@@ -24,6 +25,7 @@ from minrisk.errors import InputError, check_choice, counted, listed
 _OWN_OPTIONS = {
     "subset": ("search", "size", "max_size", "keep", "time_limit"),
     "svm": ("kernel", "C", "gamma", "rank"),
+    "naive-bayes": ("likelihood", "smoothing"),
 }
 _NUMBERED_LOSSES = {"tweedie": ("power", 1.5), "quantile": ("level", 0.9), "huber": ("delta", 2.5)}
 
@@ -36,7 +38,10 @@ def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_
         check_output(out, [path, options.costs])
     with terminal.progress(f"Reading {path}") as step:
         table = read_table(path, dialect)
-        data, searching = read_training(table, options), _search_options(table, options)
+        data, searching = (
+            read_training(table, options),
+            _search_options(table, options) | bayes_options(table, options),
+        )
         del table
         positive = _positive(options.positive, data)
         estimator = _choose_estimator(options, data, searching)
@@ -84,9 +89,12 @@ def _check_options(options: FitOptions) -> None:
         for name in names:
             if options.model != model and getattr(options, name) not in (None, ()):
                 raise InputError(f"--{name.replace('_', '-')} needs --model {model}.")
-    for name in ("formula", "exposure", "offset", "standard_errors") if options.model == "svm" else ():
+    unused = ["formula", "exposure", "offset", "standard_errors", *["loss"] * (options.model in GENERATIVE)]
+    for name in unused if options.model in ("svm", *GENERATIVE) else ():
         if getattr(options, name) not in (None, "auto"):
-            raise InputError(f"--model svm takes no --{name.replace('_', '-')}.")
+            raise InputError(f"--model {options.model} takes no --{name.replace('_', '-')}.")
+    if options.shrinkage is not None and options.model not in ("lda", "qda"):
+        raise InputError("--shrinkage needs --model lda or qda.")
     if options.gamma is not None and options.kernel in (None, "linear"):
         raise InputError("--gamma needs --kernel rbf or poly.")
     if options.reject_cost is not None and not isfinite(options.reject_cost):
@@ -156,6 +164,11 @@ def _choose_estimator(options: FitOptions, data: Training, searching: dict[str, 
     shared = {"columns": data.columns} | _loss(options, data)
     if options.model == "svm":
         shared |= _svm_options(options)
+    elif options.model == "naive-bayes":
+        shared |= searching
+    elif options.model in GENERATIVE:
+        text = options.shrinkage
+        shared["shrinkage"] = default_shrinkage(options, data) if text is None else _knob("shrinkage", text)
     else:
         shared |= searching if options.model == "subset" else {"standard_errors": options.standard_errors}
         shared["formula"] = options.formula
@@ -171,6 +184,11 @@ def _choose_estimator(options: FitOptions, data: Training, searching: dict[str, 
 
     name = AUTO if options.model == "auto" else options.model
     n_rows = len(data.y)
+    if name in ("linear", "additive") and data.columns.text:
+        terminal.notice(
+            "Words need a penalty, so a ridge is added, with its strength chosen by cross-validation."
+        )
+        name = "ridge"
     if name in ("linear", "additive") and (n_terms := count_terms(build(name), data.X)) > n_rows:
         terminal.notice(
             f"The model has {n_terms:,} terms but only {counted(n_rows, 'row')}, so a ridge penalty is "

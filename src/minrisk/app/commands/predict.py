@@ -1,7 +1,6 @@
 """`minrisk predict`."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,9 +9,10 @@ from minrisk.app import terminal
 from minrisk.app.files.outputs import check_output, write_table
 from minrisk.app.files.tables import Table, read_table
 from minrisk.app.options import Dialect
+from minrisk.app.reasons import reason_columns
 from minrisk.app.rows import TOTALS, Unusable, ends_in_totals, read_role, vector
 from minrisk.app.saved import Saved
-from minrisk.decisions.reasons import pushes_towards, strongest
+from minrisk.decisions.reasons import pushes_towards
 from minrisk.decisions.rows import given
 from minrisk.errors import InputError, counted, listed
 
@@ -71,37 +71,9 @@ def _answers(saved: Saved, X: pl.DataFrame, offset: np.ndarray | None, explain: 
         pushes = saved.model.explain(X)
         if rule is not None:
             pushes = pushes_towards(chosen, proba, pushes, rule.cost_table_, X)
-        order = strongest(np.abs(pushes) if rule is None else pushes, explain)
-        answers |= _reasons(saved.model.explained_columns_, X, pushes, order)
+        strength = abs(pushes) if rule is None else pushes
+        answers |= reason_columns(saved.model.explained_columns_, X, pushes, strength, explain)
     return pl.DataFrame(answers).fill_nan(None)
-
-
-def _reasons(names: Any, X: pl.DataFrame, pushes: np.ndarray, order: np.ndarray) -> dict[str, Any]:
-    """Cells such as `duration = 48 (+0.76)`: a column, its value, and its push on the scale of the link."""
-    reasons = {}
-    for rank, columns in enumerate(order.T, 1):
-        text = pl.repeat(None, X.height, dtype=pl.String, eager=True)
-        parts, places = [], []
-        for j in np.unique(columns[columns >= 0]):
-            rows, name = np.flatnonzero(columns == j), str(names[j])
-            push = pl.Series(pushes[rows, j])
-            size = (
-                " ("
-                + pl.Series(["-", "+"]).gather((push >= 0).cast(pl.UInt8))
-                + _text(push.abs().round_sig_figs(3))
-                + ")"
-            )
-            parts.append((f"{name} = " + _text(X[name].gather(rows)) if name in X else name) + size)
-            places.append(rows)
-        reasons[f"reason_{rank}"] = text.scatter(np.concatenate(places), pl.concat(parts)) if parts else text
-    return reasons
-
-
-def _text(values: pl.Series) -> pl.Series:
-    text = values.cast(pl.String)
-    if values.dtype.is_float() or values.dtype.is_temporal():
-        text = text.str.replace(r"( 00:00:00)?\.0+$", "")
-    return text.fill_null("missing")
 
 
 def _notes(saved: Saved, X: pl.DataFrame, unusable: Unusable) -> pl.Series:

@@ -7,6 +7,7 @@ import numpy as np
 from minrisk.models.generative.covariances import Covariances
 
 Array = np.ndarray
+_MOST_FORM_TERMS, _MOST_FORM_CLASSES = 256, 24
 
 
 @dataclass
@@ -30,6 +31,13 @@ class LinearBoundary:
     def scores(self, matrix: Array) -> Array:
         """From terms by rows to shrinkages by classes by rows."""
         return (self.coef.reshape(-1, len(matrix)) @ matrix).reshape(*self.coef.shape[:2], -1)
+
+    def forms(self, sizes: Array) -> Array | None:
+        """The other classes' scores less the first's, for `add_linear_forms`. None if BLAS is faster."""
+        coef = self.coef[0]
+        if len(coef) > _MOST_FORM_CLASSES or coef.shape[1] > _MOST_FORM_TERMS:
+            return None
+        return np.pad(np.roll(coef[1:] - coef[0], -1, axis=1), [(0, 0), (0, -coef.shape[1] % 4)])
 
 
 @dataclass
@@ -84,6 +92,23 @@ class QuadraticBoundary:
             scores[k] += weights @ np.square(matrix[1:] - self.means[k, :, None])
         scores += self.constants.T[..., None]
         return scores.swapaxes(0, 1)
+
+    def forms(self, sizes: Array) -> Array | None:
+        """The other classes' scores less the first's, as `add_quadratic_forms` takes them.
+
+        None if multiplying the squares out would cost digits, for terms of these typical sizes.
+        """
+        n_classes, _, n_terms = self.directions.shape
+        if self.term_weights is not None or n_terms > _MOST_FORM_TERMS:
+            return None
+        full = (self.directions * self.weights[:, 0, :, None]).swapaxes(1, 2) @ self.directions
+        full[:, 0, 0] += self.constants[0]
+        if (np.abs(full) @ sizes @ sizes).max() > 1e6:
+            return None
+        full = np.roll(full[1:] - full[0], -1, axis=(1, 2))
+        forms = np.zeros((n_classes - 1, *[-(-n_terms // 4) * 4] * 2))
+        forms[:, :n_terms, :n_terms] = np.triu(full) + np.triu(full, 1)
+        return forms
 
     def shares(self, matrix: Array, origin: Array) -> Array:
         """Classes by terms by rows: what each term adds to the scores of the row `origin`.

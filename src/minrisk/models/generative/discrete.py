@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from minrisk.data.class_counts import add_count_scores, class_counts, cleaned, padded_slopes
+from minrisk.data.class_counts import add_count_scores, aligned_zeros, class_counts, cleaned, empty_slopes
 from minrisk.data.class_moments import ClassWeights, Labelled
 from minrisk.data.encoding import count_text, encode_category
 from minrisk.data.growth import places_among
@@ -18,6 +18,7 @@ from minrisk.data.schema import Gap, Schema
 from minrisk.data.table import Labels, Table
 from minrisk.models.generative.likelihood import Estimates, Likelihood, Skipped
 from minrisk.models.generative.posterior import NEVER, contrast
+from minrisk.runtime.threads import chunks, parallel_map
 
 Array = np.ndarray
 
@@ -157,26 +158,35 @@ class Counts(Likelihood):
         return self.kind == "bernoulli"
 
     @cached_property
-    def _logs(self) -> tuple[Array, Array | None]:
+    def _totals(self) -> Array:
+        """What each count is a share of."""
+        totals = self.observed if self._is_bernoulli else self.counts.sum(axis=1, keepdims=True)
+        return np.broadcast_to(totals, self.counts.shape)
+
+    def _logs(self, columns: slice = slice(None)) -> tuple[Array, Array | None]:
         """Of each column's probability, and for a Bernoulli of its absence."""
-        counts, smoothing = self.counts, self.smoothing
+        counts, totals, smoothing = self.counts[:, columns], self._totals[:, columns], self.smoothing
         if not self._is_bernoulli:
-            return _log_shares(counts, counts.sum(axis=1, keepdims=True), counts.shape[1], smoothing), None
-        absent = self._less(self.observed, counts)
-        return _log_shares(counts, self.observed, 2, smoothing), _log_shares(
-            absent, self.observed, 2, smoothing
+            return _log_shares(counts, totals, self.counts.shape[1], smoothing), None
+        return _log_shares(counts, totals, 2, smoothing), _log_shares(
+            self._less(totals, counts), totals, 2, smoothing
         )
 
     @cached_property
     def _line(self) -> tuple[Array, Array, Array | None]:
         """Against the first class: slopes, the scores of a row of zeros, and what a gap adds to them."""
-        present, absent = self._logs
-        slopes = present[1:] - present[0]
-        if absent is None:
-            return padded_slopes(slopes), np.zeros((len(slopes), 1)), None
-        at_gaps = absent[0] - absent[1:]
-        slopes += at_gaps
-        return padded_slopes(slopes), -at_gaps.sum(axis=1, keepdims=True), at_gaps
+        n_outputs, width = len(self.counts) - 1, self.counts.shape[1]
+        slopes, at_gaps = empty_slopes(width, n_outputs), aligned_zeros(n_outputs, width * self._is_bernoulli)
+
+        def fill(columns: slice) -> None:
+            logs, absent = self._logs(columns)
+            if absent is not None:
+                np.subtract(absent[0], absent[1:], out=at_gaps[:, columns])
+                logs -= absent
+            slopes[columns, :n_outputs] = (logs[1:] - logs[0]).T
+
+        parallel_map(fill, chunks(slice(0, width), 2**15 // n_outputs + 1))
+        return slopes, -at_gaps.sum(axis=1, keepdims=True), at_gaps if self._is_bernoulli else None
 
     def read(self, schema: Schema, table: Table, skipped: Skipped) -> tuple[Numbers, Array | None]:
         """Also a mask of the rows whose text is missing, if any is."""
@@ -199,12 +209,12 @@ class Counts(Likelihood):
 
     def baseline(self, schema: Schema) -> Any:
         """Words that a row lacks would fill its explanation, so the baseline holds their absence."""
-        absent = self._logs[1]
+        absent = self._logs()[1]
         return absent.sum(axis=1) if absent is not None and (self.is_text or schema.is_sparse) else 0.0
 
     def parts(self, data: Any, schema: Schema, skipped: Skipped) -> Iterator[Any]:
         """A Bernoulli text has a last column, which undoes the baseline where the text is missing."""
-        (numbers, no_text), (present, absent) = data, self._logs
+        (numbers, no_text), (present, absent) = data, self._logs()
         counts, gaps = cleaned(numbers, slice(None), self._is_bernoulli)
         if gaps is not None:
             skipped.add("missing", self.positions, gaps.sum(axis=0).astype(np.int64))
@@ -223,7 +233,7 @@ class Counts(Likelihood):
             yield parts if is_sparse else parts + at_zero
 
     def estimates(self, schema: Schema) -> Estimates:
-        logs = self._logs[0]
+        logs = self._logs()[0]
         if not self.is_text:
             return Estimates([*map(schema.name, self.positions.tolist())], self.positions, np.exp(logs))
         name, words = schema.name(j := self.positions[0]), schema.text(j).words

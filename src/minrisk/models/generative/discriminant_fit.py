@@ -12,7 +12,7 @@ from minrisk.data.class_scatter import ClassScatter
 from minrisk.data.contributions import Sources, by_class
 from minrisk.data.design import scores
 from minrisk.data.encoding import encode, report_gaps
-from minrisk.data.numbers import NotFinite
+from minrisk.data.numbers import NotFinite, Numbers
 from minrisk.data.schema import Schema
 from minrisk.data.storage import Storage
 from minrisk.data.table import Table
@@ -84,6 +84,8 @@ class DiscriminantFit:
     def posterior(self, table: Table, finish: Finish) -> Array:
         def work(storage: Storage) -> Array:
             boundary, n_rows = self.boundary, storage.n_rows
+            if storage.is_all_dense and not storage.is_small and self._forms is not None:
+                return in_blocks(self._by_forms(storage), n_rows, n_rows // 8 + 256, self.priors, finish)
             if isinstance(boundary, LinearBoundary):
                 whole = _products(storage, boundary.coef[0], self.centres)
                 return in_blocks(lambda rows: whole[:, rows], n_rows, n_rows, self.priors, finish)
@@ -95,6 +97,23 @@ class DiscriminantFit:
             return in_blocks(likelihoods, n_rows, 8 * size, self.priors, finish)
 
         return self._on_rows(table, work)
+
+    @cached_property
+    def _forms(self) -> Array | None:
+        return self.boundary.forms((np.abs(self.means - self.centres) + self.sds).max(axis=0))
+
+    def _by_forms(self, storage: Storage) -> Callable[[slice], Array]:
+        from minrisk.data.normal_kernels import add_linear_forms, add_quadratic_forms
+
+        add_forms = add_linear_forms if isinstance(self.boundary, LinearBoundary) else add_quadratic_forms
+        blocks = Numbers(storage.dense, storage.n_rows).compiled
+
+        def likelihoods(rows: slice) -> Array:
+            out = np.zeros((len(self.priors), rows.stop - rows.start))
+            add_forms(blocks.dense.values, rows.start, self.centres[1:], self._forms, out[1:])
+            return out
+
+        return likelihoods
 
     def project(self, table: Table) -> Array:
         def work(storage: Storage) -> Array:

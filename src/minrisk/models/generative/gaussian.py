@@ -73,7 +73,11 @@ class Gaussian(Likelihood):
         """Columns by classes by (mean, fall, peak). Peaks are relative, so that units cost no digits."""
         mean, variance, is_constant, _ = self.normals
         peak = -0.5 * np.log(np.where(is_constant, 1.0, ratio(variance, variance[0])))
-        return np.ascontiguousarray(np.array([mean, ratio(np.array(0.5), variance), peak]).T)
+        parabolas = np.zeros(
+            (-(-len(self.positions) // 4) * 4, len(mean), 3)
+        )  # The kernel takes four at once.
+        parabolas[: len(self.positions)] = np.array([mean, ratio(np.array(0.5), variance), peak]).T
+        return parabolas
 
     def read(self, schema: Schema, table: Table, skipped: Skipped) -> Numbers:
         return Numbers.of(table, self.positions)
@@ -82,7 +86,7 @@ class Gaussian(Likelihood):
         self._parabolas  # noqa: B018
 
     def _by_column(self, values: Array, gaps: Array, k: int) -> Array:
-        mean, fall, peak = self._parabolas[:, k].T
+        mean, fall, peak = self._parabolas[: len(self.positions), k].T
         terms = values - mean
         terms *= terms * fall
         np.subtract(peak, terms, out=terms)
@@ -104,7 +108,7 @@ class Gaussian(Likelihood):
                 self.add_scores(dense, slice(0, dense.n_rows), scores, skipped)
                 out[:, part.start - rows.start : part.stop - rows.start] += scores
         else:
-            from minrisk.data.class_kernels import add_normal_scores
+            from minrisk.data.normal_kernels import add_normal_scores
 
             add_normal_scores(data.compiled.dense.values, rows.start, self._parabolas, out, n_missing)
         skipped.add("missing", self.positions, n_missing)

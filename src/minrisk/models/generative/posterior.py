@@ -16,6 +16,7 @@ Finish = Callable[[Array, Array, Array], None]  # Log-likelihoods, which it over
 
 # Stands for log(0). It is finite so that the classes can be ranked when a row rules out every one of them.
 NEVER = -1e6
+_LEAST_EXPONENT = -690.0
 
 
 def read_priors(given: Any, classes: Array, weights: Array) -> Array:
@@ -64,13 +65,20 @@ def _below_the_top(scores: Array, log_priors: Array) -> None:
 
 def probabilities(scores: Array, log_priors: Array, out: Array) -> None:
     _below_the_top(scores, log_priors)
-    np.divide(np.exp(scores, out=scores), scores.sum(axis=0), out=out)
+    if scores.min() > _LEAST_EXPONENT:
+        np.exp(scores, out=scores)
+    else:  # Underflow is many times slower than arithmetic.
+        is_possible = scores > _LEAST_EXPONENT
+        np.exp(np.maximum(scores, _LEAST_EXPONENT, out=scores), out=scores)
+        scores *= is_possible
+    np.multiply(scores, 1 / scores.sum(axis=0), out=out)
 
 
 def log_probabilities(scores: Array, log_priors: Array, out: Array) -> None:
     """Takes a leading axis too."""
     _below_the_top(scores, log_priors)
-    np.subtract(scores, np.log(np.exp(scores).sum(axis=-2, keepdims=True)), out=out)
+    odds = np.maximum(scores, _LEAST_EXPONENT)
+    np.subtract(scores, np.log(np.exp(odds, out=odds).sum(axis=-2, keepdims=True)), out=out)
 
 
 def contrasts(scores: Array, log_priors: Array, out: Array) -> None:
