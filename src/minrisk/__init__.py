@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
     "assess.regions": ["plot_regions"],
+    "auto.estimators": ["AutoClassifier", "AutoRegressor"],
     "data.columns": ["Columns"],
     "decisions.costs": ["decide"],
     "decisions.rule": ["DecisionRule"],

@@ -87,7 +87,7 @@ def _assign_roles(
     if formula is not None:
         from minrisk.data.formula_parsing import parse
 
-        parsed = parse(formula, table, predictors, declared)
+        parsed = parse(formula, table, predictors, declared | texts)
         predictors, declared = parsed.positions, declared | parsed.categorical
     if both := texts & declared:
         raise InputError(f"{listed(map(table.name, both))} cannot be both text and categorical.")

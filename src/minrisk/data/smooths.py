@@ -148,6 +148,6 @@ def _cardinal_splines(knots: Array) -> tuple[Array, Array]:
     pieces[1:-1] = np.stack([ones[:-1], rises - left / 3 - right / 6, left / 2, (right - left) / 6], axis=1)
     pieces[0, :2] = pieces[1, :2]
     pieces[-1, :2] = ones[-1], rises[-1] + left[-1] / 6
-    # Bending counts by the square of the gaps around it, or a skewed column's long tail could swing for nothing.
+    # Bending counts by the square of the gaps around it, or a long tail could swing for nothing.
     usual = np.convolve(np.pad(gaps, 1, mode="reflect"), np.ones(3) / 3, mode="valid")
     return pieces, np.linalg.cholesky(overlaps(gaps * usual**2)).T @ inner_bends

@@ -38,7 +38,9 @@ def effects(
     if columns is None:
         chosen = _sources(fit, list(known.values()))
     else:
-        chosen = [_named(schema, known, name) for name in ([columns] if isinstance(columns, str | int) else columns)]
+        chosen = [
+            _named(schema, known, name) for name in ([columns] if isinstance(columns, str | int) else columns)
+        ]
     found = [_effect(fit, classes, table, {name_of[key]: key for key in keys}, level) for keys in chosen]
     return found if columns is not None else sorted(found, key=lambda effect: -effect.strength)
 
@@ -47,7 +49,9 @@ def _variables(schema: Schema) -> dict[str, Variable]:
     """By name: the numbers, the categories, and the cycles of dates that the formula uses."""
     found: dict[str, Variable] = {}
     if schema.formula is None:
-        found = {schema.name(j): j for j in [*schema.numbers.tolist(), *(c.position for c in schema.categories)]}
+        found = {
+            schema.name(j): j for j in [*schema.numbers.tolist(), *(c.position for c in schema.categories)]
+        }
     for factor in () if schema.formula is None else schema.formula.factors:
         for key in _variables_in(factor):
             found[schema.name(key) if isinstance(key, int) else f"{key[0]}({schema.name(key[1])})"] = key
@@ -62,7 +66,10 @@ def _variables_in(factor: Factor) -> list[Variable]:
 
 
 def _by_term(formula: Formula) -> list[tuple[Variable, ...]]:
-    return [tuple(dict.fromkeys(key for f in factors for key in _variables_in(f))) for factors in formula.products()]
+    return [
+        tuple(dict.fromkeys(key for f in factors for key in _variables_in(f)))
+        for factors in formula.products()
+    ]
 
 
 def _named(schema: Schema, known: dict[str, Variable], name: Any) -> tuple[Variable, ...]:
@@ -142,7 +149,9 @@ def _terms_on(schema: Schema, grids: dict[Any, Array]) -> tuple[Array, Array]:
         if (all if all(factor.roughness.all() for factor in factors) else any)(key in grids for key in keys)
     ]
     part = replace(formula, terms=tuple(formula.terms[k] for k in entered))
-    gappy = [g.terms.start for g, j in zip(schema.groups[len(formula.terms) :], schema.indicated) if j in grids]
+    gappy = [
+        g.terms.start for g, j in zip(schema.groups[len(formula.terms) :], schema.indicated) if j in grids
+    ]
     values = build_terms(part, n_points, numbers, coded, [np.zeros(n_points)] * len(gappy)).expand()[1:]
     return np.r_[*(schema.groups[k].terms for k in entered), gappy].astype(np.intp), values
 

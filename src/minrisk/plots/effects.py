@@ -142,7 +142,7 @@ def _space(side: Any, axis: Axis) -> None:
         side.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
         side.set_major_formatter(ConciseDateFormatter(locator))
     elif axis.shares is not None and len(x) > 2 and x[0] >= 0 and axis.shares[x < 0.1 * x[-1]].sum() > 0.7:
-        usual = x[max(np.searchsorted(np.cumsum(axis.shares), 0.2), 1)]
+        usual = x[max(int(np.searchsorted(np.cumsum(axis.shares), 0.2)), 1)]
         set_scale("log") if x[0] > 0 else set_scale("symlog", linthresh=10 ** np.ceil(np.log10(usual)))
 
 

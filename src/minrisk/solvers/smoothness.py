@@ -28,7 +28,7 @@ class Block(NamedTuple):
 
 
 class Move(NamedTuple):
-    """The model's penalised minimum, its value there less the loss at the origin, and the gain in the score."""
+    """The model's penalised minimum, its value there less the origin's loss, and the gain in the score."""
 
     coef: Array
     misfit: float

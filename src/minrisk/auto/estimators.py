@@ -1,0 +1,193 @@
+"""The estimators that choose their own model."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from minrisk.assess.comparison import Comparison
+from minrisk.auto.candidates import NAMES, Fitter, suitable
+from minrisk.auto.contest import Contest, row_losses
+from minrisk.auto.leaks import giveaways
+from minrisk.auto.smooth_models import about_terms
+from minrisk.auto.survey import Survey, survey
+from minrisk.auto.trials import plan, within
+from minrisk.auto.verdict import Verdict
+from minrisk.data.columns import Columns
+from minrisk.data.schema import Schema
+from minrisk.data.vectors import as_numbers
+from minrisk.decisions.rows import given
+from minrisk.errors import DataWarning, InputError, check_choice, notify
+from minrisk.inference.evidence import KINDS
+from minrisk.models.fitted_linear import Unfitted
+from minrisk.models.linear import LinearClassifier, LinearRegressor
+from minrisk.models.linear_fit import measure_name
+from minrisk.models.rows import Rows, read_rows
+from minrisk.models.table_reader import TableReader
+from minrisk.objective.deviance import estimates_theta
+from minrisk.objective.loss import Loss
+from minrisk.runtime.progress import Clock
+from minrisk.runtime.threads import check_jobs, own_threads
+from minrisk.selection.folds import Fold
+from minrisk.solvers.settings import check_seed
+
+Array = np.ndarray
+_PASSED_ON = frozenset(
+    ("baseline_", "edf_", "effects", "explain", "explained_columns_", "plot_effects", "predict_interval")
+)
+
+
+@dataclass(eq=False, repr=False)
+class AutoModel(TableReader):
+    _: KW_ONLY
+    candidates: Sequence[str] | None = None
+    columns: Columns | None = None
+    standard_errors: str | None = "auto"
+    cv: Any = 5
+    progress: bool = True
+    n_jobs: int | None = None
+    random_state: Any = 0
+
+    model_: ClassVar[Any] = Unfitted()
+
+    def _plain(self) -> Any:
+        """The linear model with the same loss."""
+        raise NotImplementedError
+
+    @np.errstate(all="ignore")
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None) -> Self:
+        """`groups` stay together in folds."""
+        check_seed(self.random_state)
+        check_jobs(self.n_jobs)
+        check_choice("standard_errors", self.standard_errors, KINDS)
+        rows = read_rows(X, y, sample_weight, offset, groups, isinstance(self, ClassifierMixin))
+        loss = self._plain()._loss_for(rows)
+        with own_threads(self.n_jobs), closing(Clock(None, self.progress)) as clock:
+            found = survey(rows.table, self.columns)
+            names, steps = (
+                self._names(found, rows, loss),
+                found.steps + giveaways(found.variables or [], rows),
+            )
+            for step in steps:
+                if step.kind in ("identifier", "leak"):
+                    notify(str(step), DataWarning)
+            nests = plan(rows, self.cv, self.random_state)
+            own_folds = [] if isinstance(self.cv, Integral) else [nest.outer for nest in nests]
+
+            def fitter(train: Array | None) -> Fitter:
+                if train is None:
+                    return Fitter(found, rows, self, loss.n_outputs, own_folds, is_final=True)
+                place = np.empty(len(rows.y), dtype=np.intp)
+                place[train] = np.arange(len(train))
+                folds = [Fold(place[a], place[b]) for a, b in within(own_folds, train, len(rows.y))]
+                return Fitter(found, rows.take(train), self, loss.n_outputs, folds, is_final=False)
+
+            clock.begin("Trying the candidates", 1.0)
+            outcome = Contest(names, rows, fitter, measure_name(loss, estimates_theta(loss)), clock).run(
+                nests
+            )
+            clock.begin("Fitting all rows", 1.0)
+            final = fitter(None)
+            final.on_fit = lambda count: clock.report(lambda: f"{outcome.chosen}, fit {count}")
+            model = final.fit(outcome.chosen)
+        model.schema_.owner = type(self).__name__
+        self.adopt(model, Verdict.of(outcome, steps + about_terms(final.terms, rows.table)))
+        self.comparison_: Comparison | None = outcome.comparison
+        originals = np.arange(len(rows.y)) if rows.kept is None else np.flatnonzero(rows.kept)
+        self.tested_ = [(Fold(originals[a], originals[b]), own) for (a, b), _, own in outcome.tested]
+        return self
+
+    def _names(self, found: Survey, rows: Rows, loss: Loss) -> list[str]:
+        names = suitable(found, rows, loss)
+        if self.candidates is None:
+            return names
+        wanted = [self.candidates] if isinstance(self.candidates, str) else list(self.candidates)
+        for name in wanted:
+            check_choice("Each of candidates", name, NAMES)
+        if not set(wanted) & set(names):
+            raise InputError(f"None of candidates suits this table. These do: {', '.join(names)}.")
+        return [name for name in names if name in wanted or name == "constant"]
+
+    def adopt(self, model: Any, verdict: Verdict) -> Self:
+        """Become the fitted model that these describe."""
+        self.__dict__["model_"], self.verdict_ = model, verdict
+        self.comparison_ = None
+        self.n_features_in_ = model.n_features_in_
+        if hasattr(model, "classes_"):
+            self.classes_ = model.classes_
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _PASSED_ON:
+            return getattr(self.model_, name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    @property
+    def schema_(self) -> Schema:
+        return self.model_.schema_
+
+    @property
+    def loss_name_(self) -> str:
+        return self.verdict_.loss_name
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        return self.model_.predict(X, **given(offset=offset))
+
+    def row_losses(self, X: Any, y: Any, offset: Any = None) -> Array:
+        """Each row's `loss_name_`."""
+        is_squared = self.loss_name_ == "squared error"
+        return row_losses(self.model_, X, as_numbers(y, "y", len(y)) if is_squared else y, offset, is_squared)
+
+    def constant(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Any:
+        """The model with this one's loss, exposure and offset, and only an intercept, fitted anew."""
+        return self._plain().constant_on(self.schema_, X, y, sample_weight, offset)
+
+    def summary(self, positive: Any = None) -> Any:
+        """That of `model_`, with the steps that were taken and the reason for the choice."""
+        summary = self.model_.summary(positive)
+        summary.notes = [*summary.notes, *(step["text"] for step in self.verdict_.steps), str(self.verdict_)]
+        return summary
+
+
+@dataclass(eq=False, repr=False)
+class AutoRegressor(RegressorMixin, AutoModel):
+    """Tries the readable models that suit a table, and refits the simplest that is as good as the best.
+
+    loss: as in `LinearRegressor`. It fits the candidates and judges them.
+    candidates: the names of those to try, by default all that suit.
+    columns: a `Columns`, for what the table's types do not say.
+    cv: the folds. With a count, over 25,000 rows are split once only.
+    progress: whether a long fit reports on standard error.
+
+    Fitted: `model_`; `comparison_`, of the candidates; and `verdict_`, with the held-out `loss` of the whole
+    procedure and the `steps` that were taken.
+    """
+
+    loss: Any = "squared"
+
+    def _plain(self) -> Any:
+        return LinearRegressor(self.loss)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags = self._plain().__sklearn_tags__().target_tags
+        return tags
+
+
+@dataclass(eq=False, repr=False)
+class AutoClassifier(ClassifierMixin, AutoModel):
+    """As `AutoRegressor`, for classes. Candidates are judged by their log loss."""
+
+    def _plain(self) -> Any:
+        return LinearClassifier()
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        """Rows by `classes_`."""
+        return self.model_.predict_proba(X, **given(offset=offset))
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        return self.model_.predict_log_proba(X, **given(offset=offset))
