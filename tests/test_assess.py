@@ -93,3 +93,11 @@ def test_a_fitted_rule_is_assessed_as_it_evaluates_itself(rng):
     assert result.cost.model == pytest.approx((own.mean_cost, own.se))
     assert result.loss.model.mean == pytest.approx(-np.log(rule.predict_proba(X)[np.arange(300), y]).mean())
     assert assess_fitted(rule, X[y == 1], y[y == 1]).loss.constant.mean == 0
+
+
+def test_any_classifier_is_assessed_by_its_own_log_loss(rng):
+    (X, y), folds = two_classes(rng), KFold(3)
+    own = cross_validate(mr.LinearClassifier(), X, y, cv=folds)
+    foreign = cross_validate(LogisticRegression(C=np.inf, tol=1e-10), X, y, cv=folds)
+    assert foreign.loss.model == pytest.approx(own.loss.model)
+    assert foreign.loss.constant == pytest.approx(own.loss.constant)

@@ -118,7 +118,8 @@ def test_fit_parameters_reach_a_pipelines_step(rng):
 
 def test_offsets_reach_the_classifier(rng):
     (X, y), offset = blobs(rng, n_classes=2), rng.normal(size=400)
-    rule = mr.DecisionRule(mr.LinearClassifier(), max_reject_rate=0.1).fit(X, y, offset=offset)
+    rule = mr.DecisionRule(mr.LinearClassifier(), max_reject_rate=0.1, calibrate=None)
+    rule.fit(X, y, offset=offset)
     direct = mr.LinearClassifier().fit(X, y, offset=offset)
     assert_allclose(rule.predict_proba(X, offset=offset), direct.predict_proba(X, offset=offset))
     assert 0.05 < rule.evaluate(X, y, offset=offset).reject_rate <= 0.1
@@ -161,9 +162,32 @@ def test_the_plot_shows_every_count_and_takes_labels_as_text(rng):
     X, y = blobs(rng, n_classes=2)
     y = np.array([r"$\bad{$", "ok"])[y]
     result = mr.DecisionRule(LogisticRegression(), reject_cost=0.3).fit(X, y).evaluate(X, y)
-    ax = result.plot(Figure().subplots())
-    ax.figure.draw_without_rendering()
-    assert [int(text.get_text()) for text in ax.texts] == result.confusion.ravel().tolist()
+    figure = result.plot(Figure())
+    figure.draw_without_rendering()
+    assert [int(text.get_text()) for text in figure.axes[0].texts] == result.confusion.ravel().tolist()
+    assert [bool(ax.lines) for ax in figure.axes] == [False, True, True, True]
+
+
+def test_the_curves_match_a_loop_over_the_thresholds(rng):
+    (X, y), weights = blobs(rng, n_classes=2), rng.uniform(size=400)
+    X, costs = np.c_[X, rng.uniform(1, 9, 400)], {0: {"lend": -1, "deny": 0}, 1: {"lend": "x3", "deny": 0}}
+    rule = mr.DecisionRule(LogisticRegression(), costs=costs).fit(X, y)
+    result, p = rule.evaluate(X, y, weights), rule.predict_proba(X)[:, 1]
+    for threshold, cost in np.transpose(result.cost_curve())[::20]:
+        assert cost == pytest.approx(np.average((p <= threshold) * np.where(y, X[:, 3], -1), weights=weights))
+    order = np.argsort(np.abs(p - 0.5))
+    for share, error in np.transpose(result.rejection_curve())[::20]:
+        kept = order[np.cumsum(weights[order]) > share * weights.sum() + 1e-9]
+        assert error == pytest.approx(np.average((p[kept] > 0.5) != y[kept], weights=weights[kept]))
+
+
+def test_the_calibration_error_is_the_gap_between_probability_and_frequency():
+    X, y = np.repeat([[0], [1]], 100, axis=0), np.arange(200) % 100 < np.repeat([25, 75], 100)
+    rule = mr.DecisionRule(mr.LinearClassifier()).fit(X, y)
+    assert rule.evaluate(X, y).calibration == pytest.approx(0, abs=1e-9)
+    later = rule.evaluate(X, np.arange(200) % 100 < np.repeat([35, 45], 100))
+    assert later.calibration == pytest.approx((0.1 + 0.3) / 2)
+    assert_allclose(later.reliability.frequency[1][later.reliability.rows[1] > 0], [0.35, 0.45])
 
 
 @pytest.mark.parametrize(

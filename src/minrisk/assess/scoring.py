@@ -1,15 +1,17 @@
 """A fitted model's losses and costs on some rows, beside those of the best constant."""
 
 from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from minrisk.data.vectors import as_vector, as_weights
 from minrisk.decisions.costs import REJECTED
+from minrisk.decisions.curves import probability_losses
 from minrisk.decisions.estimate import Estimate, estimate_mean
 from minrisk.decisions.evaluation import Evaluation, evaluate_decisions, row_costs
+from minrisk.decisions.priors import class_shares, reweighted
 from minrisk.decisions.rows import as_groups, class_positions, count_rows, given, positions_in, take_rows
 from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError
@@ -38,6 +40,12 @@ class Sample:
     def take(self, rows: np.ndarray) -> "Sample":
         return Sample(*(take_rows(getattr(self, field.name), rows) for field in fields(self)))
 
+    def under(self, classes: np.ndarray, priors: np.ndarray | None) -> "Sample":
+        """Weighted so that the classes have these shares."""
+        if priors is None:
+            return self
+        return replace(self, weights=reweighted(class_positions(classes, self.y), self.weights, priors))
+
 
 @dataclass(frozen=True)
 class RowScores:
@@ -49,6 +57,7 @@ class RowScores:
     chosen: np.ndarray | None = None
     likeliest: np.ndarray | None = None
     constant_choice: np.ndarray | None = None
+    proba: np.ndarray | None = None
 
     @classmethod
     def joined(cls, parts: list["RowScores"]) -> "RowScores":
@@ -106,16 +115,37 @@ def as_rule(classifier: Any) -> DecisionRule:
 def score_rows(fitted: Any, judge: Judge | None, train: Sample, test: Sample) -> RowScores:
     """Score `fitted` on the test rows, beside constants that are learnt from the training rows."""
     model = fitted.classifier_ if isinstance(fitted, DecisionRule) else fitted
-    loss = model.row_losses(test.X, test.y, **given(offset=test.offset))
-    constant_loss = _constant_losses(model, train, test)
     if judge is None:
-        return RowScores(model.loss_name_, loss, constant_loss)
-    rule, actions = as_rule(fitted), judge.table.actions
+        return _own_losses(model, train, test)
+    rule, actions, classes = as_rule(fitted), judge.table.actions, judge.table.classes
     proba = rule.predict_proba(test.X, test.offset)
     chosen = np.append(positions_in(actions, rule.actions_), REJECTED)[rule.choose(proba, test.X)[0]]
     likeliest = positions_in(actions, rule.classes_)[proba.argmax(axis=1)]
-    constant_choice = np.full(len(loss), judge.best_constant(train))
-    return RowScores(model.loss_name_, loss, constant_loss, chosen, likeliest, constant_choice)
+    over_all = np.zeros((len(proba), len(classes)))
+    over_all[:, positions_in(classes, rule.classes_)] = proba
+    if hasattr(model, "row_losses"):
+        scores = _own_losses(model, train, test)
+    else:
+        shares = class_shares(class_positions(classes, train.y), train.weights, len(classes))
+        constant = probability_losses(
+            np.broadcast_to(shares, over_all.shape), class_positions(classes, test.y)
+        )
+        scores = RowScores("log loss", constant, constant)
+    is_adjusted = rule.calibration_ != "none" or rule.priors is not None
+    if scores.loss_name == "log loss" and (is_adjusted or not hasattr(model, "row_losses")):
+        scores = replace(scores, loss=probability_losses(over_all, class_positions(classes, test.y)))
+    return replace(
+        scores,
+        chosen=chosen,
+        likeliest=likeliest,
+        constant_choice=np.full(len(proba), judge.best_constant(train)),
+        proba=over_all if rule.has_probabilities else None,
+    )
+
+
+def _own_losses(model: Any, train: Sample, test: Sample) -> RowScores:
+    loss = model.row_losses(test.X, test.y, **given(offset=test.offset))
+    return RowScores(model.loss_name_, loss, _constant_losses(model, train, test))
 
 
 def _constant_losses(model: Any, train: Sample, test: Sample) -> np.ndarray:
@@ -124,9 +154,7 @@ def _constant_losses(model: Any, train: Sample, test: Sample) -> np.ndarray:
     except InputError:
         weighed = train.y if train.weights is None else train.y[train.weights > 0]
         if train is test and (weighed == weighed[0]).all():
-            return np.zeros(
-                len(test.y)
-            )  # One class, or only zero counts: the constant is certain, and right.
+            return np.zeros(len(test.y))  # One class, or only zero counts: the constant is right.
         raise
     return constant.row_losses(test.X, test.y, **given(offset=test.offset))
 
@@ -147,9 +175,9 @@ def summarise(scores: RowScores, judge: Judge | None, sample: Sample, n_folds: i
     table, truth = judge.table, class_positions(judge.table.classes, sample.y)
     cost = row_costs(table, truth, scores.chosen, sample.X)
 
-    def evaluate(choice: np.ndarray) -> Evaluation:
+    def evaluate(choice: np.ndarray, proba: np.ndarray | None = None) -> Evaluation:
         return evaluate_decisions(
-            table, judge.decisions, truth, choice, sample.X, sample.weights, sample.groups
+            table, judge.decisions, truth, choice, sample.X, sample.weights, sample.groups, proba
         )
 
     constant_cost = np.where(
@@ -162,5 +190,5 @@ def summarise(scores: RowScores, judge: Judge | None, sample: Sample, n_folds: i
         cost=contest(cost, constant_cost),
         likeliest=evaluate(scores.likeliest) if every_class_is_an_action else None,
         constant_action=judge.decisions.tolist()[commonest],
-        evaluation=evaluate(scores.chosen),
+        evaluation=evaluate(scores.chosen, scores.proba),
     )

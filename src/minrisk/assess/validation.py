@@ -8,10 +8,11 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from minrisk.assess.scoring import Assessment, Judge, RowScores, Sample, as_rule, score_rows, summarise
-from minrisk.data.columns import Columns
 from minrisk.data.vectors import as_vector, encode_labels
+from minrisk.decisions.priors import as_priors
 from minrisk.decisions.rows import class_positions, given
 from minrisk.decisions.rule import DecisionRule
+from minrisk.decisions.scores import for_folds
 from minrisk.errors import ConvergenceWarning, InputError, MinriskWarning, counted, notify
 from minrisk.selection.folds import Fold, forward_folds, make_folds
 
@@ -29,8 +30,9 @@ def cross_validate(
     random_state: Any = 0,
     progress: Callable[[int, int], None] | None = None,
 ) -> Assessment:
-    """The held-out loss and cost of a minrisk model, or of a rule over one, beside the best constant's.
+    """The held-out loss and cost of a minrisk model, any classifier or a rule, beside the best constant's.
 
+    Under a rule's `priors`, the rows are weighted so that the classes have those shares.
     With `time`, `cv` folds run forwards. `progress(done, total)` is called before each fold.
     """
     sample = Sample.of(X, y, sample_weight, offset, groups)
@@ -38,11 +40,15 @@ def cross_validate(
     if isinstance(cv, int) and sample.weights is not None and not sample.weights.all():
         kept = np.flatnonzero(sample.weights)  # Rows of no weight must not move the others between folds.
         sample, time = sample.take(kept), None if time is None else time[kept]
-    judge, strata = None, sample.y
+    judge, strata, priors = None, sample.y, None
     if is_classifier(model):
-        model = model if isinstance(model, DecisionRule) else DecisionRule(model)
+        if not isinstance(model, DecisionRule):  # Its own probabilities are the ones to assess.
+            model = DecisionRule(model, calibrate=None if hasattr(model, "predict_proba") else "auto")
         classes, strata = encode_labels(sample.y, "y")
         judge = Judge(model, classes)
+        if model.priors is not None:
+            priors = as_priors(model.priors, classes)
+            model = clone(model).set_params(priors=dict(zip(classes.tolist(), priors.tolist())))
     if time is None:
         stratify = judge is not None
         folds = make_folds(cv, strata, stratify=stratify, groups=sample.groups, random_state=random_state)
@@ -50,6 +56,8 @@ def cross_validate(
         folds = forward_folds(time, cv, sample.groups)
     scored = _score_folds(model, judge, sample, time, folds, progress)
     tested = sample.take(np.concatenate([fold.test for fold, _ in scored]))
+    if priors is not None:
+        tested = tested.under(classes, priors)
     return summarise(RowScores.joined([scores for _, scores in scored]), judge, tested, len(scored))
 
 
@@ -88,6 +96,8 @@ def _score_folds(
             except InputError as error:
                 failures.append(error)
             else:
+                if getattr(fitted, "priors", None) is not None:
+                    train = train.under(fitted.classes_, fitted.priors_)
                 scored.append((fold, score_rows(fitted, judge, train, sample.take(fold.test))))
     if not scored:
         raise failures[0]
@@ -112,13 +122,13 @@ def running_forwards(model: Any, time: np.ndarray | None, groups: np.ndarray | N
 
 
 def _fit_fold(model: Any, train: Sample) -> Any:
-    model = clone(model)
-    skip_inference = {name: None for name in model.get_params() if name.endswith("standard_errors")}
-    lenient = {name: v.for_folds() for name, v in model.get_params().items() if isinstance(v, Columns)}
-    model.set_params(**skip_inference, **lenient)
-    if isinstance(model, DecisionRule) and model.costs is not None:
+    model = for_folds(model)
+    if isinstance(model, DecisionRule) and not (model.costs is None and model.priors is None):
         weighed = train.y if train.weights is None else train.y[train.weights > 0]
         present = encode_labels(weighed, "y")[0].tolist()
-        model.set_params(costs={truth: model.costs[truth] for truth in present})
+        if model.costs is not None:
+            model.set_params(costs={truth: model.costs[truth] for truth in present})
+        if isinstance(model.priors, dict) and (total := sum(model.priors[truth] for truth in present)):
+            model.set_params(priors={truth: model.priors[truth] / total for truth in present})
     params = given(sample_weight=train.weights, offset=train.offset, groups=train.groups)
     return model.fit(train.X, train.y, **params)

@@ -93,7 +93,7 @@ class CostTable:
     def expected(self, proba: np.ndarray, X: Any) -> np.ndarray:
         """Rows by actions, with each action's column contiguous."""
         expected = (self.fixed.T @ proba.T).T
-        for (k, a), cost in self._by_row(X, len(proba)).items():
+        for (k, a), cost in self.by_row(X, len(proba)).items():
             expected[:, a] += proba[:, k] * cost
         return expected
 
@@ -108,7 +108,7 @@ class CostTable:
     def incurred(self, truth: np.ndarray, X: Any) -> np.ndarray:
         """What each action costs in each row, given the position of its true class."""
         incurred = self.fixed[truth]
-        for (k, a), cost in self._by_row(X, len(truth)).items():
+        for (k, a), cost in self.by_row(X, len(truth)).items():
             np.copyto(incurred[:, a], cost, where=truth == k)
         return incurred
 
@@ -127,7 +127,7 @@ class CostTable:
             return None
         return int(if_second < 0), float(if_first / (if_first - if_second))
 
-    def _by_row(self, X: Any, n_rows: int) -> dict[tuple[int, int], np.ndarray]:
+    def by_row(self, X: Any, n_rows: int) -> dict[tuple[int, int], np.ndarray]:
         values = {name: column_of(X, name, n_rows) for name in dict.fromkeys(self.varying.values())}
         return {pair: values[name] for pair, name in self.varying.items()}
 

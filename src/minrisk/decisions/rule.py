@@ -1,31 +1,25 @@
 """A classifier joined to costs."""
 
-import warnings
-from numbers import Real
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted
 
-from minrisk.data.vectors import as_vector, as_weights, encode_labels
-from minrisk.decisions.calibration import as_columns, fit_calibrator
-from minrisk.decisions.costs import REJECTED, Cost, Costs, CostTable, as_probabilities
+from minrisk.data.vectors import as_vector, as_weights
+from minrisk.decisions.calibration import METHODS, Calibrator, as_counts
+from minrisk.decisions.costs import Cost, Costs, CostTable, as_probabilities
 from minrisk.decisions.evaluation import Evaluation, evaluate_decisions
-from minrisk.decisions.rows import (
-    as_groups,
-    class_positions,
-    column_of,
-    count_rows,
-    given,
-    positions_in,
-    take_params,
-    take_rows,
-)
-from minrisk.errors import InputError, MinriskWarning, listed
-from minrisk.selection.folds import make_folds
+from minrisk.decisions.priors import as_priors, likeliest_priors, shifted
+from minrisk.decisions.rejection import Rejection, check_rejection
+from minrisk.decisions.rows import as_groups, class_positions, column_of, count_rows, given, take_rows
+from minrisk.decisions.scores import Labelled, fit_arguments, read_scores
+from minrisk.decisions.training import Trial
+from minrisk.errors import InputError, check_choice, counted, listed, notify
+from minrisk.runtime.threads import check_jobs
 
 
 class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -39,11 +33,13 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         option above, cap what they reject. `fit` turns the share into `threshold_`, so a row's decision
         never depends on the other rows of its batch.
     reject_label: what `predict` returns for a rejected row.
+    priors: the classes' shares where the rule is used, by class or in sorted order. They need no refit.
+    calibrate: "sigmoid", "temperature", "isotonic" or None. "auto" takes one of the first two where that
+        clearly lowers the held-out log loss, or where the classifier has only scores.
+    cv, random_state: the folds for held-out scores. n_jobs: how many to fit at once; None is one.
 
-    A classifier that has only `decision_function`, such as an SVM, gets its probabilities from `calibrator_`:
-    a logistic regression on its held-out scores.
-
-    Fitted: `classifier_`, `calibrator_`, `classes_`, `actions_` and `threshold_`.
+    Fitted: `classifier_`, `classes_`, `actions_`, `threshold_`, `priors_`, `training_priors_`, and
+    `calibration_`: the method, or "none". `print(rule.calibrator_)` says why.
     """
 
     def __init__(
@@ -55,6 +51,11 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         min_probability: float | None = None,
         max_reject_rate: float | None = None,
         reject_label: Any = "reject",
+        priors: Any = None,
+        calibrate: str | None = "auto",
+        cv: Any = 5,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
     ) -> None:
         self.classifier = classifier
         self.costs = costs
@@ -62,57 +63,66 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.min_probability = min_probability
         self.max_reject_rate = max_reject_rate
         self.reject_label = reject_label
+        self.priors = priors
+        self.calibrate = calibrate
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None, **params: Any
     ) -> Self:
         """Fit the classifier with the weights, offsets and other parameters; with groups if it takes them."""
-        self._check_options(self.classifier)
-        params |= given(sample_weight=sample_weight, offset=offset)
-        if has_fit_parameter(self.classifier, "groups"):
-            params |= given(groups=groups)
-        fitted, calibrator = clone(self.classifier).fit(X, y, **params), None
-        weights = as_weights(sample_weight, count_rows(X))
-        is_frozen, held_out = isinstance(fitted, FrozenEstimator), None
-        if not hasattr(fitted, "predict_proba"):
-            scores = as_columns(fitted.decision_function(X, **given(offset=offset)))
-            if not is_frozen:  # The knobs stay where they are, or each fold would search again.
-                model = fitted.settled() if hasattr(fitted, "settled") else fitted
-                scores = _held_out(model, X, y, groups, params, scores, fitted.classes_)
-            codes = positions_in(fitted.classes_, as_vector(y, "y", len(scores)))
-            calibrator = fit_calibrator(scores, codes, weights)
-            if calibrator.classes_.tolist() != list(range(len(fitted.classes_))):
-                raise InputError(
-                    f"To give scores their probabilities, y needs just the classes {listed(fitted.classes_)}."
-                )
-            held_out = calibrator.predict_proba(scores)
-        self.adopt(fitted, None, calibrator)
-        for name in self.cost_table_.columns:  # Better to hear of an absent column now than at predict.
+        method = self._check_options(self.classifier)
+        if method == "none" and not hasattr(self.classifier, "predict_proba"):
+            raise InputError(f"{type(self.classifier).__name__} gives no probabilities without calibration.")
+        params |= fit_arguments(self.classifier, sample_weight, offset, groups)
+        fitted = clone(self.classifier).fit(X, y, **params)
+        for name in self.costs_over(fitted.classes_)[0].columns:  # Better to hear of it now than at predict.
             column_of(X, name, count_rows(X))
-        if self.max_reject_rate:
-            # A flexible classifier is surer of its training rows than of new ones, so cap the share of both.
-            samples = [self.predict_proba(X, offset)]
-            if held_out is not None:
-                samples.append(held_out)
-            elif not is_frozen:
-                samples.append(_held_out(self.classifier, X, y, groups, params, samples[0], self.classes_))
-            thresholds = [self._threshold(proba, X, weights) for proba in samples]
-            self.threshold_ = max((value for value in thresholds if value is not None), default=None)
+        if y is None and isinstance(fitted, FrozenEstimator) and method in ("auto", "none"):
+            return self.adopt(fitted)._cap_rejections(X, offset, as_weights(sample_weight, count_rows(X)))
+        data = Labelled.of(fitted.classes_, X, y, sample_weight, offset, groups, params)
+        trial = Trial(fitted, data, method, self.cv, self.random_state, self.n_jobs)
+        self.adopt(fitted, None, trial.calibrator(), trial.shares if trial.stated is None else trial.stated)
+        if not self.max_reject_rate:
+            return self
+        priors = trial.stated if self.priors is None else self.priors_
+        self._cap_rejections(X, offset, trial.weights(np.arange(len(data.y)), priors))
+        if not trial.is_frozen:  # A flexible classifier is surer of its training rows than of new ones.
+            rows, scores, _ = trial.held_out
+            proba, part = self.calibrator_.probabilities(scores), take_rows(data.X, rows)
+            self._raise_threshold(self._under_priors(proba), part, trial.weights(rows, priors))
         return self
 
-    def adopt(self, fitted_classifier: Any, threshold: float | None = None, calibrator: Any = None) -> Self:
+    def adopt(
+        self,
+        fitted_classifier: Any,
+        threshold: float | None = None,
+        calibrator: Calibrator | None = None,
+        training_priors: Any = None,
+    ) -> Self:
         """Become fitted without data, from a fitted classifier and an earlier fit's other results."""
         self._check_options(fitted_classifier)
         check_is_fitted(fitted_classifier)
         table, self.decisions_ = self.costs_over(fitted_classifier.classes_)
         self.classifier_, self.cost_table_ = fitted_classifier, table
         self.classes_, self.actions_ = table.classes, table.actions
-        self.threshold_, self.calibrator_ = None if threshold is None else float(threshold), calibrator
-        weighs_doubt = self.costs is not None or len(self.decisions_) > len(self.actions_)
-        if weighs_doubt and not self.has_probabilities:
+        self.threshold_ = None if threshold is None else float(threshold)
+        self.calibrator_ = calibrator or Calibrator()
+        self.calibrator_.check(len(self.classes_))
+        self.calibration_ = self.calibrator_.method
+        for name in ("priors_", "class_prior_") if training_priors is None else ():
+            training_priors = getattr(fitted_classifier, name, training_priors)
+        self.training_priors_ = None if training_priors is None else as_priors(training_priors, self.classes_)
+        if (
+            self.costs is not None or len(self.decisions_) > len(self.actions_)
+        ) and not self.has_probabilities:
             raise InputError(
                 f"{type(fitted_classifier).__name__} gives no probabilities. Call fit, which adds them."
             )
+        if self.priors is not None:
+            self._prior_ratios()
         return self
 
     def costs_over(self, classes: Any) -> tuple[CostTable, np.ndarray]:
@@ -125,7 +135,12 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     @property
     def has_probabilities(self) -> bool:
         """If not, the rule was adopted from scores alone, and takes their class as certain."""
-        return self.calibrator_ is not None or hasattr(self.classifier_, "predict_proba")
+        return self.calibration_ != "none" or hasattr(self.classifier_, "predict_proba")
+
+    @property
+    def priors_(self) -> np.ndarray | None:
+        """The class shares that the probabilities assume."""
+        return self.training_priors_ if self.priors is None else as_priors(self.priors, self.classes_)
 
     @property
     def n_features_in_(self) -> int:
@@ -136,17 +151,8 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self.classifier_.feature_names_in_
 
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
-        """Rows by `classes_`."""
-        check_is_fitted(self)
-        if self.calibrator_ is not None:
-            proba = self.calibrator_.predict_proba(
-                as_columns(self.classifier_.decision_function(X, **given(offset=offset)))
-            )
-        elif self.has_probabilities:
-            proba = self.classifier_.predict_proba(X, **given(offset=offset))
-        else:
-            proba = 1.0 * (self.classifier_.predict(X, **given(offset=offset))[:, None] == self.classes_)
-        return as_probabilities(proba, len(self.classes_))
+        """Rows by `classes_`, calibrated, and under the `priors`."""
+        return self._under_priors(self._calibrated(X, offset))
 
     def expected_costs(self, X: Any, offset: Any = None) -> np.ndarray:
         """Rows by `actions_`."""
@@ -160,66 +166,95 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def choose(self, proba: np.ndarray, X: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """From probabilities, each row's position in `actions_` (-1 if rejected) and its expected cost."""
-        chosen, risk = self.cost_table_.cheapest(proba, X)
-        if len(self.decisions_) == len(self.actions_) or self.max_reject_rate == 0:
-            return chosen, risk
-        rejected, urgency = self._doubts(proba, risk, X)
-        if self.threshold_ is not None:
-            rejected &= urgency > self.threshold_
-        elif self.reject_cost is None and self.min_probability is None:
-            raise InputError("max_reject_rate has no threshold yet: call fit, or pass one to adopt.")
-        price = self.cost_table_.rejection(X, len(proba))
-        return np.where(rejected, REJECTED, chosen), np.where(rejected, price, risk)
+        return self._rejection.choose(proba, X, self.threshold_)
+
+    def with_priors(self, priors: Any) -> Self:
+        """A fitted copy under other priors. It shares the classifier, and keeps `threshold_`."""
+        check_is_fitted(self)
+        rule = copy(self).set_params(priors=priors)
+        return rule.adopt(self.classifier_, self.threshold_, self.calibrator_, self.training_priors_)
+
+    def estimate_priors(self, X: Any, sample_weight: Any = None, offset: Any = None) -> dict[Any, float]:
+        """The classes' shares among unlabelled rows, if each class still looks as it did in training."""
+        proba = self._calibrated(X, offset)
+        counts = as_counts(as_weights(sample_weight, len(proba)), len(proba))
+        shares, errors = likeliest_priors(proba, self._old_priors(), counts)
+        if errors.max() > 0.1:
+            notify(
+                f"These {counted(len(proba), 'row')} say little about the classes' shares: the estimate has "
+                f"a standard error of {errors.max():.2f}."
+            )
+        return dict(zip(self.classes_.tolist(), shares.tolist()))
 
     def evaluate(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
     ) -> Evaluation:
         """What the rule's decisions cost on labelled rows. Rows of a group count as one observation."""
-        chosen, _ = self.choose(self.predict_proba(X, offset), X)
-        n_rows = len(chosen)
+        proba = self.predict_proba(X, offset)
+        chosen, n_rows = self.choose(proba, X)[0], len(proba)
         truth = class_positions(self.classes_, as_vector(y, "y", n_rows))
         weights, groups = as_weights(sample_weight, n_rows), as_groups(groups, n_rows)
-        return evaluate_decisions(self.cost_table_, self.decisions_, truth, chosen, X, weights, groups)
+        known = proba if self.has_probabilities else None
+        return evaluate_decisions(self.cost_table_, self.decisions_, truth, chosen, X, weights, groups, known)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Minus the mean cost, so that a search finds the cheapest rule; without `costs`, 1 minus it."""
         cost = self.evaluate(X, y, sample_weight).mean_cost
         return 1 - cost if self.costs is None else -cost
 
-    def _doubts(self, proba: np.ndarray, risk: np.ndarray, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The rows to reject if there were no cap, and the expected cost that rejecting each would save."""
-        urgency = risk
-        rejected = np.full(len(risk), self.reject_cost is None and self.min_probability is None)
-        if self.reject_cost is not None:
-            urgency = risk - self.cost_table_.rejection(X, len(risk))
-            rejected |= urgency > 0
-        if self.min_probability is not None:
-            rejected |= np.logical_and.reduce([column < self.min_probability for column in proba.T])
-        return rejected, urgency
+    def _calibrated(self, X: Any, offset: Any) -> np.ndarray:
+        check_is_fitted(self)
+        if self.calibration_ != "none":
+            proba = self.calibrator_.probabilities(
+                read_scores(self.classifier_, self.calibrator_.source, X, offset)
+            )
+        elif self.has_probabilities:
+            proba = self.classifier_.predict_proba(X, **given(offset=offset))
+        else:
+            proba = 1.0 * (self.classifier_.predict(X, **given(offset=offset))[:, None] == self.classes_)
+        return as_probabilities(proba, len(self.classes_))
 
-    def _threshold(self, proba: np.ndarray, X: Any, weights: np.ndarray | None) -> float | None:
-        """The least threshold that keeps the rejected share within the cap; None if it is so already."""
-        assert self.max_reject_rate is not None
-        rejected, urgency = self._doubts(proba, self.cost_table_.cheapest(proba, X)[1], X)
-        weights = np.ones(len(proba)) if weights is None else weights
-        allowed = self.max_reject_rate * weights.sum() * (1 + 1e-12)  # 0.29 * 100 rounds to below 29.
-        urgency, weights = urgency[rejected], weights[rejected]
-        order = np.argsort(-urgency)
-        first_kept = np.searchsorted(np.cumsum(weights[order]), allowed, side="right")
-        return float(urgency[order[first_kept]]) if first_kept < len(order) else None
+    def _under_priors(self, proba: np.ndarray) -> np.ndarray:
+        return proba if self.priors is None else shifted(proba, self._prior_ratios())
 
-    def _check_options(self, classifier: Any) -> None:
+    def _prior_ratios(self) -> np.ndarray:
+        return as_priors(self.priors, self.classes_) / self._old_priors()
+
+    def _old_priors(self) -> np.ndarray:
+        if self.training_priors_ is None or not self.has_probabilities:
+            raise InputError(
+                "New priors need probabilities, and the classes' shares in training. Fit a DecisionRule to "
+                "labelled rows, which learns both."
+            )
+        if absent := self.classes_[self.training_priors_ == 0].tolist():
+            raise InputError(f"New priors need training rows of every class, and {listed(absent)} had none.")
+        return self.training_priors_
+
+    @property
+    def _rejection(self) -> Rejection:
+        return Rejection(self.cost_table_, self.min_probability, self.max_reject_rate)
+
+    def _cap_rejections(self, X: Any, offset: Any, weights: np.ndarray | None) -> Self:
+        if self.max_reject_rate:
+            self._raise_threshold(self.predict_proba(X, offset), X, weights)
+        return self
+
+    def _raise_threshold(self, proba: np.ndarray, X: Any, weights: np.ndarray | None) -> None:
+        thresholds = (self.threshold_, self._rejection.threshold(proba, X, weights))
+        self.threshold_ = max((value for value in thresholds if value is not None), default=None)
+
+    def _check_options(self, classifier: Any) -> str:
+        """Returns the method of calibration."""
         if not (hasattr(classifier, "predict_proba") or hasattr(classifier, "decision_function")):
             raise InputError(
                 f"Expected costs need probabilities or scores, and {type(classifier).__name__} has no "
                 "predict_proba and no decision_function."
             )
-        least: Any = self.min_probability
-        if least is not None and not (isinstance(least, Real) and 0 <= float(least) <= 1):
-            raise InputError(f"min_probability must be from 0 to 1; got {least!r}.")
-        share: Any = self.max_reject_rate
-        if share is not None and not (isinstance(share, Real) and 0 <= float(share) < 1):
-            raise InputError(f"max_reject_rate must be at least 0 and below 1; got {share!r}.")
+        check_rejection(self.min_probability, self.max_reject_rate, ("min_probability", "max_reject_rate"))
+        check_jobs(self.n_jobs)
+        method: Any = None if self.calibrate is False else self.calibrate
+        check_choice("calibrate", method, ("auto", *METHODS, None))
+        return method or "none"
 
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.classifier)
@@ -227,28 +262,3 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if inner.classifier_tags is not None:
             tags.classifier_tags.multi_class = inner.classifier_tags.multi_class
         return tags
-
-
-def _held_out(
-    classifier: Any, X: Any, y: Any, groups: Any, params: dict[str, Any], in_sample: np.ndarray, classes: Any
-) -> np.ndarray:
-    """Each row's probabilities, or else scores, from a fit without it. Failing that, those in sample."""
-    values, n_rows, has_proba = in_sample.copy(), len(in_sample), hasattr(classifier, "predict_proba")
-    y = as_vector(y, "y", n_rows)
-    codes, weights = encode_labels(y, "y")[1], as_weights(params.get("sample_weight"), n_rows)
-    for train, test in make_folds(5, codes, stratify=True, groups=as_groups(groups, n_rows)):
-        n_classes = len(np.unique(codes[train if weights is None else train[weights[train] > 0]]))
-        if n_classes < (2 if has_proba else len(classes)):
-            continue
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", MinriskWarning)  # The fit on all rows has given them.
-            model = clone(classifier).fit(take_rows(X, train), y[train], **take_params(params, train, n_rows))
-            offset = take_params(given(offset=params.get("offset")), test, n_rows)
-            if has_proba:
-                values[test] = 0
-                values[np.ix_(test, positions_in(classes, model.classes_))] = model.predict_proba(
-                    take_rows(X, test), **offset
-                )
-            else:
-                values[test] = as_columns(model.decision_function(take_rows(X, test), **offset))
-    return values

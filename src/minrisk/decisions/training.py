@@ -1,0 +1,105 @@
+"""What a rule learns about its fitted classifier: whether to calibrate it, and how sure it is of new rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+
+from minrisk.decisions.calibration import Calibrator, as_counts, could_gain, fit_calibrator
+from minrisk.decisions.priors import class_shares, reweighted, stated_priors
+from minrisk.decisions.scores import ENOUGH_ROWS, Labelled, at_most, held_out_scores, plan_folds, source_of
+from minrisk.errors import InputError, listed, notify
+
+
+@dataclass
+class Trial:
+    """A fitted classifier and its rows. Folds are fitted only if something asks for their scores."""
+
+    fitted: Any
+    data: Labelled
+    method: str
+    cv: Any
+    random_state: Any
+    n_jobs: int | None
+
+    @property
+    def is_frozen(self) -> bool:
+        return isinstance(self.fitted, FrozenEstimator)
+
+    @cached_property
+    def source(self) -> str:
+        return source_of(self.fitted, self.data)
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        return class_shares(self.data.truth, self.data.weights, len(self.fitted.classes_))
+
+    @cached_property
+    def stated(self) -> np.ndarray | None:
+        return stated_priors(self.fitted, self.fitted.classes_)
+
+    @cached_property
+    def held_out(self) -> tuple[np.ndarray, np.ndarray, str | None]:
+        if self.is_frozen:
+            return (rows := self.data.weighed()), self.data.scored(self.fitted, self.source, rows), None
+        appetite = 10 if self.method == "isotonic" else 1  # Its error falls more slowly with the rows.
+        folds = plan_folds(self.data, self.cv, self.random_state, appetite)
+        return held_out_scores(self.fitted, self.source, self.data, folds, self.n_jobs)
+
+    def weights(self, rows: np.ndarray, priors: np.ndarray | None) -> np.ndarray | None:
+        weights = None if self.data.weights is None else self.data.weights[rows]
+        return weights if priors is None else reweighted(self.data.truth[rows], weights, priors)
+
+    def calibrator(self) -> Calibrator:
+        is_optional = self.method == "auto" and hasattr(self.fitted, "predict_proba")
+        if self.method == "none":
+            return Calibrator()
+        shares = self.shares if self.stated is None else self.shares * self.stated
+        if absent := listed(self.fitted.classes_[shares == 0].tolist()):
+            if is_optional:
+                return Calibrator(note=f"The probabilities are not calibrated: {absent} has no weight.")
+            raise InputError(f"Calibration needs rows of every class, and {absent} has none, or no weight.")
+        if len(shares) < 2 or (is_optional and not self._could_gain()):
+            return Calibrator(
+                note="The probabilities need no calibration: the model was fitted to their log loss, and has "
+                "too few terms to overfit it."
+            )
+        rows, scores, failure = self.held_out
+        if failure and is_optional:
+            return Calibrator(
+                note=f"The probabilities are not calibrated: no fold could be fitted ({failure})."
+            )
+        if failure:
+            notify(
+                f"No fold could be fitted ({failure}), so calibration uses training rows and may be too sure."
+            )
+        groups = None if self.data.groups is None else self.data.groups[rows]
+        return fit_calibrator(
+            "sigmoid" if self.method == "auto" and not is_optional else self.method,
+            self.source,
+            scores,
+            self.data.truth[rows],
+            as_counts(self.weights(rows, self.stated), len(rows)),
+            groups,
+            # These may be the rows that it was fitted to, and there every model looks too modest.
+            may_sharpen=not (self.is_frozen and is_optional),
+        )
+
+    def _could_gain(self) -> bool:
+        """Spares the folds for a logistic model with many rows to a term."""
+        from minrisk.models.fitted_linear import Classification
+
+        if not isinstance(self.fitted, Classification):
+            return True
+        weighed = self.data.weighed()
+        rows = at_most(weighed, 2 * ENOUGH_ROWS)
+        # All the terms, also those that a search left out. At worst, a group's rows are copies of one.
+        n_units = len(weighed) if self.data.groups is None else len(np.unique(self.data.groups[weighed]))
+        n_terms = self.fitted.fitted_.coef.shape[-1] - 1 - len(self.fitted.schema_.base_terms(True))
+        optimism = n_terms * (len(self.shares) - 1) * len(rows) / n_units
+        scores = self.data.scored(self.fitted, self.source, rows)
+        return could_gain(
+            scores, self.data.truth[rows], as_counts(self.weights(rows, None), len(rows)), optimism
+        )
