@@ -1,0 +1,1 @@
+"""Whether new rows come from the distribution of the training rows."""
