@@ -1,6 +1,6 @@
 """A model file with what `fit` noted in it, and new rows read as that model needs them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,17 @@ from sklearn.base import is_classifier
 from minrisk.app.files.cells import Cells
 from minrisk.app.files.tables import Table
 from minrisk.app.predictors import DATES, Reading, read_again, refuse_strays
+from minrisk.app.probabilities import probabilities_record
 from minrisk.app.records import Record, model_record
 from minrisk.app.rows import Unusable
 from minrisk.assess.scoring import as_rule
+from minrisk.assess.shift.profile import Profile
 from minrisk.decisions.rule import DecisionRule
-from minrisk.errors import InputError, listed
+from minrisk.errors import InputError, ModelFileError, listed
 
-RECORD_KEY = "command_line"  # The rest of a file's `about` is its author's own.
+# The rest of a file's `about` is its author's own.
+RECORD_KEY, PROFILE_KEY, RULE_KEY = "command_line", "column_summaries", "plain_rule"
+_RULE_OPTIONS = ("costs", "reject_cost", "min_probability", "max_reject_rate", "priors")
 
 
 @dataclass(frozen=True)
@@ -25,11 +29,13 @@ class Saved:
     """model: the estimator with the coefficients. rule: None for regression.
 
     record: what `fit` knew and the model does not; empty for a model saved from Python.
+    profile: summaries of the training columns; likewise None.
     """
 
     model: Any
     rule: DecisionRule | None
     record: Record
+    profile: Profile | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, fitted: Any, record: Record) -> "Saved":
@@ -41,14 +47,36 @@ class Saved:
         from minrisk.store.model_file import load_with_about
 
         fitted, about = load_with_about(path)
-        return cls.of(fitted, about.get(RECORD_KEY, {}))
+        saved = cls.of(fitted, about.get(RECORD_KEY, {}))
+        try:
+            if RULE_KEY in about and saved.rule is not None:
+                note, shares = about[RULE_KEY]
+                saved.rule.adopt(saved.model, None, replace(saved.rule.calibrator_, note=str(note)), shares)
+            return (
+                replace(saved, profile=Profile(**about[PROFILE_KEY]).check())
+                if PROFILE_KEY in about
+                else saved
+            )
+        except (AttributeError, TypeError, ValueError) as error:
+            raise ModelFileError(f"{str(path)!r} is damaged: {error}.") from None
+
+    def with_profile(self, X: pl.DataFrame, groups: np.ndarray | None) -> "Saved":
+        roles = {column.name: column.role for column in self.model.schema_.inputs}
+        kinds = {name: role for name, role in roles.items() if role in ("number", "category", "text")}
+        return replace(self, profile=Profile.learn(X, kinds, groups))
 
     def save(self, path: Path) -> None:
         from minrisk.store.model_file import save
 
-        parts = () if self.rule is None else (self.rule.costs, self.rule.reject_cost, self.rule.calibrator_)
-        decides = any(part is not None for part in parts)
-        save(self.rule if decides else self.model, path, about={RECORD_KEY: self.record})
+        about: dict[str, Any] = {RECORD_KEY: self.record}
+        if self.profile is not None:
+            about[PROFILE_KEY] = vars(self.profile)
+        if (rule := self.rule) is not None:
+            if rule.calibration_ != "none" or any(getattr(rule, name) is not None for name in _RULE_OPTIONS):
+                return save(rule, path, about)
+            # A rule that changes nothing would only hide the coefficients from `mr.load`.
+            about[RULE_KEY] = rule.calibrator_.note, rule.training_priors_
+        return save(self.model, path, about)
 
     def summary(self) -> Any:
         return self.model.summary(positive=self.record.get("positive"))
@@ -93,4 +121,4 @@ class Saved:
     def describe(self) -> Record:
         """What `fit` and `show` report."""
         noted = {key: value for key, value in self.record.items() if key != "readings"}
-        return model_record(self.model, self.rule, self.readings) | noted
+        return model_record(self.model, self.rule, self.readings) | probabilities_record(self.rule) | noted

@@ -52,7 +52,8 @@ class Calibrator:
         return np.arcsinh(scores - scores.max(axis=0)) if self.damped else scores
 
     def logits(self, scores: Array) -> Array:
-        logits = np.dot(self.slopes, self.inputs(scores))
+        inputs = self.inputs(scores)
+        logits = self.slopes @ inputs if np.ndim(self.slopes) else self.slopes * inputs
         return logits if self.intercepts is None else logits + self.intercepts[:, None]
 
     def probabilities(self, scores: Array) -> Array:

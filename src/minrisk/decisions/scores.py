@@ -2,6 +2,7 @@
 
 import warnings
 from inspect import Parameter, signature
+from math import ceil
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -151,9 +152,13 @@ def plan_folds(data: Labelled, cv: Any, random_state: Any, appetite: int = 1) ->
     counts = np.bincount(truth)
     units = appetite * max(ENOUGH_ROWS, ENOUGH_OF_A_CLASS * len(rows) / counts[counts > 0].min())
     needed = units * len(rows) / n_units
+    if groups is None and 2 * needed <= int(cv) * needed <= len(rows):
+        is_test = np.zeros(len(rows), dtype=bool)
+        size = min(int(2 * needed), len(rows) // int(cv))
+        is_test[np.random.default_rng(random_state).choice(len(rows), size, replace=False)] = True
+        return [Fold(rows[~is_test], rows[is_test])]
     folds = make_folds(cv, truth, stratify=True, groups=groups, random_state=random_state)
-    folds = folds[: np.searchsorted(np.cumsum([len(fold.test) for fold in folds]), needed) + 1]
-    return [Fold(rows[train], rows[at_most(test, int(3 * needed))]) for train, test in folds]
+    return [Fold(rows[train], rows[test]) for train, test in folds[: ceil(len(folds) * needed / len(rows))]]
 
 
 def at_most(rows: np.ndarray, most: int) -> np.ndarray:

@@ -11,6 +11,7 @@ from minrisk.decisions.calibration import Calibrator, as_counts, could_gain, fit
 from minrisk.decisions.priors import class_shares, reweighted, stated_priors
 from minrisk.decisions.scores import ENOUGH_ROWS, Labelled, at_most, held_out_scores, plan_folds, source_of
 from minrisk.errors import InputError, listed, notify
+from minrisk.runtime.threads import own_threads
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Trial:
     def held_out(self) -> tuple[np.ndarray, np.ndarray, str | None]:
         if self.is_frozen:
             return (rows := self.data.weighed()), self.data.scored(self.fitted, self.source, rows), None
-        appetite = 10 if self.method == "isotonic" else 1  # Its error falls more slowly with the rows.
+        appetite = 4 if self.method == "isotonic" else 1  # Its error falls more slowly with the rows.
         folds = plan_folds(self.data, self.cv, self.random_state, appetite)
         return held_out_scores(self.fitted, self.source, self.data, folds, self.n_jobs)
 
@@ -76,16 +77,17 @@ class Trial:
                 f"No fold could be fitted ({failure}), so calibration uses training rows and may be too sure."
             )
         groups = None if self.data.groups is None else self.data.groups[rows]
-        return fit_calibrator(
-            "sigmoid" if self.method == "auto" and not is_optional else self.method,
-            self.source,
-            scores,
-            self.data.truth[rows],
-            as_counts(self.weights(rows, self.stated), len(rows)),
-            groups,
-            # These may be the rows that it was fitted to, and there every model looks too modest.
-            may_sharpen=not (self.is_frozen and is_optional),
-        )
+        with own_threads():
+            return fit_calibrator(
+                "sigmoid" if self.method == "auto" and not is_optional else self.method,
+                self.source,
+                scores,
+                self.data.truth[rows],
+                as_counts(self.weights(rows, self.stated), len(rows)),
+                groups,
+                # These may be the rows that it was fitted to, and there every model looks too modest.
+                may_sharpen=not (self.is_frozen and is_optional),
+            )
 
     def _could_gain(self) -> bool:
         """Spares the folds for a logistic model with many rows to a term."""

@@ -6,19 +6,39 @@ from typing import Any
 import polars as pl
 
 from minrisk.app import records, terminal, wording
+from minrisk.app.deciding import point_out_other_shares, under_priors
 from minrisk.app.files.cells import Cells
+from minrisk.app.files.outputs import check_output
 from minrisk.app.files.tables import Table, read_table
 from minrisk.app.options import Dialect
 from minrisk.app.predictors import respelt, strict_numbers
 from minrisk.app.rows import Unusable, read_role, vector, without_totals
 from minrisk.app.saved import Saved
+from minrisk.app.shifts import tell_of_shift
 from minrisk.assess.validation import assess_fitted
 from minrisk.errors import InputError, counted, listed
+from minrisk.store.atomic import replacing
+
+_IMAGES = (".png", ".svg", ".pdf")
 
 
-def run(model_path: Path, path: Path, dialect: Dialect, named: dict[str, str | None], as_json: bool) -> None:
+def run(
+    model_path: Path,
+    path: Path,
+    dialect: Dialect,
+    named: dict[str, str | None],
+    as_json: bool,
+    priors: str | None,
+    plot: Path | None,
+) -> None:
     """`named` has the column that the user gave for each role, or None."""
     saved = Saved.load(model_path)
+    if plot is not None:
+        check_output(plot, [model_path, path])
+        if plot.suffix.lower() not in _IMAGES:
+            raise InputError(f"--plot needs a name that ends in one of {listed(_IMAGES)}; got {plot.name!r}.")
+        if saved.rule is None:
+            raise InputError("--plot draws decisions, and this model predicts numbers.")
     with terminal.progress(f"Reading {path}") as step:
         table = without_totals(read_table(path, dialect))
         roles, unusable = _roles(saved, table, named), Unusable(table)
@@ -33,21 +53,38 @@ def run(model_path: Path, path: Path, dialect: Dialect, named: dict[str, str | N
             vector(special.get(role), usable) for role in ("weight", "group", "offset")
         )
         step(f"Evaluating {counted(len(y), 'row')}")
+        X = X.filter(usable)
+        if (rule := under_priors(saved.rule, priors, X, weights, offset)) is not None:
+            point_out_other_shares(rule, y, weights)
+        shifts = tell_of_shift(saved.profile, X, table.source)
         result = assess_fitted(
-            saved.rule or saved.model,
-            X.filter(usable),
+            rule or saved.model,
+            X,
             y if saved.rule is None else saved.rule.classes_[y],
             sample_weight=weights,
             offset=offset,
             groups=groups,
         )
-    record = records.assessment_record(result)
+        if plot is not None:
+            _save_plot(result.evaluation, plot)
+    record = records.assessment_record(result) | {"shift": [shift._asdict() for shift in shifts]}
+    if rule is not None and rule.priors is not None:
+        record["priors"] = rule.priors_.tolist()
     if as_json:
         terminal.print_json({"table": path.name, "roles": roles, "set_aside": set_aside, **record})
         return
     title = f"{model_path.name} on {counted(len(y), 'row')} of {path.name}{wording.describe_roles(roles)}"
     has_costs = records.costs_record(saved.rule) is not None
     terminal.print_sections(wording.assessment_sections(record, title, has_costs))
+
+
+def _save_plot(evaluation: Any, path: Path) -> None:
+    from matplotlib.figure import Figure  # Unlike pyplot, it never looks for a screen.
+
+    with replacing(path) as stream:
+        figure = evaluation.plot(Figure((10, 8), layout="constrained"))
+        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=120)
+    terminal.status(f"Wrote the plots to {path}.")
 
 
 def _roles(saved: Saved, table: Table, named: dict[str, str | None]) -> dict[str, str]:

@@ -1,17 +1,20 @@
 """`minrisk predict`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from minrisk.app import terminal
+from minrisk.app.deciding import under_priors
 from minrisk.app.files.outputs import check_output, write_table
 from minrisk.app.files.tables import Table, read_table
 from minrisk.app.options import Dialect
 from minrisk.app.reasons import reason_columns
 from minrisk.app.rows import TOTALS, Unusable, ends_in_totals, read_role, vector
 from minrisk.app.saved import Saved
+from minrisk.app.shifts import tell_of_shift
 from minrisk.decisions.reasons import pushes_towards
 from minrisk.decisions.rows import given
 from minrisk.errors import InputError, counted, listed
@@ -19,7 +22,15 @@ from minrisk.errors import InputError, counted, listed
 _GAP_NOTES = {"missing": "is missing", "unseen": "has an unseen level"}
 
 
-def run(model_path: Path, path: Path, dialect: Dialect, out: Path, explain: int, offset: str | None) -> None:
+def run(
+    model_path: Path,
+    path: Path,
+    dialect: Dialect,
+    out: Path,
+    explain: int,
+    offset: str | None,
+    priors: str | None,
+) -> None:
     if explain < 0:
         raise InputError(f"--explain takes a number of columns, 0 or more; got {explain}.")
     check_output(out, [model_path, path])
@@ -36,12 +47,14 @@ def run(model_path: Path, path: Path, dialect: Dialect, out: Path, explain: int,
         usable = unusable.usable()
         X = X.filter(usable)
         step(f"Predicting {counted(X.height, 'row')}")
+        saved = replace(saved, rule=under_priors(saved.rule, priors, X, None, vector(offsets, usable)))
         answers = _answers(saved, X, vector(offsets, usable), explain)
         if not usable.all():
             answer_of_row = (usable.cum_sum().cast(pl.Int64) - 1).set(~usable, None)
             answers = pl.DataFrame([column.gather(answer_of_row) for column in answers])
         answers = answers.with_columns(_notes(saved, X, unusable))
         unusable.tell("without an answer")
+        tell_of_shift(saved.profile, X, table.source)
         step(f"Writing {out}")
         write_table(_beside_input(table, answers), out, like=table)
     terminal.status(f"Wrote {counted(n_rows, 'row')} to {out}{_tally(saved, answers)}.")

@@ -20,7 +20,7 @@ Array = np.ndarray
 LEVEL, SPREAD, SHAPE, GAP, RARE = range(5)  # What a feature is sensitive to.
 _QUANTILES = ndtr(np.linspace(-3.1, 3.1, 63))
 _N_SHAPES, _LEAST_ROWS, _MOST_LEVELS, _MOST_SPARSE = 10, 5, 500, 3000
-_NARROW, _MOSTLY_ZERO = 100, 0.05
+_NARROW, _MOSTLY_ZERO, _MOST_FEATURES = 100, 0.05, 20_000
 
 
 class Binned(NamedTuple):
@@ -82,7 +82,8 @@ def numeric(owner: int, read: Callable[[Table], Array], tables: tuple[Table, Tab
     codes = _bins(values, edges)
     shares = np.bincount(codes, minlength=len(edges) + 2) / len(codes)
     filled, gap = np.flatnonzero(shares[:-1]), shares[-1]
-    n_features = max(min(len(filled) - 1, _N_SHAPES, len(known) // 10 + 1), 0)
+    affordable = min(max(_MOST_FEATURES // tables[0].n_columns, 2), _N_SHAPES)
+    n_features = max(min(len(filled) - 1, affordable, len(known) // 10 + 1), 0)
     basis, kinds = np.zeros((len(shares), n_features)), np.minimum(np.arange(n_features), SHAPE)
     if n_features:
         rank = (np.cumsum(shares[filled]) - shares[filled] / 2) / (1 - gap)
