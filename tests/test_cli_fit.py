@@ -26,7 +26,11 @@ def model(tmp_path):
 
 def test_german_credit_costs_far_less_than_the_likelier_class():
     table, costs = reference.data_path("german_credit"), reference.data_path("german_credit_costs")
-    cost = as_json("fit", table, "--target", "risk", "--costs", costs)["validation"]["cost"]
+    options = ["fit", table, "--target", "risk", "--costs", costs]
+    raw, calibrated = (as_json(*options, *more)["validation"] for more in (["--calibrate", "none"], []))
+    assert calibrated["loss"]["model"]["mean"] < raw["loss"]["model"]["mean"]
+    assert calibrated["cost"]["model"]["mean"] == pytest.approx(0.55, abs=0.04)
+    cost = raw["cost"]
     assert cost["model"]["mean"] == pytest.approx(0.55, abs=0.04)
     assert cost["likeliest"]["mean"] == pytest.approx(0.86, abs=0.06)
     assert (cost["constant"]["mean"], cost["constant_action"]) == (pytest.approx(0.70), "bad")
@@ -51,6 +55,7 @@ def test_repeating_each_patient_adds_no_certainty_with_groups(tmp_path, model):
     repeated = saved(pl.concat([patients] * 5), tmp_path / "repeated.csv")
 
     def results(table, *options):
+        options += ("--calibrate", "none")
         loss = as_json("fit", table, "--target", "disease", "--out", model, *options)["validation"]["loss"]
         return coefficients(model)["se"].to_numpy(), loss["model"]
 

@@ -59,6 +59,10 @@ def examples():
         "qda": mr.DiscriminantAnalysis("quadratic", shrinkage=0.5).fit(frame, counts.clip(2, 4)),
         "text": mr.LinearRegressor(alpha=0.1, columns=mr.Columns(text="region")).fit(frame, counts),
         "subset": mr.SubsetRegressor("poisson", size=2).fit(frame, counts),
+        "isotonic": mr.DecisionRule(mr.LinearClassifier(), calibrate="isotonic", priors=[0.2, 0.8]).fit(
+            frame, answers
+        ),
+        "calibrated": mr.DecisionRule(mr.SVMClassifier(C=1)).fit(frame, target(rng, "multinomial", X)),
         "rule": mr.DecisionRule(mr.LinearClassifier(link="probit"), costs=COSTS, max_reject_rate=0.1).fit(
             frame, answers
         ),

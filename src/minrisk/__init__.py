@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
     "assess.regions": ["plot_regions"],
+    "assess.shift.detection": ["Shift", "detect_shift"],
     "auto.estimators": ["AutoClassifier", "AutoRegressor"],
     "data.columns": ["Columns"],
     "decisions.costs": ["decide"],

@@ -8,7 +8,7 @@ import typer
 
 from minrisk import __version__
 from minrisk.app import terminal
-from minrisk.app.options import MODELS, Dialect, FitOptions
+from minrisk.app.options import MODELS, Dialect, FitOptions, number_or_name
 from minrisk.errors import InputError
 
 app = typer.Typer(
@@ -30,6 +30,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")
 Weight = Annotated[str | None, option("COLUMN", "Each row's weight.")]
 Group = Annotated[str | None, option("COLUMN", "Rows that belong together, such as one patient's.")]
 Offset = Annotated[str | None, option("COLUMN", "Added to the linear predictor as it is.")]
+NewPriors = Annotated[
+    str | None, option("SHARES", "The classes' shares, as in bad=0.05,good=0.95; or equal; or estimate.")
+]
 Encoding = Annotated[str | None, option("NAME", "The table's encoding, such as cp1251.")]
 Separator = Annotated[str | None, option("CHAR", "What separates the table's fields; `tab` for a tab.")]
 Decimal = Annotated[str | None, option("CHAR", "The decimal mark, where 1,234 or 1.234 could be either.")]
@@ -130,7 +133,17 @@ def fit(
     group: Group = None,
     time: Annotated[str | None, option("COLUMN", "Validate forwards: train on the past only.")] = None,
     costs: Annotated[Path | None, option("FILE", "actual,predicted,cost; or a row per true class.")] = None,
-    reject_cost: Annotated[float | None, option("NUMBER", "The cost of leaving a row undecided.")] = None,
+    reject_cost: Annotated[
+        str | None, option("COST", "The cost of leaving a row undecided: a number, or a column.")
+    ] = None,
+    min_probability: Annotated[float | None, option("P", "Reject a row if no class is this likely.")] = None,
+    max_reject_rate: Annotated[float | None, option("SHARE", "Reject at most this share of rows.")] = None,
+    priors: Annotated[
+        str | None, option("SHARES", "The classes' shares in use, as in bad=0.05,good=0.95; or equal.")
+    ] = None,
+    calibrate: Annotated[
+        str | None, option("NAME", "auto (the default), sigmoid, temperature, isotonic or none.")
+    ] = None,
     encoding: Encoding = None,
     separator: Separator = None,
     decimal: Decimal = None,
@@ -171,7 +184,11 @@ def fit(
         group=group,
         time=time,
         costs=costs,
-        reject_cost=reject_cost,
+        reject_cost=number_or_name(reject_cost),
+        min_probability=min_probability,
+        max_reject_rate=max_reject_rate,
+        priors=priors,
+        calibrate=calibrate,
     )
     run(table, Dialect(encoding, separator, decimal), options, out, json)
 
@@ -184,6 +201,7 @@ def predict(
     explain: Annotated[
         int, option("N", "Add the N columns or words that pushed most towards each answer.")
     ] = 0,
+    priors: NewPriors = None,
     offset: Offset = None,
     encoding: Encoding = None,
     separator: Separator = None,
@@ -192,7 +210,7 @@ def predict(
     """Write each row of a table with its prediction or decision."""
     from minrisk.app.commands.predict import run
 
-    run(model, table, Dialect(encoding, separator, decimal), out, explain, offset)
+    run(model, table, Dialect(encoding, separator, decimal), out, explain, offset, priors)
 
 
 @app.command()
@@ -200,6 +218,8 @@ def evaluate(
     model: ModelPath,
     table: TablePath,
     target: Annotated[str | None, option("COLUMN", "The truth. By default the column named at fit.")] = None,
+    priors: NewPriors = None,
+    plot: Annotated[Path | None, option("FILE", "Draw the decisions, as PNG, SVG or PDF.")] = None,
     weight: Weight = None,
     group: Group = None,
     offset: Offset = None,
@@ -212,7 +232,7 @@ def evaluate(
     from minrisk.app.commands.evaluate import run
 
     named = {"target": target, "weight": weight, "group": group, "offset": offset}
-    run(model, table, Dialect(encoding, separator, decimal), named, json)
+    run(model, table, Dialect(encoding, separator, decimal), named, json, priors, plot)
 
 
 @app.command()

@@ -73,4 +73,21 @@ class FitOptions:
     group: str | None = None
     time: str | None = None
     costs: Path | None = None
-    reject_cost: float | None = None
+    reject_cost: float | str | None = None
+    min_probability: float | None = None
+    max_reject_rate: float | None = None
+    priors: str | None = None
+    calibrate: str | None = None
+
+    @property
+    def for_classes(self) -> list[str]:
+        """The options given that only a classifier takes."""
+        names = "costs reject_cost min_probability max_reject_rate priors calibrate positive"
+        return [f"--{name.replace('_', '-')}" for name in names.split() if getattr(self, name) is not None]
+
+
+def number_or_name(text: str | None) -> float | str | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text

@@ -122,6 +122,7 @@ def assessment_record(result: Assessment) -> Record:
             "constant_action": result.constant_action,
             "reject_rate": result.evaluation.reject_rate,
         }
+        record["calibration_error"] = result.evaluation.calibration
         record["confusion"] = confusion_record(result.evaluation)
     return record
 

@@ -44,6 +44,7 @@ class Training:
     roles: dict[str, str]
     readings: list[Reading]
     set_aside: dict[str, int]
+    reject_cost: float | str | None = None
 
 
 def read_training(table: Table, options: FitOptions) -> Training:
@@ -63,6 +64,8 @@ def read_training(table: Table, options: FitOptions) -> Training:
         unusable.require_finite(values)
     extras = {roles[role]: special[role] for role in ("exposure", "offset") if role in roles}
     cost_names = [cost for row in (costs or {}).values() for cost in row.values() if isinstance(cost, str)]
+    if isinstance(reject_cost := options.reject_cost, str):
+        cost_names.append(reject_cost := table.column(reject_cost, "--reject-cost, which is no number"))
     if roles["target"] in cost_names:
         raise InputError(f"A cost cannot name the target {roles['target']!r}, which new rows do not have.")
     priced = {name: read_role(table, "cost", name, unusable) for name in dict.fromkeys(cost_names)}
@@ -84,7 +87,9 @@ def read_training(table: Table, options: FitOptions) -> Training:
     )
     weights, groups, time = (vector(special.get(role), usable) for role in ("weight", "group", "time"))
     y = target_array(target)
-    return Training(X, y, weights, groups, time, classes, costs, columns, roles, readings, set_aside)
+    return Training(
+        X, y, weights, groups, time, classes, costs, columns, roles, readings, set_aside, reject_cost
+    )
 
 
 def target_array(target: pl.Series) -> np.ndarray:
@@ -104,7 +109,7 @@ def _roles(table: Table, options: FitOptions) -> dict[str, str]:
 
 def _task(options: FitOptions) -> str | None:
     """The task that the options imply, if any."""
-    decides = options.costs is not None or options.reject_cost is not None or options.positive is not None
+    decides = options.for_classes
     if options.model in MODELS and MODELS[options.model].regressor is None:
         if options.task == "regression":
             others = "--loss absolute or --loss huber:DELTA" if options.model == "svm" else "--model linear"
@@ -117,9 +122,7 @@ def _task(options: FitOptions) -> str | None:
     )
     if decides and (options.task == "regression" or (options.task is None and regresses)):
         cause = "--task regression" if options.task else f"--loss {options.loss}"
-        raise InputError(
-            f"--costs, --reject-cost and --positive are for classes, but {cause} is for numbers."
-        )
+        raise InputError(f"Options such as {decides[0]} are for classes, but {cause} is for numbers.")
     if options.task is not None:
         return options.task
     return "regression" if regresses else "classification" if decides or options.loss else None

@@ -1,8 +1,9 @@
 """Records in words and tables, for the terminal."""
 
-from math import floor, isfinite, log10
+from math import floor, isfinite, log10, nan
 from typing import Any
 
+from minrisk.app.probabilities import probabilities_section
 from minrisk.app.records import Record
 from minrisk.app.terminal import grid, paragraph
 from minrisk.errors import counted, listed, printable
@@ -27,6 +28,7 @@ def model_sections(record: Record, summary: Any) -> list[str]:
         sections.append(
             "After sample splitting\n" + "\n".join(map(printable, inference["text"].splitlines()))
         )
+    sections.append(probabilities_section(record))
     if record.get("costs"):
         sections.append(costs_section(record["costs"]))
     if validation := record.get("validation"):
@@ -152,6 +154,8 @@ def scores_table(result: Record, has_costs: bool) -> str:
         rows += _score_rows("cost" if has_costs else "error rate", cost, rivals)
         if cost["reject_rate"]:
             rows.append(("rejected", "", f"{cost['reject_rate']:.1%}", ""))
+        if isfinite(result.get("calibration_error") or nan):
+            rows.append(("calibration error", "", f"{result['calibration_error']:.3f}", ""))
     return grid(rows, "<<>>")
 
 

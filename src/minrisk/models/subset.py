@@ -77,6 +77,11 @@ class SubsetModel(FittedLinear):
         kind = LinearClassifier if self._classifies else LinearRegressor
         return kind(self.loss, **{name: getattr(self, name) for name in _SHARED_OPTIONS})
 
+    def settled(self) -> Self:
+        """An unfitted copy of this fit's size, for folds that share one time limit."""
+        size = self.size_ if self.search != "stagewise" or self.per_step else self.size
+        return replace(self, size=size, cv=5, time_limit=self.time_limit and self.time_limit / 5)
+
     def _method(self) -> Method:
         check_choice("search", self.search, SEARCHES)
         for name, least in (("max_size", 0), ("per_step", 1)):

@@ -21,6 +21,7 @@ from minrisk.data.schema import Schema
 from minrisk.data.similarity import Kernel
 from minrisk.data.smooths import Smooth
 from minrisk.data.vocabulary import Vocabulary
+from minrisk.decisions.calibration import Calibrator
 from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError
 from minrisk.inference.evidence import Evidence
@@ -59,6 +60,7 @@ _RECORDS = {
         *(Deviance, Multinomial, Tweedie, *map(type, FAMILIES.values())),
         *(Absolute, EachAgainstRest, Huber, Quantile, *map(type, MARGIN_LOSSES.values())),
         *(Ball, Bounds, Simplex, *map(type, SOLVERS.values())),
+        Calibrator,
         *(Kernel, KernelFit, KernelSpace, SVMFit),
         *(BayesFit, Categorical, ClassWeights, ColumnMoments, Counts, Gaussian),
         *(ClassScatter, DiscriminantFit, LinearBoundary, QuadraticBoundary),
@@ -84,7 +86,7 @@ def _state(model: Any) -> list[Any] | None:
     """The arguments of the model's `adopt`, if it is fitted."""
     if isinstance(model, DecisionRule):
         return (
-            [model.classifier_, model.threshold_, model.calibrator_]
+            [model.classifier_, model.threshold_, model.calibrator_, model.training_priors_]
             if hasattr(model, "classifier_")
             else None
         )

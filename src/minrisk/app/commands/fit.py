@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from math import isfinite
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from sklearn.base import clone
 
 import minrisk
 from minrisk.app import records, terminal, wording
+from minrisk.app.deciding import build_rule, check_rule_options
 from minrisk.app.files.names import matcher
 from minrisk.app.files.outputs import check_output
 from minrisk.app.files.tables import Table, read_table
@@ -63,7 +63,7 @@ def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_
         saved = Saved.of(fitted, terminal.json_ready(record))
         summary = saved.summary()
         if out is not None:  # Before printing, so that a closed pipe does not lose the work.
-            saved.save(out)
+            saved.with_profile(data.X, data.groups).save(out)
     if as_json:
         terminal.print_json(saved.describe() | {"summary": summary.to_dict()})
     else:
@@ -97,8 +97,7 @@ def _check_options(options: FitOptions) -> None:
         raise InputError("--shrinkage needs --model lda or qda.")
     if options.gamma is not None and options.kernel in (None, "linear"):
         raise InputError("--gamma needs --kernel rbf or poly.")
-    if options.reject_cost is not None and not isfinite(options.reject_cost):
-        raise InputError(f"--reject-cost must be a finite number; got {options.reject_cost}.")
+    check_rule_options(options)
 
 
 def _positive(spelling: str | None, data: Training) -> Any:
@@ -197,9 +196,7 @@ def _choose_estimator(options: FitOptions, data: Training, searching: dict[str, 
         name = "ridge"
     if data.classes is None:
         return build(name)
-    rule = DecisionRule(build(name), costs=data.costs, reject_cost=options.reject_cost)
-    rule.costs_over(data.classes)  # Faults in the costs are found before the work.
-    return rule
+    return build_rule(build(name), options, data)
 
 
 def _hurried(estimator: Any, fitted: Any) -> Any:
