@@ -151,6 +151,7 @@ def test_sparse_oddities_give_the_dense_result_and_stay_as_they_are(rng, monkeyp
     assert halves.nnz == 2 * X.nnz
 
 
+@pytest.mark.filterwarnings("ignore:About .* unlike any")
 def test_lists_of_texts_and_codes_that_are_declared_categories(rng):
     texts = mixed(rng, 600).note
     assert mr.detect_shift(texts[:300].tolist(), texts[300:].str.replace("word2 ", "other ")).p_value < 0.001

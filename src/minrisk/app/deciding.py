@@ -104,7 +104,8 @@ def under_priors(rule: DecisionRule | None, text: str | None, X: Any, weights: A
     priors = rule.estimate_priors(X, weights, offset)
     terminal.notice(
         f"The classes' shares in these rows are estimated as {shares_in_words(classes, priors.values())}, "
-        f"where training had {shares_in_words(classes, rule.training_priors_)}."
+        f"where training had {shares_in_words(classes, rule.training_priors_)}. That assumes that each "
+        "class still looks as it did."
     )
     return rule.with_priors(priors)
 

@@ -17,7 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 from minrisk.data.columns import Columns
 from minrisk.data.vectors import as_vector, as_weights
 from minrisk.decisions.rows import as_groups, class_positions, count_rows, given, take_params, take_rows
-from minrisk.errors import InputError
+from minrisk.errors import InputError, MinriskWarning
 from minrisk.selection.folds import Fold, make_folds
 
 # A few parameters that are learnt from this many rows cost about 1e-4 in log loss.
@@ -57,7 +57,8 @@ class Labelled(NamedTuple):
         self, model: Any, source: str, rows: np.ndarray, train: np.ndarray | None = None
     ) -> np.ndarray:
         X = self.X if train is None and len(rows) == len(self.y) else _part(model, self.X, rows, train)
-        return read_scores(model, source, X, None if self.offset is None else self.offset[rows])
+        with warnings.catch_warnings(action="ignore", category=MinriskWarning):  # The fit has named the gaps.
+            return read_scores(model, source, X, None if self.offset is None else self.offset[rows])
 
 
 def _indexable(value: Any) -> Any:
@@ -178,7 +179,7 @@ def _score_fold(model: Any, source: str, data: Labelled, fold: Fold, n_classes: 
                 _part(model, data.X, fold.train, fold.train), data.y[fold.train], **params
             )
             scores = data.scored(fitted, source, fold.test, fold.train)
-        except ValueError as error:  # Such as an encoder that meets a new level.
+        except (ValueError, LookupError) as error:  # Such as an encoder that meets a new level.
             return str(error).rstrip(".")
     return scores if np.isfinite(scores.max(axis=0)).all() else "a fold's scores are not finite"
 

@@ -67,6 +67,7 @@ def plot_thresholds(curves: dict[Any, Any], own_cost: float, break_even: float |
     if costs.min() > 0 and costs.max() > 20 * costs.min():
         ax.set_yscale("log")
     ax.set_xscale("logit")
+    ax.xaxis.get_major_locator().set_params(nbins=6)
     ax.xaxis.set_major_formatter("{x:.10g}")
     ax.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
     _legend(ax, lines, names)
