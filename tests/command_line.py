@@ -11,6 +11,7 @@ import pytest
 
 from minrisk.app.cli import main
 
+FIT_LINEAR = ("fit", "--model", "linear")  # A later --model overrides it.
 LOAN_COSTS = "actual,predicted,cost\nbad,bad,0\nbad,good,5\ngood,bad,1\ngood,good,0\n"
 
 

@@ -5,7 +5,7 @@ import zipfile
 import numpy as np
 import polars as pl
 import pytest
-from command_line import LOAN_COSTS, as_json, error_of, loans, saved, succeed, written
+from command_line import FIT_LINEAR, LOAN_COSTS, as_json, error_of, loans, saved, succeed, written
 from numpy.testing import assert_allclose
 
 import minrisk as mr
@@ -18,7 +18,7 @@ def table(tmp_path_factory):
 
 
 def fitted(table, name, *options):
-    succeed("fit", table, "--target", "risk", "--out", model := table.with_name(name), *options)
+    succeed(*FIT_LINEAR, table, "--target", "risk", "--out", model := table.with_name(name), *options)
     return model
 
 
@@ -137,7 +137,7 @@ def test_evaluate_draws_its_plots(table, model, tmp_path):
     ],
 )
 def test_a_mistaken_option_gets_one_error(table, options, cause):
-    assert cause in error_of("fit", table, "--target", "risk", *options.split())
+    assert cause in error_of(*FIT_LINEAR, table, "--target", "risk", *options.split())
 
 
 def test_priors_need_classes_and_their_training_shares(table, tmp_path):

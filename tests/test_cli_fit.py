@@ -7,7 +7,18 @@ import pytest
 import reference
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from command_line import LOAN_COSTS, as_json, coefficients, error_of, loans, run, saved, succeed, written
+from command_line import (
+    FIT_LINEAR,
+    LOAN_COSTS,
+    as_json,
+    coefficients,
+    error_of,
+    loans,
+    run,
+    saved,
+    succeed,
+    written,
+)
 from numpy.testing import assert_allclose
 from sklearn.model_selection import TimeSeriesSplit
 
@@ -26,7 +37,7 @@ def model(tmp_path):
 
 def test_german_credit_costs_far_less_than_the_likelier_class():
     table, costs = reference.data_path("german_credit"), reference.data_path("german_credit_costs")
-    options = ["fit", table, "--target", "risk", "--costs", costs]
+    options = [*FIT_LINEAR, table, "--target", "risk", "--costs", costs]
     raw, calibrated = (as_json(*options, *more)["validation"] for more in (["--calibrate", "none"], []))
     assert calibrated["loss"]["model"]["mean"] < raw["loss"]["model"]["mean"]
     assert calibrated["cost"]["model"]["mean"] == pytest.approx(0.55, abs=0.04)
@@ -40,7 +51,7 @@ def test_rating_factors_match_r(model):
     table = reference.data_path("car_insurance")
     (case,) = [case.values[0] for case in reference.cases("glm") if case.id == "glm_poisson_offset_car"]
     options = ["--loss", "poisson", "--exposure", "exposure", "--ignore", "log_exposure,claim_cost"]
-    succeed("fit", table, "--target", "claims", *options, "--out", model)
+    succeed(*FIT_LINEAR, table, "--target", "claims", *options, "--out", model)
     got = coefficients(model)
     assert set(got["term"]) == set(case["expected"]["coef"])
     coef, se = ([case["expected"][key][term] for term in got["term"]] for key in ("coef", "se"))
@@ -56,7 +67,9 @@ def test_repeating_each_patient_adds_no_certainty_with_groups(tmp_path, model):
 
     def results(table, *options):
         options += ("--calibrate", "none")
-        loss = as_json("fit", table, "--target", "disease", "--out", model, *options)["validation"]["loss"]
+        loss = as_json(*FIT_LINEAR, table, "--target", "disease", "--out", model, *options)["validation"][
+            "loss"
+        ]
         return coefficients(model)["se"].to_numpy(), loss["model"]
 
     (se, loss), (grouped_se, grouped_loss) = results(single), results(repeated, "--group", "patient")
@@ -76,7 +89,13 @@ def test_column_options_give_the_model_that_statsmodels_fits(tmp_path, model, rn
     options = "--loss poisson --exposure years --offset shift --weight w --time day --categorical band"
     options += " --base region=west --base band=10 --ignore risk,branch --ignore amount"
     succeed(
-        "fit", saved(frame, tmp_path / "t.parquet"), "--target", "claims", *options.split(), "--out", model
+        *FIT_LINEAR,
+        saved(frame, tmp_path / "t.parquet"),
+        "--target",
+        "claims",
+        *options.split(),
+        "--out",
+        model,
     )
     data, formula = (
         frame.to_pandas(),
@@ -97,7 +116,7 @@ def test_column_options_give_the_model_that_statsmodels_fits(tmp_path, model, rn
 def test_a_formula_reads_only_its_own_columns(tmp_path, model):
     frame = loans().with_columns(messy=pl.Series(["1", "2", "oops"] * 100))
     succeed(
-        "fit",
+        *FIT_LINEAR,
         saved(frame, tmp_path / "t.csv"),
         "--target=risk",
         "--formula=log(income)*region",
@@ -110,7 +129,7 @@ def test_a_formula_reads_only_its_own_columns(tmp_path, model):
 
 def test_standard_errors_can_allow_for_overdispersion(table):
     def se(*options):
-        result = as_json("fit", table, "--target", "amount", "--loss", "poisson", *options)["summary"]
+        result = as_json(*FIT_LINEAR, table, "--target", "amount", "--loss", "poisson", *options)["summary"]
         return result["coefficients"][1]["se"], result["dispersion"]
 
     (plain, _), (quasi, dispersion) = se(), se("--standard-errors", "quasi")
@@ -119,9 +138,9 @@ def test_standard_errors_can_allow_for_overdispersion(table):
 
 
 def test_positive_flips_the_signs(table, model):
-    succeed("fit", table, "--target", "risk", "--out", model)
+    succeed(*FIT_LINEAR, table, "--target", "risk", "--out", model)
     towards_good = coefficients(model)["coef"]
-    succeed("fit", table, "--target", "risk", "--positive", "bad", "--out", model)
+    succeed(*FIT_LINEAR, table, "--target", "risk", "--positive", "bad", "--out", model)
     assert_allclose(coefficients(model)["coef"], -towards_good)
 
 
@@ -140,7 +159,7 @@ def test_positive_flips_the_signs(table, model):
 )
 def test_the_target_and_the_options_set_the_task(tmp_path, rng, values, options, task, loss):
     table = saved(loans().with_columns(risk=rng.choice(values, 300)), tmp_path / "t.csv")
-    result = as_json("fit", table, "--target", "risk", *options)
+    result = as_json(*FIT_LINEAR, table, "--target", "risk", *options)
     assert result["task"] == task
     assert loss in result["validation"]["loss"]["name"]
 
@@ -149,7 +168,7 @@ def test_unusable_rows_are_set_aside_and_counted(tmp_path, table):
     dirty = written(
         table.read_text() + "40,east,007,3,\ninf,east,007,3,bad\n-inf,west,012,3,good\n", tmp_path / "d.csv"
     )
-    result, clean = (as_json("fit", path, "--target", "risk") for path in (dirty, table))
+    result, clean = (as_json(*FIT_LINEAR, path, "--target", "risk") for path in (dirty, table))
     assert result["set_aside"] == {"risk is missing": 1, "income is infinite": 2}
     assert result["summary"] == clean["summary"]
     assert "line 303" in result["notices"][1]
@@ -157,7 +176,7 @@ def test_unusable_rows_are_set_aside_and_counted(tmp_path, table):
 
 def test_more_terms_than_rows_get_a_ridge(tmp_path, rng):
     wide = pl.DataFrame(rng.normal(size=(20, 31)), schema=[f"g{j}" for j in range(31)])
-    result = as_json("fit", saved(wide, tmp_path / "wide.csv"), "--target", "g0")
+    result = as_json(*FIT_LINEAR, saved(wide, tmp_path / "wide.csv"), "--target", "g0")
     assert result["model"] == "ridge"
     assert "31 terms but only 20 rows" in result["notices"][0]
 
@@ -167,7 +186,7 @@ def test_a_penalty_is_chosen_on_forward_folds_and_saved(tmp_path, rng, name):
     X = rng.normal(size=(120, 8))
     y, out = 2 * X[:, 0] + rng.normal(size=120), tmp_path / "m.minrisk"
     table = saved(pl.DataFrame(X).with_columns(y=y, day=np.arange(120)), tmp_path / "t.csv")
-    result = as_json("fit", table, "--target", "y", "--model", name, "--time", "day", "--out", out)
+    result = as_json(*FIT_LINEAR, table, "--target", "y", "--model", name, "--time", "day", "--out", out)
     expected = mr.LinearRegressor(penalty=name, cv=TimeSeriesSplit(5)).fit(X, y)
     assert (result["model"], result["alpha"]) == (name, pytest.approx(expected.alpha_))
     assert_allclose(mr.load(out).path_.cv_loss, expected.path_.cv_loss)
@@ -178,7 +197,7 @@ def test_show_repeats_what_fit_printed_and_notices_come_once(tmp_path, model):
     frame = loans().with_columns(twice=2 * pl.col("income"))
     costs = written(LOAN_COSTS, tmp_path / "costs.csv")
     fit = succeed(
-        "fit", saved(frame, tmp_path / "t.csv"), "--target", "risk", "--costs", costs, "--out", model
+        *FIT_LINEAR, saved(frame, tmp_path / "t.csv"), "--target", "risk", "--costs", costs, "--out", model
     )
     assert succeed("show", model).out == fit.out
     assert "When the truth is 'bad', deciding 'bad' costs 0 and deciding 'good' costs 5." in fit.out
@@ -191,10 +210,10 @@ def test_users_text_reaches_the_terminal_as_text(tmp_path, model):
     frame = loans().with_columns(pl.col("region", "risk").replace({"east": hostile, "bad": hostile}))
     table = saved(frame.rename({"income": hostile}), tmp_path / "t.csv")
     runs = [
-        succeed("fit", table, "--target", "risk", "--reject-cost", 0.3, "--out", model),
+        succeed(*FIT_LINEAR, table, "--target", "risk", "--reject-cost", 0.3, "--out", model),
         succeed("evaluate", model, table),
         succeed("predict", model, table, "--out", tmp_path / "p.csv"),
-        run("fit", table, "--target", "absent"),
+        run(*FIT_LINEAR, table, "--target", "absent"),
     ]
     for result in runs:
         assert "\x1b" not in result.out + result.err
@@ -225,7 +244,7 @@ def test_users_text_reaches_the_terminal_as_text(tmp_path, model):
     ],
 )
 def test_a_mistaken_option_gets_one_error(table, options, cause):
-    assert cause.lower() in error_of("fit", table, *options.split()).lower()
+    assert cause.lower() in error_of(*FIT_LINEAR, table, *options.split()).lower()
 
 
 @pytest.mark.parametrize(
@@ -241,7 +260,8 @@ def test_a_mistaken_option_gets_one_error(table, options, cause):
 )
 def test_unusable_data_gets_one_error(tmp_path, text, options, cause):
     assert (
-        cause.lower() in error_of("fit", written(text, tmp_path / "t.csv"), "--target", "y", *options).lower()
+        cause.lower()
+        in error_of(*FIT_LINEAR, written(text, tmp_path / "t.csv"), "--target", "y", *options).lower()
     )
 
 
@@ -250,7 +270,9 @@ def test_unusable_data_gets_one_error(tmp_path, text, options, cause):
     [(LOAN_COSTS + "fair,good,2\n", "unknown class 'fair'"), (LOAN_COSTS.replace("bad,bad,0\n", ""), "lack")],
 )
 def test_faulty_costs_get_one_error(tmp_path, table, text, cause):
-    assert cause in error_of("fit", table, "--target", "risk", "--costs", written(text, tmp_path / "c.csv"))
+    assert cause in error_of(
+        *FIT_LINEAR, table, "--target", "risk", "--costs", written(text, tmp_path / "c.csv")
+    )
 
 
 def test_an_output_never_replaces_an_input(tmp_path, table):
@@ -258,15 +280,15 @@ def test_an_output_never_replaces_an_input(tmp_path, table):
     (tmp_path / "soft").symlink_to(table)
     (tmp_path / "hard").hardlink_to(table)
     for out in (table, tmp_path / "soft", tmp_path / "hard"):
-        assert "would replace the input" in error_of("fit", table, "--target", "risk", "--out", out)
+        assert "would replace the input" in error_of(*FIT_LINEAR, table, "--target", "risk", "--out", out)
     assert table.read_bytes() == before
 
 
 def test_an_unwritable_output_is_refused_before_the_work(tmp_path):
     assert "cannot be written" in error_of(
-        "fit", "absent.csv", "--target", "y", "--out", tmp_path / "no" / "m"
+        *FIT_LINEAR, "absent.csv", "--target", "y", "--out", tmp_path / "no" / "m"
     )
-    assert "is a folder" in error_of("fit", "absent.csv", "--target", "y", "--out", tmp_path)
+    assert "is a folder" in error_of(*FIT_LINEAR, "absent.csv", "--target", "y", "--out", tmp_path)
 
 
 def test_the_demo_trades_false_alarms_for_missed_cancers():

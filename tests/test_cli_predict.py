@@ -3,7 +3,7 @@ import datetime as dt
 import numpy as np
 import polars as pl
 import pytest
-from command_line import LOAN_COSTS, as_json, error_of, loans, run, saved, succeed, written
+from command_line import FIT_LINEAR, LOAN_COSTS, as_json, error_of, loans, run, saved, succeed, written
 from numpy.testing import assert_allclose
 
 import minrisk as mr
@@ -15,12 +15,12 @@ HEADER = "income,region,branch,amount"
 def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("loans")
     table, costs = saved(loans(), folder / "loans.csv"), written(LOAN_COSTS, folder / "costs.csv")
-    succeed("fit", table, "--target", "risk", "--costs", costs, "--out", folder / "model.minrisk")
+    succeed(*FIT_LINEAR, table, "--target", "risk", "--costs", costs, "--out", folder / "model.minrisk")
     return folder / "model.minrisk"
 
 
 def fitted(frame, folder, *options):
-    succeed("fit", saved(frame, folder / "train.csv"), *options, "--out", folder / "own.minrisk")
+    succeed(*FIT_LINEAR, saved(frame, folder / "train.csv"), *options, "--out", folder / "own.minrisk")
     return folder / "own.minrisk"
 
 

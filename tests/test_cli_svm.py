@@ -2,7 +2,7 @@
 
 import polars as pl
 import pytest
-from command_line import LOAN_COSTS, as_json, error_of, loans, saved, succeed, written
+from command_line import FIT_LINEAR, LOAN_COSTS, as_json, error_of, loans, saved, succeed, written
 from numpy.testing import assert_allclose
 
 import minrisk as mr
@@ -45,7 +45,7 @@ def test_a_machine_saved_from_python_decides_without_probabilities(table, tmp_pa
     [("absolute", "absolute"), ("Quantile:9e-1", mr.Quantile(0.9)), ("huber:2", mr.Huber(2))],
 )
 def test_losses_with_corners(table, spelling, loss):
-    record = as_json("fit", table, "--target", "income", "--loss", spelling)
+    record = as_json(*FIT_LINEAR, table, "--target", "income", "--loss", spelling)
     expected = mr.LinearRegressor(loss).fit(loans().drop("income"), loans()["income"]).summary()
     assert_allclose([row["se"] for row in record["summary"]["coefficients"]], expected.se, rtol=1e-6)
 

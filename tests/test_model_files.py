@@ -35,6 +35,7 @@ def examples():
     return frame, {
         "formula": mr.LinearRegressor(formula=FORMULA).fit(frame, counts, groups=np.arange(400) // 4),
         "additive": mr.LinearRegressor("poisson", formula="s(.) + s(region)").fit(frame, counts),
+        "auto": mr.AutoRegressor(candidates=["additive with interactions"], cv=2).fit(frame, counts),
         "tweedie": mr.LinearRegressor(mr.Tweedie(1.4), columns=columns).fit(frame, counts),
         "theta": mr.LinearRegressor("negative_binomial").fit(frame, counts),
         "ridge": mr.LinearClassifier(alpha=[0.01, 1.0]).fit(frame, target(rng, "multinomial", X)),

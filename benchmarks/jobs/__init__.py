@@ -1,6 +1,17 @@
 """Every job by name. A module of this package defines a group of jobs in its `JOBS`."""
 
-from benchmarks.jobs import additive, decisions, generative, glm, optimisers, paths, prediction, startup, subsets, svm
+from benchmarks.jobs import (
+    additive,
+    decisions,
+    generative,
+    glm,
+    optimisers,
+    paths,
+    prediction,
+    startup,
+    subsets,
+    svm,
+)
 
 _GROUPS = (glm, paths, optimisers, subsets, svm, additive, generative, decisions, prediction, startup)
 JOBS = {job.name: job for group in _GROUPS for job in group.JOBS}

@@ -42,7 +42,8 @@ def build_rule(classifier: Any, options: FitOptions, data: Training) -> Decision
         min_probability=options.min_probability,
         max_reject_rate=options.max_reject_rate,
         priors=None if options.priors is None else read_priors(options.priors, data.classes),
-        calibrate=options.calibrate or "auto",
+        # The automatic model was chosen for its held-out log loss, which is what calibration would mend.
+        calibrate=options.calibrate or ("none" if options.model == "auto" else "auto"),
     )
     rule.costs_over(data.classes)
     return rule

@@ -15,6 +15,7 @@ class ModelKind(NamedTuple):
 
 
 MODELS = {
+    "auto": ModelKind("AutoRegressor", "AutoClassifier", {}),
     "linear": ModelKind("LinearRegressor", "LinearClassifier", {}),
     "ridge": ModelKind("LinearRegressor", "LinearClassifier", {"penalty": "ridge"}),
     "lasso": ModelKind("LinearRegressor", "LinearClassifier", {"penalty": "lasso"}),
@@ -26,7 +27,6 @@ MODELS = {
     "qda": ModelKind(None, "DiscriminantAnalysis", {"boundary": "quadratic"}),
 }
 GENERATIVE = ("naive-bayes", "lda", "qda")
-AUTO = "linear"
 STANDARD_ERRORS = ("auto", "model", "quasi", "hc0", "hc1")
 TASKS = ("classification", "regression")
 

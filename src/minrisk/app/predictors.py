@@ -10,6 +10,7 @@ import polars as pl
 from minrisk.app import terminal
 from minrisk.app.files.cells import MISSING, Cells, Parsed
 from minrisk.app.files.names import column_key, label_key, matcher
+from minrisk.data.identifiers import is_identifier
 from minrisk.data.words import is_prose
 from minrisk.errors import InputError, counted, listed
 
@@ -18,7 +19,6 @@ MANY_LEVELS = 100  # More are pointed out.
 MOST_LEVELS = 1000  # More need --categorical.
 DATES = "dates such as 2024-01-31"
 _INDEX_NAME = re.compile(r"|unnamed:0|indexlevel\d|level0")
-_ID_NAME = re.compile(r"(?i:index|idx|rown?(ames?|um|umber|id)?|(.*[\s_.-])?id)|.*[a-z](Id|ID)|X")
 _WITH_UNIT = r"^[(+-]?(?:[$€£¥]|USD|EUR|GBP|CHF)?\s?[+-]?\d[\d.,\s]*(?:[^\d\s]{1,8})?$"
 
 
@@ -37,11 +37,12 @@ class Reading:
 
 
 def read_predictor(
-    cells: Cells, declared: str | None, wanted: bool, takes_text: bool = False
+    cells: Cells, declared: str | None, wanted: bool, takes_text: bool = False, shrinks: bool = False
 ) -> tuple[Reading, pl.Series | None]:
     """declared: "category", "number" or "text", if the user said so.
 
     wanted: in the formula, so not left out. takes_text: whether free text is used without being declared.
+    shrinks: whether the model copes with any number of levels.
     """
     name = cells.name
     if declared == "text":
@@ -58,7 +59,7 @@ def read_predictor(
         )
         if not values.count():
             return _left_out(name, "empty")
-        if not wanted and _ID_NAME.fullmatch(name) and _numbers_the_rows(name, values):
+        if not wanted and _numbers_the_rows(name, values):
             return _left_out(name, "an identifier", "--numeric")
         if len(values) > MANY_LEVELS and _counts_up(values):
             terminal.notice(f"{name!r} goes up by 1 in every row. If it only numbers the rows, --ignore it.")
@@ -66,7 +67,7 @@ def read_predictor(
     if cells.looks_dated():
         order = cells.day_order()
         return Reading(name, "date", day_order=order), strict_dates(cells, order, f"--categorical {name!r}")
-    return _read_category(cells, wanted, takes_text)
+    return _read_category(cells, wanted, takes_text, shrinks)
 
 
 def holds_numbers(cells: Cells) -> bool:
@@ -174,7 +175,9 @@ def _words_as_missing(cells: Cells) -> Parsed:
     return Parsed(values, strays & False)
 
 
-def _read_category(cells: Cells, wanted: bool, takes_text: bool) -> tuple[Reading, pl.Series | None]:
+def _read_category(
+    cells: Cells, wanted: bool, takes_text: bool, shrinks: bool
+) -> tuple[Reading, pl.Series | None]:
     name, distinct = cells.name, cells.spellings.drop_nulls().unique()
     n_levels, n_filled = len(distinct), cells.spread(cells.spellings.is_not_null()).sum()
     if n_levels > FEW_LEVELS and is_prose(distinct.to_list(), int(n_filled)):
@@ -183,13 +186,13 @@ def _read_category(cells: Cells, wanted: bool, takes_text: bool) -> tuple[Readin
         return _left_out(name, f"free text, with {n_levels:,} different values", "--text")
     _refuse_amounts(cells, distinct)
     if not wanted:
-        all_differ = n_levels == n_filled == len(cells.raw) > 5
-        if all_differ or (n_levels > FEW_LEVELS and n_levels > n_filled / 2):
+        is_too_fine = not shrinks and n_levels > max(FEW_LEVELS, n_filled / 2)
+        if is_too_fine or is_identifier(name, n_levels, int(n_filled), is_number=False):
             why = f"an identifier or free text, with {n_levels:,} different values"
             return _left_out(name, why, "--categorical")
-        if n_levels > MOST_LEVELS:
+        if n_levels > MOST_LEVELS and not shrinks:
             return _left_out(name, f"a category of {n_levels:,} levels", "--categorical")
-    if n_levels > MANY_LEVELS:
+    if n_levels > MANY_LEVELS and not shrinks:
         terminal.notice(f"{name!r} has {n_levels:,} levels. If it is an identifier, use --ignore or --group.")
     return Reading(name, "category"), as_labels(cells)
 
@@ -224,7 +227,7 @@ def _counts_up(values: pl.Series) -> bool:
 def _numbers_the_rows(name: str, values: pl.Series) -> bool:
     if name == "X":  # R's name for saved row names, but also a common name for a measurement.
         return len(values) > FEW_LEVELS and _counts_up(values)
-    return values.n_unique() == len(values) and (values == values.round()).all()
+    return is_identifier(name, values.n_unique(), len(values), True) and (values == values.round()).all()
 
 
 def _point_out_lookalikes(name: str, labels: pl.Series) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from minrisk.app.automatic import with_verdict
 from minrisk.app.predictors import Reading
 from minrisk.assess.scoring import Assessment, Contest
 from minrisk.decisions.costs import CostTable
@@ -13,6 +14,8 @@ Record = dict[str, Any]
 
 
 def model_record(model: Any, rule: DecisionRule | None, readings: list[Reading]) -> Record:
+    if (verdict := getattr(model, "verdict_", None)) is not None:
+        return with_verdict(model_record(model.model_, rule, readings), verdict)
     alpha = float(getattr(model, "alpha_", None) or 0) or None
     is_subset, is_svm = hasattr(model, "selected_"), hasattr(model, "support_")
     generative = _generative_record(model)
@@ -23,6 +26,8 @@ def model_record(model: Any, rule: DecisionRule | None, readings: list[Reading])
         if is_subset
         else "svm"
         if is_svm
+        else "additive"
+        if model.schema_.formula is not None and any(model.schema_.formula.is_smooth)
         else model.penalty or ("linear" if alpha is None else "ridge")
     )
     return {

@@ -79,7 +79,10 @@ class Saved:
         return save(self.model, path, about)
 
     def summary(self) -> Any:
-        return self.model.summary(positive=self.record.get("positive"))
+        summary = self.model.summary(positive=self.record.get("positive"))
+        if hasattr(self.model, "verdict_"):
+            summary.notes.pop()  # The verdict has sections of its own.
+        return summary
 
     def read_inputs(self, table: Table, unusable: Unusable, *, refuse_any_stray: bool) -> pl.DataFrame:
         """The columns that the model and its costs need, under the model's names."""

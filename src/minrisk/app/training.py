@@ -78,7 +78,7 @@ def read_training(table: Table, options: FitOptions) -> Training:
         classes = target.unique().sort().to_list()
     categories = [reading.name for reading in readings if reading.kind == "category"]
     columns = Columns(
-        categorical=[name for name in categories if X[name].dtype.is_numeric()],
+        categorical=[name for name in categories if X[name].dtype.is_numeric() or options.model == "auto"],
         text=[reading.name for reading in readings if reading.kind == "text"],
         ignore=[name for name in priced if name not in predictors and name not in extras],
         base=_base_levels(table, options, {name: X[name] for name in categories}),
@@ -174,7 +174,7 @@ def _read_predictors(
             raise InputError(f"--formula uses {name!r}, which {cause}.")
     # Words need a penalty, which would cost the other columns their standard errors.
     is_alone = len(set(table.frame.columns).difference(role_of, ignored)) == 1
-    takes_text = is_alone or options.model == "naive-bayes"
+    takes_text = is_alone or options.model in ("naive-bayes", "auto")
     readings, predictors = [], {}
     for name in table.frame.columns:
         if name in role_of and name not in named:
@@ -183,7 +183,7 @@ def _read_predictors(
             readings.append(Reading(name, "left out", "ignored" if name in ignored else "not in the formula"))
         else:
             reading, values = read_predictor(
-                Cells(table, name), declared.get(name), name in named, takes_text
+                Cells(table, name), declared.get(name), name in named, takes_text, options.model == "auto"
             )
             readings.append(reading)
             if values is not None:

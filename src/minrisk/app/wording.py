@@ -3,6 +3,7 @@
 from math import floor, isfinite, log10, nan
 from typing import Any
 
+from minrisk.app.automatic import candidates_section
 from minrisk.app.probabilities import probabilities_section
 from minrisk.app.records import Record
 from minrisk.app.terminal import grid, paragraph
@@ -14,6 +15,9 @@ _MODEL_NAMES = {
     "naive-bayes": "Naive Bayes model",
     "lda": "Linear discriminant analysis",
     "qda": "Quadratic discriminant analysis",
+    "naive bayes": "Naive Bayes model",
+    "additive with interactions": "Additive model with interactions",
+    "multiplicative with interactions": "Multiplicative model with interactions",
 }
 _MOST_LINES = 12  # Of a confusion table or of costs in words; --json has them all.
 
@@ -21,6 +25,8 @@ _MOST_LINES = 12  # Of a confusion table or of costs in words; --json has them a
 def model_sections(record: Record, summary: Any) -> list[str]:
     """What `fit` and `show` print."""
     sections = [paragraph(headline(record)), columns_section(record["columns"])]
+    if auto := record.get("auto"):
+        sections.append(candidates_section(auto))
     if selection := record.get("selection"):
         sections.append(selection_section(selection))
     sections.append(str(summary).rstrip())
@@ -37,7 +43,7 @@ def model_sections(record: Record, summary: Any) -> list[str]:
 
 
 def headline(record: Record) -> str:
-    text = _MODEL_NAMES.get(record["model"], f"{record['model'].capitalize()} model")
+    text = _MODEL_NAMES.get(record["model"].lower(), f"{record['model'].capitalize()} model")
     if target := record.get("roles", {}).get("target"):
         text += f" of {target!r}"
     if record.get("classes"):
@@ -128,7 +134,7 @@ def validation_title(record: Record) -> str:
     title = f"On {counted(validation['rows'], 'held-out row')}, in {counted(validation['folds'], 'fold')}"
     if "time" in roles:
         title += f" that run forwards in {roles['time']!r}"
-    return title + describe_roles(roles)
+    return title + describe_roles(roles) + ", with the model chosen anew without them" * ("auto" in record)
 
 
 def describe_roles(roles: dict[str, str]) -> str:

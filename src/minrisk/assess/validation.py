@@ -1,11 +1,12 @@
 """How well a model or a rule does on rows that it was not fitted to."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
+from sklearn.frozen import FrozenEstimator
 
 from minrisk.assess.scoring import Assessment, Judge, RowScores, Sample, as_rule, score_rows, summarise
 from minrisk.data.vectors import as_vector, encode_labels
@@ -29,15 +30,17 @@ def cross_validate(
     time: Any = None,
     random_state: Any = 0,
     progress: Callable[[int, int], None] | None = None,
+    fold_models: Sequence[tuple[Fold, Any]] | None = None,
 ) -> Assessment:
     """The held-out loss and cost of a minrisk model, any classifier or a rule, beside the best constant's.
 
     Under a rule's `priors`, the rows are weighted so that the classes have those shares.
     With `time`, `cv` folds run forwards. `progress(done, total)` is called before each fold.
+    `fold_models` are folds with the model already fitted to each, or under a rule its classifier.
     """
     sample = Sample.of(X, y, sample_weight, offset, groups)
     time = None if time is None else as_vector(time, "time", len(sample.y))
-    if isinstance(cv, int) and sample.weights is not None and not sample.weights.all():
+    if isinstance(cv, int) and not fold_models and sample.weights is not None and not sample.weights.all():
         kept = np.flatnonzero(sample.weights)  # Rows of no weight must not move the others between folds.
         sample, time = sample.take(kept), None if time is None else time[kept]
     judge, strata, priors = None, sample.y, None
@@ -49,12 +52,15 @@ def cross_validate(
         if model.priors is not None:
             priors = as_priors(model.priors, classes)
             model = clone(model).set_params(priors=dict(zip(classes.tolist(), priors.tolist())))
-    if time is None:
+    if fold_models:
+        folds = [fold for fold, _ in fold_models]
+    elif time is None:
         stratify = judge is not None
         folds = make_folds(cv, strata, stratify=stratify, groups=sample.groups, random_state=random_state)
     else:
         folds = forward_folds(time, cv, sample.groups)
-    scored = _score_folds(model, judge, sample, time, folds, progress)
+    models = [_around(model, own) for _, own in fold_models] if fold_models else [model] * len(folds)
+    scored = _score_folds(models, judge, sample, time, folds, progress)
     tested = sample.take(np.concatenate([fold.test for fold, _ in scored]))
     if priors is not None:
         tested = tested.under(classes, priors)
@@ -73,8 +79,16 @@ def assess_fitted(
     return summarise(score_rows(model, judge, sample, sample), judge, sample, None)
 
 
+def _around(model: Any, fitted: Any) -> Any:
+    """The model of one fold. A rule that needs held-out scores must fit its classifier again."""
+    if not isinstance(model, DecisionRule):
+        return FrozenEstimator(fitted)
+    needs_refit = model.calibrate not in (None, "none") or model.max_reject_rate
+    return clone(model).set_params(classifier=fitted.settled() if needs_refit else FrozenEstimator(fitted))
+
+
 def _score_folds(
-    model: Any,
+    models: list[Any],
     judge: Judge | None,
     sample: Sample,
     time: np.ndarray | None,
@@ -86,7 +100,7 @@ def _score_folds(
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore", MinriskWarning)  # Rare levels come and go by fold; that is no news.
         warnings.simplefilter("always", ConvergenceWarning)
-        for done, fold in enumerate(folds):
+        for done, (model, fold) in enumerate(zip(models, folds)):
             if progress is not None:
                 progress(done, len(folds))
             train = sample.take(fold.train)
@@ -122,6 +136,8 @@ def running_forwards(model: Any, time: np.ndarray | None, groups: np.ndarray | N
 
 
 def _fit_fold(model: Any, train: Sample) -> Any:
+    if isinstance(model, FrozenEstimator):
+        return model
     model = for_folds(model)
     if isinstance(model, DecisionRule) and not (model.costs is None and model.priors is None):
         weighed = train.y if train.weights is None else train.y[train.weights > 0]

@@ -40,7 +40,7 @@ class Outcome(NamedTuple):
 
     comparison: Comparison
     chosen: str
-    tested: list[tuple[Fold, str, Any]]
+    tested: list[tuple[Fold, Any]]
     loss: Estimate
     constant_loss: Estimate
     gain: Estimate
@@ -97,7 +97,7 @@ class Contest:
             inner = [part for fold in nest.inner if np.isfinite((part := scored[id(fold)]).losses[0]).any()]
             fitted = [name for name, model in zip(self.names, own.models) if model is not None]
             name = simplest_of_the_best(self._compare(inner, fitted)) if inner else "constant"
-            tested.append((nest.outer, name, own.models[self.names.index(name)]))
+            tested.append((nest.outer, own.models[self.names.index(name)]))
             losses.append(own.losses[self.names.index(name)])
         loss, constant = np.concatenate(losses), np.concatenate([own.losses[0] for _, own in outer])
         means = (

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin, clone
 
 from minrisk.assess.comparison import Comparison
 from minrisk.auto.candidates import NAMES, Fitter, suitable
@@ -36,9 +36,6 @@ from minrisk.selection.folds import Fold
 from minrisk.solvers.settings import check_seed
 
 Array = np.ndarray
-_PASSED_ON = frozenset(
-    ("baseline_", "edf_", "effects", "explain", "explained_columns_", "plot_effects", "predict_interval")
-)
 
 
 @dataclass(eq=False, repr=False)
@@ -98,7 +95,10 @@ class AutoModel(TableReader):
         self.adopt(model, Verdict.of(outcome, steps + about_terms(final.terms, rows.table)))
         self.comparison_: Comparison | None = outcome.comparison
         originals = np.arange(len(rows.y)) if rows.kept is None else np.flatnonzero(rows.kept)
-        self.tested_ = [(Fold(originals[a], originals[b]), own) for (a, b), _, own in outcome.tested]
+        self.fold_models_ = [
+            (Fold(originals[train], originals[test]), replace(self).adopt(own, self.verdict_))
+            for (train, test), own in outcome.tested
+        ]
         return self
 
     def _names(self, found: Survey, rows: Rows, loss: Loss) -> list[str]:
@@ -122,7 +122,8 @@ class AutoModel(TableReader):
         return self
 
     def __getattr__(self, name: str) -> Any:
-        if name in _PASSED_ON:
+        is_result = name.endswith("_") and not name.startswith("_") and name != "model_"
+        if is_result or name in ("effects", "explain", "plot_effects", "predict_interval"):
             return getattr(self.model_, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
@@ -146,6 +147,10 @@ class AutoModel(TableReader):
         """The model with this one's loss, exposure and offset, and only an intercept, fitted anew."""
         return self._plain().constant_on(self.schema_, X, y, sample_weight, offset)
 
+    def settled(self) -> Any:
+        """An unfitted copy of the chosen model."""
+        return clone(self.model_)
+
     def summary(self, positive: Any = None) -> Any:
         """That of `model_`, with the steps that were taken and the reason for the choice."""
         summary = self.model_.summary(positive)
@@ -164,7 +169,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
     progress: whether a long fit reports on standard error.
 
     Fitted: `model_`; `comparison_`, of the candidates; and `verdict_`, with the held-out `loss` of the whole
-    procedure and the `steps` that were taken.
+    procedure and the `steps` that were taken. Other results are those of `model_`.
     """
 
     loss: Any = "squared"

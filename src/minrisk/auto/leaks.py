@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import rankdata
 
 from minrisk.auto.survey import Step
 from minrisk.auto.variables import Variable
@@ -21,7 +20,7 @@ def giveaways(variables: Sequence[Variable], rows: Rows) -> list[Step]:
         return []
     rows = rows.at_most(_MOST_ROWS)
     if rows.classes is None:
-        targets = np.array([rankdata(rows.y)])
+        targets = np.searchsorted(np.sort(rows.y), [rows.y]).astype(np.float64)
     else:
         common = np.argsort(-np.bincount(rows.y.astype(np.intp)), kind="stable")[:_MOST_CLASSES]
         targets = (rows.y == common[:, None]).astype(np.float64)

@@ -10,6 +10,8 @@ import numpy as np
 import scipy.sparse
 from sklearn.frozen import FrozenEstimator
 
+from minrisk.auto.estimators import AutoClassifier, AutoModel, AutoRegressor
+from minrisk.auto.verdict import Verdict
 from minrisk.data.bases import Polynomials, Spline
 from minrisk.data.class_moments import ClassWeights, ColumnMoments
 from minrisk.data.class_scatter import ClassScatter
@@ -60,7 +62,7 @@ _RECORDS = {
         *(Deviance, Multinomial, Tweedie, *map(type, FAMILIES.values())),
         *(Absolute, EachAgainstRest, Huber, Quantile, *map(type, MARGIN_LOSSES.values())),
         *(Ball, Bounds, Simplex, *map(type, SOLVERS.values())),
-        Calibrator,
+        *(Calibrator, Verdict),
         *(Kernel, KernelFit, KernelSpace, SVMFit),
         *(BayesFit, Categorical, ClassWeights, ColumnMoments, Counts, Gaussian),
         *(ClassScatter, DiscriminantFit, LinearBoundary, QuadraticBoundary),
@@ -70,6 +72,8 @@ _RECORDS = {
 ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
+        AutoClassifier,
+        AutoRegressor,
         DecisionRule,
         DiscriminantAnalysis,
         LinearClassifier,
@@ -90,6 +94,8 @@ def _state(model: Any) -> list[Any] | None:
             if hasattr(model, "classifier_")
             else None
         )
+    if isinstance(model, AutoModel):
+        return [model.model_, model.verdict_] if hasattr(model, "model_") else None
     if isinstance(model, NaiveBayes):
         return [model.fitted_, model.classes_] if hasattr(model, "classes_") else None
     if isinstance(model, SVMClassifier):

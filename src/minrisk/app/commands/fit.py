@@ -10,12 +10,13 @@ from sklearn.base import clone
 
 import minrisk
 from minrisk.app import records, terminal, wording
+from minrisk.app.automatic import implies_linear
 from minrisk.app.deciding import build_rule, check_rule_options
 from minrisk.app.files.names import matcher
 from minrisk.app.files.outputs import check_output
 from minrisk.app.files.tables import Table, read_table
 from minrisk.app.generative import bayes_options, default_shrinkage
-from minrisk.app.options import AUTO, GENERATIVE, MODELS, STANDARD_ERRORS, TASKS, Dialect, FitOptions
+from minrisk.app.options import GENERATIVE, MODELS, STANDARD_ERRORS, TASKS, Dialect, FitOptions
 from minrisk.app.saved import Saved
 from minrisk.app.training import Training, read_training
 from minrisk.assess.validation import cross_validate, running_forwards
@@ -32,6 +33,8 @@ _NUMBERED_LOSSES = {"tweedie": ("power", 1.5), "quantile": ("level", 0.9), "hube
 
 def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_json: bool) -> None:
     _check_options(options)
+    if options.model == "auto" and implies_linear(options):
+        options = replace(options, model="linear")
     if options.model == "additive":
         options = replace(options, formula=" + ".join(filter(None, ["s(.)", options.formula])))
     if out is not None:
@@ -55,7 +58,7 @@ def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_
             "roles": data.roles,
             "readings": [asdict(reading) for reading in data.readings],
             "positive": positive,
-            "validation": _validate(_hurried(estimator, fitted), data, step),
+            "validation": _validate(estimator, fitted, data, step),
         }
         if options.split:
             step("Choosing on half of the rows, and testing on the others")
@@ -77,7 +80,7 @@ def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_
 
 
 def _check_options(options: FitOptions) -> None:
-    check_choice("--model", options.model, ["auto", *MODELS])
+    check_choice("--model", options.model, MODELS)
     check_choice("--standard-errors", options.standard_errors, STANDARD_ERRORS)
     if options.task is not None:
         check_choice("--task", options.task, TASKS)
@@ -165,6 +168,11 @@ def _choose_estimator(options: FitOptions, data: Training, searching: dict[str, 
         shared |= _svm_options(options)
     elif options.model == "naive-bayes":
         shared |= searching
+    elif options.model == "auto":
+        if data.classes is not None:
+            check_choice(
+                "With classes and --model auto, --loss", shared.pop("loss", "log_loss"), ["log_loss"]
+            )
     elif options.model in GENERATIVE:
         text = options.shrinkage
         shared["shrinkage"] = default_shrinkage(options, data) if text is None else _knob("shrinkage", text)
@@ -181,8 +189,7 @@ def _choose_estimator(options: FitOptions, data: Training, searching: dict[str, 
             )
         return getattr(minrisk, estimator)(**shared, **kind.params)
 
-    name = AUTO if options.model == "auto" else options.model
-    n_rows = len(data.y)
+    name, n_rows = options.model, len(data.y)
     if name in ("linear", "additive") and data.columns.text:
         terminal.notice(
             "Words need a penalty, so a ridge is added, with its strength chosen by cross-validation."
@@ -217,15 +224,18 @@ def _split_inference(estimator: Any, data: Training, options: FitOptions, positi
     return {"selected": result.selected, "summary": summary.to_dict(), "text": str(summary)}
 
 
-def _validate(estimator: Any, data: Training, step: Callable[[str], None]) -> records.Record | None:
+def _validate(
+    estimator: Any, fitted: Any, data: Training, step: Callable[[str], None]
+) -> records.Record | None:
     try:
         result = cross_validate(
-            estimator,
+            _hurried(estimator, fitted),
             data.X,
             data.y,
             sample_weight=data.weights,
             groups=data.groups,
             time=data.time,
+            fold_models=getattr(getattr(fitted, "classifier_", fitted), "fold_models_", None),
             progress=lambda done, total: step(f"Cross-validating, fold {done + 1} of {total}"),
         )
     except InputError as error:
