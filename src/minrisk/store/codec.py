@@ -33,7 +33,7 @@ from minrisk.models.generative.boundaries import LinearBoundary, QuadraticBounda
 from minrisk.models.generative.discrete import Categorical, Counts
 from minrisk.models.generative.discriminant import DiscriminantAnalysis
 from minrisk.models.generative.discriminant_fit import DiscriminantFit
-from minrisk.models.generative.gaussian import Gaussian
+from minrisk.models.generative.gaussian import NormalColumns
 from minrisk.models.generative.naive_bayes import NaiveBayes
 from minrisk.models.kernel_fit import KernelFit, KernelSpace
 from minrisk.models.linear import LinearClassifier, LinearRegressor
@@ -64,7 +64,7 @@ _RECORDS = {
         *(Ball, Bounds, Simplex, *map(type, SOLVERS.values())),
         *(Calibrator, Verdict),
         *(Kernel, KernelFit, KernelSpace, SVMFit),
-        *(BayesFit, Categorical, ClassWeights, ColumnMoments, Counts, Gaussian),
+        *(BayesFit, Categorical, ClassWeights, ColumnMoments, Counts, NormalColumns),
         *(ClassScatter, DiscriminantFit, LinearBoundary, QuadraticBoundary),
         *(Evidence, LinearFit, Past, Path),
     )
