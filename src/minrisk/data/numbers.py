@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from minrisk.data.storage import Storage
+from minrisk.data import storage
 from minrisk.data.table import Table
 from minrisk.runtime.threads import chunks, split_evenly
 
@@ -26,8 +26,7 @@ class Numbers:
         self.values, self.n_rows, self.is_sparse = values, n_rows, scipy.sparse.issparse(values)
         self.width = len(values) if isinstance(values, list) else values.shape[1]
         self.n_entries = values.nnz if self.is_sparse else n_rows * self.width
-        # Reading entries costs a few times less than what a linear fit does with them.
-        self.is_small = Storage.intercept_only(self.n_entries // 2).is_small
+        self.is_small = self.n_entries <= storage.SMALL
 
     @classmethod
     def of(cls, table: Table, positions: Array) -> "Numbers":
@@ -78,9 +77,9 @@ class Numbers:
         """A `Blocks`, whose `dense` or `sparse` is what kernels take."""
         from minrisk.data.blocks import Blocks
 
-        storage = Storage.intercept_only(self.n_rows)
+        stored = storage.Storage.intercept_only(self.n_rows)
         if self.is_sparse:
-            storage.sparse = self.values
+            stored.sparse = self.values
         else:
-            storage.dense, storage.dense_terms = self.values, np.arange(1, self.width + 1)
-        return Blocks(storage)
+            stored.dense, stored.dense_terms = self.values, np.arange(1, self.width + 1)
+        return Blocks(stored)

@@ -8,7 +8,7 @@ from minrisk.models.generative.boundaries import LinearBoundary
 from minrisk.models.generative.classifier import GenerativeClassifier
 from minrisk.models.generative.discrete import Categorical, Counts
 from minrisk.models.generative.discriminant_fit import DiscriminantFit
-from minrisk.models.generative.gaussian import Gaussian
+from minrisk.models.generative.gaussian import NormalColumns
 from minrisk.store.consistency import _are_floats, _check_schema, _require
 
 
@@ -47,7 +47,7 @@ def _check_bayes(fit: BayesFit, n_classes: int) -> None:
             width = len(positions)
             _require(np.isin(positions, schema.numbers).all(), "likelihoods")
         shape = (n_classes, width)
-        if isinstance(part, Gaussian):
+        if isinstance(part, NormalColumns):
             _check_weights(part.weights, n_classes)
             weight, mean, squares = part.moments.weight, part.moments.mean, part.moments.squares
             _require(

@@ -28,7 +28,7 @@ from minrisk.errors import (
 from minrisk.inference.summary import Summary
 from minrisk.models.generative.class_table import ClassTable, without_inference
 from minrisk.models.generative.discrete import Counts
-from minrisk.models.generative.gaussian import Gaussian
+from minrisk.models.generative.gaussian import NormalColumns
 from minrisk.models.generative.likelihood import Likelihood, Skipped
 from minrisk.models.generative.posterior import Finish, in_blocks
 from minrisk.models.linear_notices import Notice
@@ -167,7 +167,7 @@ class BayesFit:
                 notices.append((message.format(listed(positions, _MOST_NAMED, self.schema.name)), category))
 
         for part in self.parts:
-            if isinstance(part, Gaussian):
+            if isinstance(part, NormalColumns):
                 about(
                     part.positions[part.normals.is_constant],
                     "Constant columns are skipped: {}.",
@@ -175,8 +175,8 @@ class BayesFit:
                 )
                 about(
                     part.positions[part.normals.is_degenerate],
-                    "Some class has no spread in {}, so it gets the variance that one more, typical row "
-                    "would give it. For flags and codes, use the 'bernoulli' or 'categorical' likelihood.",
+                    "Some class has no spread in {}, so it gets the pooled variance, or else that of one "
+                    "more row. For flags and codes, use the 'bernoulli' or 'categorical' likelihood.",
                     SeparationWarning,
                 )
             elif isinstance(part, Counts) and part.kind == "multinomial" and part.counts.shape[1] < 2:

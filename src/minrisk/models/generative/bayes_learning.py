@@ -16,7 +16,7 @@ from minrisk.data.table import Labels, Table
 from minrisk.errors import InputError, check_choice, listed
 from minrisk.models.generative.bayes_fit import BayesFit, naming_faults
 from minrisk.models.generative.discrete import Categorical, Counts
-from minrisk.models.generative.gaussian import Gaussian
+from minrisk.models.generative.gaussian import NormalColumns
 from minrisk.models.generative.likelihood import Likelihood, Skipped
 from minrisk.runtime.threads import chunks
 
@@ -141,7 +141,7 @@ def _tally(
     with naming_faults(schema, table, plan, skipped):
         for kind, positions in plan:
             if kind == "gaussian":
-                parts.append(Gaussian.tally(positions, table, labelled, weights, skipped))
+                parts.append(NormalColumns.tally(positions, table, labelled, weights, skipped))
             else:
                 empty = Counts.empty(kind, positions, positions[0] in texts, smoothing)
                 parts.append(empty.tally(schema, table, labelled, weights, skipped))

@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
 
 import numpy as np
 
 from minrisk.data.class_moments import ColumnMoments, beyond_rounding, degrees_of_freedom, ratio
 from minrisk.data.class_scatter import ClassScatter
 from minrisk.models.estimation import Status
+from minrisk.runtime.threads import parallel_map
 from minrisk.solvers.aliasing import skipping_cholesky
 
 Array = np.ndarray
+_THREADED_TERMS = 64
 _RESOLUTION = 1e-10  # Products of columns cannot tell a smaller eigenvalue of their correlations from 0.
 
 
@@ -53,6 +56,10 @@ class Spectrum:
         return solved + everywhere[:, None, None] * (vectors * self.scales**2) if self.n_null else solved
 
     @property
+    def is_singular(self) -> bool:
+        return bool(self.n_null or not self.values.all())
+
+    @property
     def rank(self) -> int:
         return int(np.count_nonzero(self.values))
 
@@ -79,7 +86,7 @@ class Covariances:
         self._size = np.abs(sums.centres) + np.abs(sums.means[total > 0]).max(axis=0)
         overall = beyond_rounding(overall, self._size)
         pooled = beyond_rounding(ratio(squares, self.freedom.sum()), self._size)
-        self._typical = np.where(pooled > 0, pooled, overall)
+        self._pooled, self._overall, self._is_shrunk = pooled, overall, bases is None
         self.status = np.where(overall > 0, Status.ESTIMATED, Status.CONSTANT).astype(np.int8)
         if bases is not None:
             self.status[bases - 1] = Status.OMITTED
@@ -91,14 +98,24 @@ class Covariances:
 
     @cached_property
     def by_class(self) -> list[Spectrum]:
-        return list(map(self._spectrum, self.sums.scatters, self.freedom, self.n_rows))
+        classes = list(zip(self.sums.scatters, self.freedom, self.n_rows))
+        if len(self.status) < _THREADED_TERMS:
+            return list(starmap(self._spectrum, classes))
+        return parallel_map(lambda own: self._spectrum(*own), classes)
+
+    @property
+    def spectra(self) -> list[Spectrum]:
+        """Those that the boundary uses."""
+        return [self.pooled] if len(self.sums.scatters) == 1 else self.by_class
 
     def _spectrum(self, scatter: Array, freedom: Array, n_rows: float) -> Spectrum:
         kept = np.flatnonzero(self.status == Status.ESTIMATED)
         squares = self.sums.diagonal(scatter)
         variance = beyond_rounding(ratio(squares, freedom), self._size)
         scales = np.zeros(len(variance))
-        scales[kept] = np.where(variance > 0, variance, self._typical)[kept] ** -0.5
+        # A term without spread borrows the other classes' in full, so its scale makes up for the floor.
+        lent = self._pooled * (1.0 if self._is_shrunk else max(n_rows, 1.0))
+        scales[kept] = np.where(variance > 0, variance, np.where(lent > 0, lent, self._overall))[kept] ** -0.5
         to_unit = ratio(1.0 * (variance > 0), np.sqrt(squares))[kept]
         if self.sums.are_roots:
             root = scatter[:, kept] * to_unit

@@ -71,19 +71,17 @@ def estimate(
 ) -> tuple[DiscriminantFit, list[Notice]]:
     covariances = _covariances(schema, sums, shrinkage > 0)
     boundary = boundary_of(covariances, np.array([shrinkage]))
-    spectra = [covariances.pooled] if isinstance(boundary, LinearBoundary) else covariances.by_class
+    spectra = covariances.spectra
     status = np.append(0, covariances.status).astype(np.int8)
     notices = status_notices(schema, status)
     fitted = [s for s, weight in zip(spectra, sums.weights.total) if weight or len(spectra) == 1]
-    if shrinkage == 0 and (
-        singular := [s.singular_terms() for s in fitted if s.n_null or not s.values.all()]
-    ):
+    if shrinkage == 0 and (singular := [s.singular_terms() for s in fitted if s.is_singular]):
         names = listed(1 + np.flatnonzero(np.any(singular, axis=0)), 30, schema.term_name)
         where = "the classes" if len(spectra) == 1 else "some class"
         message = (
             f"Separation by {names}: within {where} these terms, "
             "or a mix of them, do not vary, so the covariance is singular. Those directions alone get the "
-            "variance that one more, typical row would give them. Shrinkage 'cv' is likely to do better."
+            "pooled variance, or else that of one more row. Shrinkage 'cv' is likely to do better."
         )
         notices.append((message, SeparationWarning))
     directions, shares = fisher_directions(covariances, shrinkage, priors)
@@ -109,10 +107,9 @@ def estimate(
 
 
 def _boundaries(schema: Schema, sums: ClassScatter, values: Array) -> list[tuple[Array, Boundary]]:
-    """Each with a mask of its values. One serves them all, unless the unshrunk fit leaves terms out."""
+    """Each with a mask of its values. One serves them all, unless the unshrunk fit is singular."""
     is_zero, shrunk = values == 0, _covariances(schema, sums, True)
-    is_regular = shrunk.pooled.rank == len(shrunk.pooled.values) and not schema.categories
-    if not is_zero.any() or is_regular:
+    if not (is_zero.any() and (schema.categories or any(s.is_singular for s in shrunk.spectra))):
         return [(np.ones(len(values), dtype=bool), boundary_of(shrunk, values))]
     parts = [(is_zero, _covariances(schema, sums, False)), (~is_zero, shrunk)]
     return [(mask, boundary_of(covariances, values[mask])) for mask, covariances in parts if mask.any()]

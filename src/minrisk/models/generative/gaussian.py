@@ -36,7 +36,7 @@ class Normals(NamedTuple):
 
 
 @dataclass
-class Gaussian(Likelihood):
+class NormalColumns(Likelihood):
     positions: Array
     weights: ClassWeights
     moments: ColumnMoments
@@ -45,25 +45,25 @@ class Gaussian(Likelihood):
     @classmethod
     def tally(
         cls, positions: Array, table: Table, labelled: Labelled, weights: ClassWeights, skipped: Skipped
-    ) -> "Gaussian":
+    ) -> "NormalColumns":
         moments, n_missing = column_moments(Numbers.of(table, positions), labelled)
         skipped.add("missing", positions, n_missing)
         return cls(positions, weights, moments)
 
-    def merged(self, batch: "Gaussian", schema: Schema, wider: Schema) -> "Gaussian":
-        return Gaussian(self.positions, self.weights + batch.weights, self.moments + batch.moments)
+    def merged(self, batch: "NormalColumns", schema: Schema, wider: Schema) -> "NormalColumns":
+        return NormalColumns(self.positions, self.weights + batch.weights, self.moments + batch.moments)
 
     @cached_property
     def normals(self) -> Normals:
-        """A class without spread gets that of one more row, as far out as the column's rows typically are."""
+        """A class without spread gets the others', or else what one more, typical row would give it."""
         weight, squares, one_row = self.moments.weight, self.moments.squares, self.weights.one_row[:, None]
         centre, overall = self.moments.overall()
         mean, overall = np.where(weight > 0, self.moments.mean, centre), beyond_rounding(overall, centre)
         freedom = degrees_of_freedom(weight, one_row)
         variance = beyond_rounding(ratio(squares, freedom), mean)
         pooled = ratio((variance * freedom).sum(axis=0), freedom.sum(axis=0))
-        typical = np.where(pooled > 0, pooled, overall)
-        borrowed = np.where(weight > 0, typical * np.minimum(ratio(one_row, weight), 1.0), overall)
+        of_one_more_row = overall * np.minimum(ratio(one_row, weight), 1.0)
+        borrowed = np.where(weight > 0, np.where(pooled > 0, pooled, of_one_more_row), overall)
         is_degenerate = ((variance == 0) & (self.weights.total[:, None] > 0)).any(axis=0) & (overall > 0)
         variance = np.where(variance > 0, variance, borrowed) * (overall > 0)
         return Normals(mean, variance, overall == 0, is_degenerate)
@@ -97,9 +97,13 @@ class Gaussian(Likelihood):
         n_missing = np.zeros(data.width, dtype=np.int64)
         if data.is_small and not data.is_sparse:
             values = data.block(rows)
-            n_missing += (gaps := np.isnan(values)).sum(axis=0)
-            for k, scores in enumerate(out):
-                scores += self._by_column(values, gaps, k).sum(axis=1)
+            if has_gaps := (gaps := np.isnan(values)).any():
+                n_missing += gaps.sum(axis=0)
+            for k, (mean, fall, peak) in enumerate(self._parabolas[: data.width].transpose(1, 2, 0)):
+                if has_gaps:
+                    out[k] += self._by_column(values, gaps, k).sum(axis=1)
+                else:
+                    out[k] += peak.sum() - np.square(values - mean) @ fall.copy()
         elif data.is_sparse:
             for part in chunks(rows, max(2**20 // data.width, 16)):
                 dense = Numbers(data.dense_block(part), part.stop - part.start)
