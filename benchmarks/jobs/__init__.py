@@ -2,6 +2,7 @@
 
 from benchmarks.jobs import (
     additive,
+    auto,
     decisions,
     generative,
     glm,
@@ -13,5 +14,5 @@ from benchmarks.jobs import (
     svm,
 )
 
-_GROUPS = (glm, paths, optimisers, subsets, svm, additive, generative, decisions, prediction, startup)
+_GROUPS = (glm, paths, optimisers, subsets, svm, additive, generative, decisions, auto, prediction, startup)
 JOBS = {job.name: job for group in _GROUPS for job in group.JOBS}

@@ -12,11 +12,11 @@ import scipy.sparse
 from minrisk.auto.smooth_models import Shaped, additive, with_interactions
 from minrisk.auto.survey import Survey
 from minrisk.auto.variables import Term, as_parsed, as_text
-from minrisk.decisions.rows import given
 from minrisk.models.generative.discriminant import DiscriminantAnalysis
 from minrisk.models.generative.naive_bayes import NaiveBayes
 from minrisk.models.linear import LinearClassifier, LinearRegressor
-from minrisk.models.rows import Rows
+from minrisk.models.linear_path import estimate_model
+from minrisk.models.rows import Rows, read_rows
 from minrisk.objective.corners import may_be_sharp
 from minrisk.objective.families import Tweedie
 from minrisk.objective.loss import Loss
@@ -38,6 +38,7 @@ NAMES = (
 _MOST_FORMED = 1500  # Coefficients whose Hessian is cheap enough to form in every fold.
 # A variance that grows with the mean, between that of counts and that of amounts. Zeros are allowed.
 _AMOUNTS = Tweedie(1.3)
+_ROUGH = {"standard_errors": None, "tol": 1e-5}
 
 
 def suitable(survey: Survey, rows: Rows, loss: Loss) -> list[str]:
@@ -109,29 +110,23 @@ class Fitter:
         model = ways.get(name, partial(self._smooth, name))()
         return model.set_params(formula="1") if name == "constant" else model
 
-    def _fitted(self, model: Any, **more: Any) -> Any:
-        rows = self.rows
-        self.on_fit(next(self.counter))
-        return model.fit(
-            rows.table, rows.labels, **given(sample_weight=rows.weights, offset=rows.offset, **more)
+    def _generative(self, kind: Callable[..., Any]) -> Any:
+        return kind(columns=self.columns).fit(
+            self.rows.table, self.rows.labels, sample_weight=self.rows.weights
         )
 
-    def _generative(self, kind: Callable[..., Any]) -> Any:
-        return self._fitted(kind(columns=self.columns))
-
     def _linear(self, **options: Any) -> Any:
-        if self.rows.classes is None:
-            model: Any = LinearRegressor(self.options.loss)
-        else:
-            model = LinearClassifier()
-        errors = self.options.standard_errors if self.is_final else None
-        shared = {
-            "columns": self.columns,
-            "random_state": self.options.random_state,
-            "standard_errors": errors,
-        }
-        model = replace(model, tol=None if self.is_final else 1e-6, **shared | options)
-        return self._fitted(model, groups=self.rows.groups)
+        """In a fold, a looser fit on a coarser grid tells the candidates apart as well."""
+        rows, is_final = self.rows, self.is_final
+        model: Any = LinearRegressor(self.options.loss) if rows.classes is None else LinearClassifier()
+        shared = {"columns": self.columns, "random_state": self.options.random_state}
+        shared |= {"standard_errors": self.options.standard_errors} if is_final else _ROUGH
+        model = replace(model, **shared | options)
+        self.on_fit(next(self.counter))
+        if rows.classes is not None:  # A fold may lack one.
+            rows = read_rows(rows.table, rows.labels, rows.weights, rows.offset, rows.groups, True)
+        model.fit_training(model.training_on(rows), partial(estimate_model, spacing=1 if is_final else 3))
+        return model
 
     def _penalised(self, penalty: str, **options: Any) -> Any:
         """Many rows tell the penalty with few folds."""

@@ -77,7 +77,9 @@ class AutoModel(TableReader):
 
             def fitter(train: Array | None) -> Fitter:
                 if train is None:
-                    return Fitter(found, rows, self, loss.n_outputs, own_folds, is_final=True)
+                    return Fitter(
+                        found, rows._replace(kept=None), self, loss.n_outputs, own_folds, is_final=True
+                    )
                 place = np.empty(len(rows.y), dtype=np.intp)
                 place[train] = np.arange(len(train))
                 folds = [Fold(place[a], place[b]) for a, b in within(own_folds, train, len(rows.y))]

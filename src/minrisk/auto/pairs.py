@@ -1,6 +1,6 @@
 """Finding the pairs of variables whose interaction explains a fit's residuals."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ MOST_LEVELS = 24
 _MOST_ROWS = 40_000
 _MOST_COLUMNS = 500
 _WAVES = 5
-_STRENGTHS = 4.0 ** np.arange(-8, 5)
+_STRENGTHS = 4 ** np.arange(-8, 5, dtype=np.float32)
 
 
 class Pair(NamedTuple):
@@ -43,68 +43,65 @@ def _basis(variable: Variable, rows: Rows) -> tuple[Array, Array]:
 
 
 def _working_rows(fit: LinearFit, rows: Rows) -> tuple[Array, Array]:
-    """Each output's weighted slopes and curvatures, scaled to those of a log-likelihood."""
+    """Each output's weighted slopes and curvatures, as of a log-likelihood whose mean curvature is 1."""
     _, slopes, curvature = fit.loss.terms(rows.y, fit.scores(rows.table, rows.offset))
     if slopes.ndim == 2:
         slopes, curvature = np.vstack([-slopes.sum(axis=0), slopes]), curvature * (1 - curvature)
     slopes = np.atleast_2d(slopes)
     weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights / rows.weights.mean()
     curvature = weights * np.broadcast_to(curvature, slopes.shape)
-    dispersion = np.sum(weights * slopes**2) / curvature.sum() or 1.0
-    return weights * slopes / dispersion, curvature / dispersion
+    slopes = weights * slopes / np.sqrt(np.mean(weights * slopes**2) or 1.0)
+    return slopes.astype(np.float32), (curvature / curvature.mean()).astype(np.float32)
 
 
-def find_pairs(
-    fit: LinearFit, rows: Rows, variables: Sequence[Variable], known: Collection[tuple[int, int]], most: int
-) -> list[Pair]:
-    """The best pair, then the best for what that leaves, and so on, among the leading variables.
+class PairSearch:
+    """Among the leading variables, as many as there is room for.
 
     One matrix product scores all pairs, each by its marginal likelihood as if its terms were uncorrelated.
     """
-    share, rows = min(_MOST_ROWS / len(rows.y), 1.0), rows.at_most(_MOST_ROWS)
-    bases: dict[int, tuple[Array, Array]] = {}
-    for k, variable in enumerate(variables):
-        has_room = sum(len(own) for _, own in bases.values()) < _MOST_COLUMNS
-        if variable.kind != "text" and has_room and len((basis := _basis(variable, rows))[1]):
-            bases[k] = basis
-    if len(bases) < 2:
-        return []
-    columns, roughness = (np.concatenate(parts) for parts in zip(*bases.values()))
-    columns, owners = columns.astype(np.float32), list(bases)
-    edges = np.cumsum([0, *(len(own) for _, own in bases.values())])
-    slopes, curvature = _working_rows(fit, rows)
-    unit = curvature.mean()  # Single precision has a short range.
-    slopes, curvature = (slopes / np.sqrt(unit)).astype(np.float32), (curvature / unit).astype(np.float32)
-    squares = columns**2
-    bends = np.array([(squares * own) @ squares.T for own in curvature])
-    ridges = (len(rows.y) * _STRENGTHS[:, None, None] * np.outer(roughness, roughness)).astype(np.float32)
-    volumes = _by_pair(np.array([np.log1p(bends / ridge).sum(axis=0) for ridge in ridges]), edges)
-    is_open = np.triu(np.ones((len(owners),) * 2, dtype=bool), 1)
-    for a, b in known:
-        if a in bases and b in bases:
-            is_open[owners.index(a), owners.index(b)] = False
-    least, found = 1.5 + 0.5 * np.log(max(is_open.sum(), 1)), list[Pair]()
-    while len(found) < most:
-        pulls = np.array([(columns * own) @ columns.T for own in slopes])
-        # Where residuals are larger than usual, as around an outlier, they are less evidence.
-        spreads = np.array([(squares * own**2) @ squares.T for own in slopes])
-        evidence = pulls**2 * np.where(spreads > bends, bends / spreads, 1.0)
-        fits = _by_pair(np.array([(evidence / (bends + ridge)).sum(axis=0) for ridge in ridges]), edges)
-        gains = np.where(is_open, 0.5 * (fits - volumes), -np.inf)
-        level, a, b = map(int, np.unravel_index(gains.argmax(), gains.shape))
-        if not gains[level, a, b] > least:
-            break
-        found.append(Pair(owners[a], owners[b], float(gains[level, a, b]) / share))
-        is_open[a, b], first, second = False, slice(*edges[a : a + 2]), slice(*edges[b : b + 2])
-        products = (columns[first, None] * columns[None, second]).reshape(-1, len(rows.y))
-        for own, bend, pull in zip(slopes, curvature, pulls):
-            hessian = ((products * bend) @ products.T).astype(np.float64) + np.diag(
-                ridges[level, first, second].ravel()
+
+    def __init__(self, variables: Sequence[Variable], rows: Rows) -> None:
+        self.share, self.rows = min(_MOST_ROWS / len(rows.y), 1.0), rows.at_most(_MOST_ROWS)
+        bases: dict[int, tuple[Array, Array]] = {}
+        for k, variable in enumerate(variables):
+            has_room = sum(len(own) for _, own in bases.values()) < _MOST_COLUMNS
+            if variable.kind != "text" and has_room and len((basis := _basis(variable, self.rows))[1]):
+                bases[k] = basis
+        self.owners, self.edges = list(bases), np.cumsum([0, *(len(own) for _, own in bases.values())])
+        self.is_open = np.triu(np.ones((len(bases),) * 2, dtype=bool), 1)
+        if bases:
+            self.columns, roughness = (
+                np.concatenate(parts, dtype=np.float32) for parts in zip(*bases.values())
             )
-            own -= bend * (
-                np.linalg.solve(hessian, pull[first, second].ravel()).astype(np.float32) @ products
-            )
-    return found
+            self.ridges = len(self.rows.y) * _STRENGTHS[:, None, None] * np.outer(roughness, roughness)
+
+    def best(self, fit: LinearFit, most: int) -> list[Pair]:
+        """The best pair for this fit's residuals, then the best for what that leaves, and so on."""
+        if not self.is_open.any():
+            return []
+        columns, squares, ridges, edges = self.columns, self.columns**2, self.ridges, self.edges
+        slopes, curvature = _working_rows(fit, self.rows)
+        bends = np.array([(squares * own) @ squares.T for own in curvature])
+        volumes = _by_pair(np.array([np.log1p(bends / ridge).sum(axis=0) for ridge in ridges]), edges)
+        least, found = 1.5 + 0.5 * np.log(self.is_open.sum()), list[Pair]()
+        while len(found) < most:
+            pulls = np.array([(columns * own) @ columns.T for own in slopes])
+            # Where residuals are larger than usual, as around an outlier, they are less evidence.
+            spreads = np.array([(scaled := squares * np.abs(own)) @ scaled.T for own in slopes])
+            evidence = pulls**2 * np.where(spreads > bends, bends / spreads, 1.0)
+            fits = _by_pair(np.array([(evidence / (bends + ridge)).sum(axis=0) for ridge in ridges]), edges)
+            gains = np.where(self.is_open, 0.5 * (fits - volumes), -np.inf)
+            level, a, b = map(int, np.unravel_index(gains.argmax(), gains.shape))
+            if not gains[level, a, b] > least:
+                break
+            found.append(Pair(self.owners[a], self.owners[b], float(gains[level, a, b]) / self.share))
+            self.is_open[a, b], first, second = False, slice(*edges[a : a + 2]), slice(*edges[b : b + 2])
+            products = (columns[first, None] * columns[None, second]).reshape(-1, columns.shape[1])
+            ridge = np.diag(ridges[level, first, second].ravel().astype(np.float64))
+            for own, bend, pull in zip(slopes, curvature, pulls):
+                coef = np.linalg.solve((products * bend) @ products.T + ridge, pull[first, second].ravel())
+                own -= bend * (coef.astype(np.float32) @ products)
+        return found
 
 
 def _by_pair(values: Array, edges: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minrisk.auto.pairs import MOST_LEVELS, Pair, find_pairs
+from minrisk.auto.pairs import MOST_LEVELS, Pair, PairSearch
 from minrisk.auto.survey import Step
 from minrisk.auto.variables import Part, Term, Variable
 from minrisk.data.table import Table
@@ -121,15 +121,14 @@ def with_interactions(fit: FitTerms, start: Shaped, rows: Rows, n_outputs: int) 
     """None if no pair earns its place."""
     ranked = sorted(_trimmed(start), key=lambda entry: -entry[1])
     variables = [term[0].variable for term, _ in ranked]
-    shaped, known = start, set[tuple[int, int]]()
+    shaped, search = start, PairSearch(variables, rows)
     room = int(np.clip(14 * len(rows.y) ** 0.5, 150, _MOST_COEFFICIENTS)) // n_outputs
     for _ in range(_ROUNDS):
         added = []
-        for pair in find_pairs(shaped.model.fitted_, rows, variables, known, _PAIRS_PER_ROUND):
+        for pair in search.best(shaped.model.fitted_, _PAIRS_PER_ROUND):
             term, size = _crossed(pair, variables, room // 3)
             if size <= room:
                 added.append(term)
-                known.add(pair[:2])
                 room -= size
         if not added:
             break

@@ -36,15 +36,19 @@ class Patch(NamedTuple):
         places = np.column_stack([self.places[:, 0], other.places[:, 0]])
         return Patch(slice(0), cells, places, table.reshape(len(self.table) * len(other.table), 4, -1))
 
+    def _locals(self) -> Array:
+        values = np.ones((len(self.cells), 4))
+        values[:, 1:3], values[:, 3] = self.places, self.places[:, 0] * self.places[:, 1]
+        return values
+
     def local_matrix(self) -> Any:
         """Sparse, with the rows of `flat_table` as its columns."""
-        n_rows = len(self.cells)
-        values = np.ones((n_rows, 4))
-        values[:, 1:3], values[:, 3] = self.places, self.places[:, 0] * self.places[:, 1]
-        columns = 4 * self.cells.astype(np.intp)[:, None] + np.arange(4)
-        entries = (values.ravel(), columns.ravel(), np.arange(0, 4 * n_rows + 1, 4))
+        n_rows, columns = len(self.cells), 4 * self.cells.astype(np.intp)[:, None] + np.arange(4)
+        entries = (self._locals().ravel(), columns.ravel(), np.arange(0, 4 * n_rows + 1, 4))
         return scipy.sparse.csr_array(entries, shape=(n_rows, 4 * len(self.table)))
 
     def values(self) -> Array:
         """Rows by terms."""
+        if len(self.cells) * self.table.shape[2] < 20_000:  # Spares the making of a sparse matrix.
+            return np.einsum("ik,ikj->ij", self._locals(), self.table[self.cells])
         return self.local_matrix() @ self.flat_table

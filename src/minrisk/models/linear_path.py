@@ -25,9 +25,12 @@ Array = np.ndarray
 
 
 def estimate_model(
-    training: Training, alpha: float | Array | str | None
+    training: Training, alpha: float | Array | str | None, spacing: int = 1
 ) -> tuple[Estimate, float, Path | None, list[Notice]]:
-    """For one penalty, or the one that cross-validation chooses from several or, for None, from a grid."""
+    """For one penalty, or the one that cross-validation chooses from several or, for None, from a grid.
+
+    A `spacing` takes only every so many values of the grid.
+    """
     options, parts = training.options, training.binary_parts()
     if isinstance(alpha, str):
         found, strengths = zip(*(estimate_additive(part, shrinks_all=True) for part in parts))
@@ -35,7 +38,7 @@ def estimate_model(
     if isinstance(alpha, float):
         return joined(training, [_estimate_at(part, alpha) for part in parts]), alpha, None, []
     problems = list(map(Penalised, parts))
-    alphas = _grid(problems) if alpha is None else alpha
+    alphas = _grid(problems)[::spacing] if alpha is None else alpha
     cv = options.cv if len(parts) == 1 else training.rows.folds(options.cv, options.random_state)
     results = [cross_validate(problem, alphas, cv, options.random_state) for problem in problems]
     losses = np.sum([r.losses for r in results], axis=0)
