@@ -175,6 +175,14 @@ def test_constant_and_aliased_columns_are_named_and_change_nothing(rng, boundary
     assert_allclose(model.predict_proba(padded), by_densities(X, y, boundary, 0, X), atol=1e-9)
 
 
+@pytest.mark.parametrize("model", [mr.DiscriminantAnalysis("quadratic"), mr.NaiveBayes()])
+def test_a_class_without_spread_borrows_the_pooled_variance(model):
+    with pytest.warns(mr.SeparationWarning, match="'x0'"):
+        model.fit([[0], [0], [0], [-1], [1], [3]], [0, 0, 0, 1, 1, 1])
+    odds = multivariate_normal(1, 4).logpdf(2) - multivariate_normal(0, 2).logpdf(2)
+    assert model.decision_function([[2]]) == pytest.approx([odds])
+
+
 def test_a_category_is_its_indicators_without_the_base(rng):
     frame, y = notes(rng)
     model = mr.DiscriminantAnalysis().fit(frame[["age", "sex"]], y)

@@ -28,7 +28,7 @@ def bayes_options(table: Table, options: FitOptions) -> dict[str, Any]:
 
 
 def default_shrinkage(options: FitOptions, data: Training) -> float | str:
-    """Zero, unless the rows are too few for the covariances, or the terms are words."""
+    """Zero, unless a covariance is likely to be singular."""
     if data.classes is None:
         return 0.0
     schema, _ = learn_roles(as_table(data.X), data.columns, None, None)
@@ -37,11 +37,14 @@ def default_shrinkage(options: FitOptions, data: Training) -> float | str:
         np.bincount(encode_labels(data.y, "y")[1]),
     )
     n_rows, n_means = (sizes.sum(), len(sizes)) if options.model == "lda" else (sizes.min(), 1)
-    if not schema.texts and n_terms <= n_rows - n_means:
+    has_indicators = schema.texts or (options.model == "qda" and schema.categories)
+    if not has_indicators and n_terms <= n_rows - n_means:
         return 0.0
-    where = "" if options.model == "lda" else " in its smallest class"
+    cause = "levels or words, which may be rare"
+    if not has_indicators:
+        where = "" if options.model == "lda" else " in its smallest class"
+        cause = f"{counted(n_terms, 'term')} and {counted(n_rows, 'row')}{where}"
     terminal.notice(
-        f"The model has {counted(n_terms, 'term')} and {counted(n_rows, 'row')}{where}, so its correlations "
-        "are shrunk, by an amount chosen by cross-validation."
+        f"The model has {cause}, so its correlations are shrunk, by an amount chosen by cross-validation."
     )
     return "cv"
