@@ -32,7 +32,7 @@ def plot_path(
     ax = axes[-1, 0]
     draw_losses(ax, axes[:, 0], values, train_loss, loss_name, cv_loss, cv_se, chosen)
     positive = values[values > 0]
-    if len(positive) and positive.max() > 20 * positive.min():
+    if knob != "shrinkage" and len(positive) and positive.max() > 20 * positive.min():
         ax.set_xscale(
             **({"value": "log"} if values.min() > 0 else {"value": "symlog", "linthresh": positive.min()})
         )
