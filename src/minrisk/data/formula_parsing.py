@@ -12,7 +12,7 @@ from minrisk.data.table import Table
 from minrisk.errors import InputError
 
 _SMOOTH_DOT = re.compile(r"(?:^|\+)\s*s\(\s*\.\s*(?:,\s*df\s*=\s*(\d+)\s*)?\)\s*(?=$|[-+])")
-_QUOTED = re.compile(r"`([^`]*)`")
+_TOKEN = re.compile(r"""`([^`]*)`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\^""")
 _POWER_OF_A_NAME = re.compile(r"([\w.]+|`[^`]*`)\s*(?:\*\*|\^)\s*(\d+)")
 
 
@@ -87,7 +87,7 @@ def _parse_terms(text: str, table: Table, predictors: list[int]) -> Parsed:
 
 def _refuse_power_of_a_name(text: str) -> None:
     """Among formula operators x**2 means x crossed with itself, which is plain x: never what was meant."""
-    outside_calls, previous = text, None
+    outside_calls, previous = _TOKEN.sub(lambda m: m[0] if m[0] == "^" else "x", text), None
     while outside_calls != previous:
         previous, outside_calls = outside_calls, re.sub(r"\w\([^()]*\)|\{[^{}]*\}", "f", outside_calls)
         if outside_calls == previous:
@@ -104,9 +104,8 @@ def _request(factor: Any, table: Table) -> Request:
 
     if factor.eval_method.name == "LOOKUP":
         return Request(factor.expr, ["column", position_of(factor.expr)])
-    # Outside backticks, ^ means a power here, as in R.
-    pieces = _QUOTED.split(factor.expr)
-    code = "".join(f"Q({piece!r})" if k % 2 else piece.replace("^", "**") for k, piece in enumerate(pieces))
+    # Outside backticks and quotes, ^ means a power here, as in R.
+    code = _TOKEN.sub(lambda m: "**" if m[0] == "^" else m[0] if m[1] is None else f"Q({m[1]!r})", factor.expr)
     try:
         node = ast.parse(code, mode="eval").body
         basis = function_name(node)
