@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import sem
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.base import clone
+from sklearn.ensemble import RandomForestRegressor, StackingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss, mean_pinball_loss, mean_poisson_deviance
 from sklearn.model_selection import KFold, RepeatedKFold, cross_val_predict
@@ -40,6 +41,13 @@ def test_losses_and_paired_errors_are_those_of_the_held_out_rows(rng):
     assert_allclose([result.loss_gap, result.loss_gap_se], [[np.mean(near - line), 0], [sem(near - line), 0]])
     assert_allclose(result.difference("line", "near"), [np.mean(line - near), sem(near - line)])
     assert (result.seconds > 0).all()
+
+
+def test_a_model_need_not_have_predict_before_it_is_fitted(rng):
+    X = correlated(rng, 60, 2)
+    y, stack = target(rng, "squared", X), StackingRegressor([("ridge", Ridge())], cv=2)
+    expected = (np.hstack([clone(stack).fit(X[a], y[a]).predict(X[b]) for a, b in FOLDS.split(X)]) - y) ** 2
+    assert_allclose(mr.compare({"stack": stack}, X, y, cv=FOLDS).row_losses[0], expected)
 
 
 def test_decisions_are_priced_by_truth_and_action(labelled):

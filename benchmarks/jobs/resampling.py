@@ -72,11 +72,11 @@ def our_terms(has_test: bool, problem: Problem, tol: None) -> Call:
     return partial(mr.bias_variance, model, problem.X, problem.y, over, test, problem.rounds)
 
 
-def mlxtend_terms(library: str, problem: Problem, tol: None) -> Call:
+def mlxtend_terms(problem: Problem, tol: None) -> Call:
     from mlxtend.evaluate import bias_variance_decomp
 
     one = partial(delayed(bias_variance_decomp), loss="mse", num_rounds=problem.rounds, random_seed=0)
-    models = [problem.model(library, value) for value in problem.values]
+    models = [problem.model("sklearn", value) for value in problem.values]
     return lambda: np.transpose(
         Parallel(-1)(one(model, problem.X, problem.y, *problem.test) for model in models)
     )
@@ -118,13 +118,11 @@ def _read_terms(result: Any) -> np.ndarray:
     return np.array([result.loss, result.bias2_plus_noise, result.variance])
 
 
-def _decomposing(
-    name: str, description: str, make_data: Any, libraries: dict[str, str], target: float
-) -> Job:
+def _decomposing(name: str, description: str, make_data: Any, target: float) -> Job:
     ours = Contender("minrisk", partial(our_terms, True), _read_terms, is_peer=False, target=Speedup(target))
     out_of_bag = replace(ours, name="minrisk-out-of-bag", prepare=partial(our_terms, False), target=None)
-    peers = [Contender(label, partial(mlxtend_terms, library)) for label, library in libraries.items()]
-    return Job(name, description, make_data, [ours, out_of_bag, *peers], plain_terms, worst_gap, max_gap=0.3)
+    peer = Contender("mlxtend", mlxtend_terms)
+    return Job(name, description, make_data, [ours, out_of_bag, peer], plain_terms, worst_gap, max_gap=0.3)
 
 
 JOBS = (
@@ -146,14 +144,12 @@ JOBS = (
         "bias_variance",
         "ridge, 2e4 x 30, 200 rounds, 10 alphas",
         partial(make_problem, (20_000, 30), (200, "alpha", np.geomspace(1e-4, 1, 10).tolist())),
-        {"mlxtend": "sklearn", "mlxtend-intel": "sklearnex"},
         30,
     ),
     _decomposing(
         "bias_variance_tree",
         "scikit-learn's tree, 5,000 x 10, 50 rounds, 4 depths",
-        partial(make_problem, (5000, 10), (50, "max_depth", [4, 8, 6, 10])),
-        {"mlxtend": "sklearn"},
+        partial(make_problem, (5000, 10), (50, "max_depth", [10, 8, 6, 4])),
         1,
     ),
 )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import has_fit_parameter
 
@@ -14,9 +14,16 @@ from minrisk.errors import InputError
 _BLIND_TO_COPIES = {"FunctionTransformer", "MaxAbsScaler", "MinMaxScaler", "Normalizer", "PolynomialFeatures"}
 
 
+def _predicts(part: Any) -> bool:
+    """A stack of models has no `predict` until it is fitted."""
+    if isinstance(part, type) or not hasattr(part, "__sklearn_tags__"):
+        return False
+    return hasattr(part, "predict") or is_classifier(part) or is_regressor(part)
+
+
 def check_estimator(model: Any, name: str) -> None:
     needs = ("fit", "get_params", "__sklearn_tags__")
-    if isinstance(model, type) or not all(hasattr(model, method) for method in (*needs, "predict")):
+    if not (all(hasattr(model, method) for method in needs) and _predicts(model)):
         raise InputError(f"{name} must be a scikit-learn regressor, classifier or pipeline; got {model!r}.")
     if isinstance(model, FrozenEstimator):
         raise InputError(
@@ -71,7 +78,7 @@ def _takes_weights(step: Any) -> bool:
     """A wrapper may name weights, and then fail to give them to the model that it holds."""
     held = [] if hasattr(step, "rounds") else step.get_params(deep=False).values()
     pairs = (pair for value in held if isinstance(value, list) for pair in value if isinstance(pair, tuple))
-    models = [part for part in (*held, *(pair[-1] for pair in pairs)) if hasattr(part, "predict")]
+    models = [part for part in (*held, *(pair[-1] for pair in pairs)) if _predicts(part)]
     return has_fit_parameter(step, "sample_weight") and all(map(_takes_weights, models))
 
 
@@ -87,7 +94,7 @@ def weight_routes(model: Any) -> tuple[list[str], bool]:
         else:
             own = ["sample_weight"] if _takes_weights(step) else []
             is_weighed = bool(own) or type(step).__name__ in _BLIND_TO_COPIES
-        if hasattr(step, "predict") and not own:
+        if _predicts(step) and not own:
             return [], False
         names += [prefix + name for name in own]
         is_whole &= is_weighed

@@ -55,11 +55,8 @@ class Knob:
             raise InputError("Costs and rejection have no split into bias and variance. Pass the classifier.")
         if loss == "auto":
             return "zero_one" if self.classifies else "squared"
-        if (
-            self.classifies
-            and loss != "zero_one"
-            and not all(hasattr(m, "predict_proba") for m in self.models)
-        ):
+        lacks_proba = any(hasattr(m, "predict") and not hasattr(m, "predict_proba") for m in self.models)
+        if self.classifies and loss != "zero_one" and lacks_proba:
             raise InputError(
                 f"loss={loss!r} needs probabilities, which this classifier lacks. Use loss='zero_one', or "
                 "DecisionRule(classifier), which adds them."
