@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint examples gallery bench
 
 demo: $(VENV)/installed
 	$(BIN)/minrisk demo
@@ -15,6 +15,12 @@ lint: $(VENV)/installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+examples: $(VENV)/installed
+	$(BIN)/python -m examples
+
+gallery: $(VENV)/installed
+	$(BIN)/python -m examples --out docs/gallery
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks $(JOBS)
