@@ -27,5 +27,5 @@ runs = {
 for name, run in runs.items():
     print(f"{name}: {run.nit} iterations, to a loss of {run.fun:.5f}")
 figure = mr.plot_tracks(loss, runs, limits=((-0.5, 2.0), (-1.0, 0.5)))
-figure.set_size_inches(8.5, 4.4)
+figure.set_size_inches(9.2, 4.4)
 plt.show()

@@ -17,10 +17,15 @@ def bumps(X):
 
 
 ridge, alphas = mr.LinearRegressor(standardize=False), np.logspace(-5, 1, 7)
-models = {"One ridge fit": ridge, "A bag of 10": mr.BaggedRegressor(ridge, rounds=10)}
+models = {"One ridge fit": ridge, "A bag of 20": mr.BaggedRegressor(ridge, rounds=20)}
 results = {
     name: mr.simulate_bias_variance(
-        make_pipeline(FunctionTransformer(bumps), model), truth, noise_sd=0.3, n=25, over={"alpha": alphas}
+        make_pipeline(FunctionTransformer(bumps), model),
+        truth,
+        noise_sd=0.3,
+        n=25,
+        over={"alpha": alphas},
+        n_jobs=1,
     )
     for name, model in models.items()
 }
