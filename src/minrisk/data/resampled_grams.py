@@ -6,7 +6,7 @@ from minrisk.data.design import Design
 from minrisk.runtime.threads import chunks, parallel_map, parallel_sum, split_evenly
 
 Array = np.ndarray
-_BLOCK_ENTRIES = 2**21
+_BLOCK_ENTRIES = 2**23
 # From this many rows on, patterns over one more round are shared by enough rows to save work.
 _ROWS_FOR_ANOTHER_ROUND = (300, 2_500, 15_000, 120_000)
 
