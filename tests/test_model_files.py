@@ -59,6 +59,7 @@ def examples():
         ),
         "qda": mr.DiscriminantAnalysis("quadratic", shrinkage=0.5).fit(frame, counts.clip(2, 4)),
         "text": mr.LinearRegressor(alpha=0.1, columns=mr.Columns(text="region")).fit(frame, counts),
+        "bag": mr.BaggedRegressor(mr.LinearRegressor(alpha=0.1), rounds=20).fit(frame, counts),
         "subset": mr.SubsetRegressor("poisson", size=2).fit(frame, counts),
         "isotonic": mr.DecisionRule(mr.LinearClassifier(), calibrate="isotonic", priors=[0.2, 0.8]).fit(
             frame, answers
@@ -82,7 +83,7 @@ def saved(fitted, tmp_path):
 
 
 def linear_part(model):
-    return getattr(model, "classifier_", model)
+    return model.estimators_[0] if hasattr(model, "estimators_") else getattr(model, "classifier_", model)
 
 
 def rewritten(path, change):

@@ -9,6 +9,12 @@ from typing import Any
 __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
+    "assess.bagging": ["BaggedClassifier", "BaggedRegressor"],
+    "assess.bias_variance": ["bias_variance"],
+    "assess.compare": ["compare"],
+    "assess.comparison": ["Comparison"],
+    "assess.decomposition": ["BiasVariance"],
+    "assess.simulation": ["simulate_bias_variance"],
     "assess.regions": ["plot_regions"],
     "assess.shift.detection": ["Shift", "detect_shift"],
     "auto.estimators": ["AutoClassifier", "AutoRegressor"],

@@ -12,6 +12,7 @@ from sklearn.frozen import FrozenEstimator
 
 from minrisk.auto.estimators import AutoClassifier, AutoModel, AutoRegressor
 from minrisk.auto.verdict import Verdict
+from minrisk.assess.bagging import Bag, BaggedClassifier, BaggedRegressor, OutOfBag
 from minrisk.data.bases import Polynomials, Spline
 from minrisk.data.class_moments import ClassWeights, ColumnMoments
 from minrisk.data.class_scatter import ClassScatter
@@ -48,9 +49,11 @@ from minrisk.objective.families import FAMILIES, Tweedie
 from minrisk.objective.loss import Loss
 from minrisk.objective.multinomial import Multinomial
 from minrisk.objective.past import Past
+from minrisk.selection.bootstrap import Bootstrap
 from minrisk.selection.path import Path
 from minrisk.solvers.history import History
 from minrisk.solvers.settings import SOLVERS
+from minrisk.store.bags import check_bag
 from minrisk.store.consistency import check_linear, check_svm
 from minrisk.store.generative_consistency import check_generative
 
@@ -61,6 +64,7 @@ _RECORDS = {
         *(Category, Columns, Factor, Formula, Polynomials, Schema, Smooth, Spline, Vocabulary),
         *(Deviance, Multinomial, Tweedie, *map(type, FAMILIES.values())),
         *(Absolute, EachAgainstRest, Huber, Quantile, *map(type, MARGIN_LOSSES.values())),
+        *(Bootstrap, OutOfBag),
         *(Ball, Bounds, Simplex, *map(type, SOLVERS.values())),
         *(Calibrator, Verdict),
         *(Kernel, KernelFit, KernelSpace, SVMFit),
@@ -74,6 +78,8 @@ ESTIMATORS: dict[str, Any] = {
     for kind in (
         AutoClassifier,
         AutoRegressor,
+        BaggedClassifier,
+        BaggedRegressor,
         DecisionRule,
         DiscriminantAnalysis,
         LinearClassifier,
@@ -88,6 +94,8 @@ ESTIMATORS: dict[str, Any] = {
 
 def _state(model: Any) -> list[Any] | None:
     """The arguments of the model's `adopt`, if it is fitted."""
+    if isinstance(model, Bag):
+        return model.state()
     if isinstance(model, DecisionRule):
         return (
             [model.classifier_, model.threshold_, model.calibrator_, model.training_priors_]
@@ -209,6 +217,8 @@ def decode(node: Any, read_array: Callable[[str], np.ndarray]) -> Any:
                 model.adopt(*each(state))
                 if isinstance(model, FittedLinear):
                     check_linear(model)
+                elif isinstance(model, Bag):
+                    check_bag(model)
                 elif isinstance(model, SVMClassifier):
                     check_svm(model)
                 elif isinstance(model, NaiveBayes | DiscriminantAnalysis):
