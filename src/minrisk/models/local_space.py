@@ -1,0 +1,173 @@
+"""How a local fit sees a table: as points, between which distances are measured."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minrisk.data.columns import Columns
+from minrisk.data.encoding import encode, report_gaps
+from minrisk.data.learning import learn
+from minrisk.data.schema import Gap, Schema
+from minrisk.data.storage import Storage
+from minrisk.data.table import Table
+from minrisk.errors import AliasWarning, DataWarning, InputError, counted, listed, notify
+from minrisk.solvers.local.basis import Monomials, monomials
+from minrisk.solvers.local.fits import orthonormalise
+
+Array = np.ndarray
+MOST_PREDICTORS, MOST_AXES = 6, 12
+USE_ADDITIVE = 'an additive model: formula="s(x) + ..." in a linear model, or --model additive'
+
+
+class Located(NamedTuple):
+    """Rows as points, axes by rows, with the offset that their columns give."""
+
+    points: Array
+    offset: Array | None
+    gaps: list[Gap]
+
+
+@dataclass
+class LocalSpace:
+    """Each axis is one of the schema's `terms`, less its centre, times its scale.
+
+    The last `n_indicators` mark levels and missing numbers. Rows that differ in one such column are 1 apart.
+    lows, highs: the range of the training points.
+    """
+
+    schema: Schema
+    terms: Array
+    n_indicators: int
+    centres: Array
+    scales: Array
+    lows: Array
+    highs: Array
+
+    @classmethod
+    def learn(
+        cls, table: Table, weights: Array | None, columns: Columns | None, standardize: bool
+    ) -> tuple["LocalSpace", Located]:
+        schema, storage, (_, variances), offset, gaps = learn(table, columns, None, weights)
+        starts = schema.first_terms()
+        numbers = starts[schema.numbers][variances[starts[schema.numbers]] > 0]
+        indicators = {int(starts[j]) + 1: 1.0 for j in schema.indicated if variances[starts[j] + 1] > 0}
+        categories = [category for category in schema.categories if len(category.levels) > 1]
+        _check_width(len(numbers) + len(categories), len(numbers) + len(indicators), categories, schema)
+        for category in categories:
+            first, count = int(starts[category.position]), len(category.levels)
+            indicators |= (
+                {first + 1: 1.0} if count == 2 else dict.fromkeys(range(first, first + count), 0.5**0.5)
+            )
+        if not len(numbers) and not indicators:
+            numbers = np.zeros(1, dtype=np.intp)  # The intercept: every row is at the same point.
+        terms = np.array([*numbers, *indicators], dtype=np.intp)
+        points, masses = _values(storage, terms), as_masses(weights)
+        centres, scales = np.zeros(len(terms)), np.array([1.0] * len(numbers) + [*indicators.values()])
+        if len(terms) > 1:
+            for j, values in enumerate(points[: len(numbers)]):
+                centres[j], spread = _middle_and_spread(values, masses)
+                scales[j] = 1 / (spread or np.sqrt(variances[terms[j]])) if standardize else 1.0
+            points = (points - centres[:, None]) * scales[:, None]
+            kept = np.append(_are_new(points[: len(numbers)]), np.ones(len(indicators), dtype=bool))
+            terms, centres, scales, points = terms[kept], centres[kept], scales[kept], points[kept]
+        space = cls(schema, terms, len(indicators), centres, scales, points.min(axis=1), points.max(axis=1))
+        return space, Located(points, offset, gaps)
+
+    @property
+    def n_numbers(self) -> int:
+        return len(self.terms) - self.n_indicators
+
+    def names(self) -> list[str]:
+        return [self.schema.term_name(term) for term in self.terms.tolist()]
+
+    def basis(self, degree: int) -> Monomials:
+        return monomials((1,) * len(self.terms), degree, self.n_indicators)
+
+    def in_user_units(self, axis: int, values: Any) -> Any:
+        return values / self.scales[axis] + self.centres[axis]
+
+    def locate(self, X: Any) -> Located:
+        table = self.schema.align(X).with_whole_entries()
+        storage, offset, gaps = encode(self.schema, table, self.schema.numbers)
+        points = _values(storage, self.terms)
+        if self.centres.any() or (self.scales != 1).any():
+            points = (points - self.centres[:, None]) * self.scales[:, None]
+        return Located(points, offset, gaps)
+
+    def report_training(self, located: Located) -> None:
+        report_gaps(self.schema, located.gaps)
+        unused = [g.name for g in self.schema.groups if not np.isin(self.terms, np.r_[g.terms]).any()]
+        if unused:
+            notify(f"Left out, as constant or implied by earlier columns: {listed(unused)}.", AliasWarning)
+
+    def report_new(self, located: Located) -> None:
+        report_gaps(self.schema, located.gaps)
+        places = []
+        for j, values in enumerate(located.points[: self.n_numbers]):
+            low, high, name = self.lows[j], self.highs[j], self.schema.term_name(int(self.terms[j]))
+            if values.min() < low or values.max() > high:
+                if max(low - values.min(), values.max() - high) > 1e12 * (high - low):
+                    raise InputError(
+                        f"The column {name!r} is too far outside its training range for a local fit."
+                    )
+                count = counted(int(np.count_nonzero((values < low) | (values > high))), "row")
+                ends = " to ".join(f"{self.in_user_units(j, end):.6g}" for end in (low, high))
+                places.append(f"{name!r} ({count}; training had {ends})")
+        if places:
+            notify(
+                f"Outside the training range the nearest rows' polynomial is extrapolated: {', '.join(places)}.",
+                DataWarning,
+            )
+
+
+def weight_unit(weights: Array | None) -> float:
+    """What counts as one row. Whole weights are repeats; others count in proportion to their mean."""
+    return 1.0 if weights is None or (weights == np.rint(weights)).all() else float(weights.mean())
+
+
+def as_masses(weights: Array | None) -> Array | None:
+    return None if weights is None else weights / weight_unit(weights)
+
+
+def _check_width(n_predictors: int, n_axes: int, categories: list[Any], schema: Schema) -> None:
+    n_axes += sum(len(category.levels) - (len(category.levels) == 2) for category in categories)
+    if n_predictors > MOST_PREDICTORS:
+        raise InputError(
+            f"A local fit takes up to {MOST_PREDICTORS} predictors, and there are {n_predictors:,}: among so "
+            f"many, no row has near neighbours. Ignore some columns, or use {USE_ADDITIVE}."
+        )
+    if n_axes > MOST_AXES:
+        raise InputError(
+            f"A local fit takes up to {MOST_AXES} numbers and levels in all, and with those of "
+            f"{listed(schema.name(category.position) for category in categories)} there are {n_axes:,}. "
+            f"Ignore some columns, or use {USE_ADDITIVE}."
+        )
+
+
+def _values(storage: Storage, terms: Array) -> Array:
+    storage.centres = np.zeros(len(storage.centres))
+    return storage.expand()[terms]
+
+
+def _middle_and_spread(values: Array, masses: Array | None) -> tuple[float, float]:
+    """The median, and the standard deviation without a tenth of the rows at each end."""
+    if masses is None:
+        values, masses = np.sort(values), np.ones(len(values))
+    else:
+        values, masses = values[order := values.argsort()], masses[order]
+    totals = np.append(0.0, masses.cumsum())
+    middle, cut = values[totals[1:].searchsorted(totals[-1] / 2)], np.ceil(totals[-1] / 10 - 1e-9)
+    kept = np.diff(totals.clip(cut, max(totals[-1] - cut, cut)))
+    kept[kept < 1e-6 * masses] = 0.0
+    if (total := kept.sum()) < 1.5:
+        return middle, 0.0
+    return middle, float(
+        np.sqrt(kept @ np.square(values - middle - kept @ (values - middle) / total) / (total - 1))
+    )
+
+
+def _are_new(points: Array) -> Array:
+    """Which axes are no linear function of those before them."""
+    terms = np.vstack([np.ones(points.shape[1]), points])
+    return orthonormalise((terms @ terms.T)[None])[0][0].diagonal()[1:] != 0
