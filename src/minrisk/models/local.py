@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from minrisk.data.columns import Columns
-from minrisk.data.schema import Schema
+from minrisk.data.schema import Gap, Schema
 from minrisk.data.vectors import as_numbers, as_vector
 from minrisk.errors import ConvergenceWarning, InputError, SeparationWarning, check_choice, counted, notify
 from minrisk.inference.summary import Summary
@@ -32,7 +32,6 @@ from minrisk.solvers.settings import check_limits, check_seed
 
 Array = np.ndarray
 DEFAULT_TOL = 1e-4
-_PROBES = 24  # Rows at which `fit` looks for separation.
 
 
 def read_spans(span: Any) -> tuple[Array, bool]:
@@ -76,12 +75,14 @@ class LocalModel(TableReader):
         with own_threads(self._jobs()):
             recipe, rows, local, spans = self._read(self.span, X, y, sample_weight, offset, groups)
             if chooses:
-                path = span_path(recipe, rows, local, spans, (self.cv, self.cv_rule, self.random_state))
+                with own_threads(1 if local.cloud.is_small else None):  # Short steps would fight for the GIL.
+                    path = span_path(recipe, rows, local, spans, (self.cv, self.cv_rule, self.random_state))
             fit = recipe.fit(local, spans[0 if path is None else path.chosen])
             fit.needs_offset = offset is not None
             if not recipe.loss.is_quadratic:
-                probes = np.unique(np.linspace(0, local.cloud.size - 1, _PROBES).astype(np.intp))
-                fit.has_prior = _report(fit, fit.smoother.exact_scores(local.cloud.points[:, probes]).flags)
+                fit.has_prior = _report(
+                    fit, fit.smoother.exact_scores(local.cloud.points[:, local.probes]).flags
+                )
         local.space.schema.owner = type(self).__name__
         return self.adopt(fit, rows.classes, path)
 
@@ -167,6 +168,12 @@ class LocalModel(TableReader):
         """
         points, eta = self._scores(X, offset)
         return self._evidence(lambda evidence: evidence.intervals(points, eta, level, kind))
+
+    @np.errstate(all="ignore")
+    def gaps(self, X: Any) -> list[Gap]:
+        """What prediction would fill in for these rows, and which lie "outside" the training range."""
+        located = (space := self.fitted_.rows.space).locate(X)
+        return located.gaps + [gap for _, gap in space.outside(located.points)]
 
     def summary(self, positive: Any = None) -> Summary:
         """There are no coefficients, so `positive` changes nothing."""

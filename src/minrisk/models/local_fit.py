@@ -24,7 +24,7 @@ from minrisk.solvers.theta import best_theta
 
 Array = np.ndarray
 PRIOR_BOUNDS = {"logit": 12.0, "log": 12.0, "cloglog": 12.0, "probit": 5.0}
-_MOST_THETA_ROUNDS = 20
+_MOST_THETA_ROUNDS, _PROBES = 20, 24
 
 
 class _Recomputed:
@@ -70,6 +70,11 @@ class LocalRows(_Recomputed):
             return float(np.sqrt(share * (1 - share)))
         return float(np.sqrt(self.design.mean_of(np.square(self.y - self.design.mean_of(self.y))))) or 1.0
 
+    @property
+    def probes(self) -> Array:
+        """A few points of the cloud, spread through it."""
+        return np.unique(np.linspace(0, self.cloud.size - 1, _PROBES).astype(np.intp))
+
     def mass(self, span: float, n_left_out: int = 0) -> float:
         """How many rows a neighbourhood has."""
         total = float(self.cloud.masses.sum())
@@ -98,7 +103,14 @@ class LocalRows(_Recomputed):
         sample = Sample(cloud.tree, cloud.points, y, pooled, None if offset is None else offset[rows])
         intercept = np.zeros(1) if loss.is_quadratic else np.atleast_1d(loss.start(self.design)).astype(float)
         return Problem(
-            cloud, sample, noise, self.space.basis(degree), loss, intercept, *self._scale(loss, intercept)
+            cloud,
+            sample,
+            noise,
+            self.space.basis(degree),
+            loss,
+            intercept,
+            *self._scale(loss, intercept),
+            self.design.total_weight / len(self.y),
         )
 
     def _scale(self, loss: Loss, intercept: Array) -> tuple[float, Prior | None]:
@@ -152,12 +164,16 @@ class LocalFit(_Recomputed):
 
     @cached_property
     def smoother(self) -> Smoother:
-        rows, tol, scale = self.rows, self.tol, self.rows.spread
-        if self.robust_iterations:  # Outliers inflate the spread, and each round inherits the last's errors.
-            scale = min(scale, 1.5 * rows.median(np.abs(rows.y - rows.median(rows.y))) or scale) / 2
-        return Smoother(
-            rows.problem(self.loss, self.degree, self.robustness), rows.mass(self.span), tol, scale
-        )
+        rows = self.rows
+        problem = rows.problem(self.loss, self.degree, self.robustness)
+        exact, scale = Smoother(problem, rows.mass(self.span), 0.0, 1.0), rows.spread
+        if self.robust_iterations and self.tol and not rows.cloud.is_small:
+            # An error moves the next round's weights by its ratio to the residuals, whatever the spread is.
+            probes = rows.cloud.found.rows[rows.probes]
+            residuals = rows.y[probes] - exact.exact_scores(rows.points[:, probes]).values[:, 0]
+            typical = np.median(np.abs(residuals - (0.0 if rows.offset is None else rows.offset[probes])))
+            scale = min(scale / 2, 2 * typical if typical > 1e-9 * scale else 1e-3 * scale)
+        return Smoother(problem, exact.mass, self.tol, scale)
 
     def scores(self, points: Array, offset: Array | None) -> Scores:
         """The values are by rows, or by outputs and rows."""
@@ -171,9 +187,11 @@ class LocalFit(_Recomputed):
         own = self.rows.points
         return self.rows.found if points is own or np.array_equal(points, own) else distinct(points)
 
-    @cached_property
+    @property
     def training_scores(self) -> Array:
-        return self.scores(self.rows.points, self.rows.offset).values
+        if "_own" not in vars(self):  # Before Python 3.12, cached_property would let one thread in at a time.
+            self._own = self.scores(self.rows.points, self.rows.offset).values
+        return self._own
 
     def residual_ratios(self) -> Array:
         """Each residual over six times their median size."""

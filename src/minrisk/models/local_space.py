@@ -101,23 +101,28 @@ class LocalSpace:
         if unused:
             notify(f"Left out, as constant or implied by earlier columns: {listed(unused)}.", AliasWarning)
 
-    def report_new(self, located: Located) -> None:
-        report_gaps(self.schema, located.gaps)
-        places = []
-        for j, values in enumerate(located.points[: self.n_numbers]):
-            low, high, name = self.lows[j], self.highs[j], self.schema.term_name(int(self.terms[j]))
-            if values.min() < low or values.max() > high:
-                if max(low - values.min(), values.max() - high) > 1e12 * (high - low):
+    def outside(self, points: Array) -> list[tuple[int, Gap]]:
+        """Each numeric axis that some points leave the training range on, with those points."""
+        found = []
+        for j, (values, low, high) in enumerate(zip(points[: self.n_numbers], self.lows, self.highs)):
+            if (excess := max(low - values.min(), values.max() - high)) > 0:
+                name = self.schema.term_name(int(self.terms[j]))
+                if excess > 1e12 * (high - low):
                     raise InputError(
                         f"The column {name!r} is too far outside its training range for a local fit."
                     )
-                count = counted(int(np.count_nonzero((values < low) | (values > high))), "row")
-                ends = " to ".join(f"{self.in_user_units(j, end):.6g}" for end in (low, high))
-                places.append(f"{name!r} ({count}; training had {ends})")
+                found.append((j, Gap(name, "outside", np.flatnonzero((values < low) | (values > high)))))
+        return found
+
+    def report_new(self, located: Located) -> None:
+        report_gaps(self.schema, located.gaps)
+        places = []
+        for j, gap in self.outside(located.points):
+            low, high = (self.in_user_units(j, ends[j]) for ends in (self.lows, self.highs))
+            places.append(f"{gap.column!r} ({counted(len(gap.rows), 'row')}, not in {low:.6g} to {high:.6g})")
         if places:
             notify(
-                f"Outside the training range the nearest rows' polynomial is extrapolated: {', '.join(places)}.",
-                DataWarning,
+                f"Outside the training range, local fits are extrapolated: {', '.join(places)}.", DataWarning
             )
 
 

@@ -44,6 +44,6 @@ def monomials(costs: tuple[int, ...], degree: int, n_linear: int = 0) -> Monomia
 
 
 def tricube(cubed_distance: Any) -> Any:
-    """Of a distance in units of the radius. It runs in NumPy, and compiled on single numbers."""
+    """Of a distance up to 1, in radii. It runs in NumPy, and compiled on single numbers."""
     closeness = 1.0 - cubed_distance
-    return closeness * closeness * closeness * (closeness > EDGE)
+    return closeness * closeness * closeness

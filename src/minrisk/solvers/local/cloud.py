@@ -9,7 +9,7 @@ from minrisk.data import storage
 from minrisk.runtime.threads import chunks, parallel_map
 
 Array = np.ndarray
-PAIRS_PER_CHUNK = 2**15  # Of a query and a row. NumPy's temporary arrays then stay in the cache.
+PAIRS_PER_CHUNK = 2**14  # Of a query and a row. NumPy's temporary arrays then stay in the cache.
 _PAIRS_PER_TASK = 2**20
 
 
@@ -63,7 +63,7 @@ class Cloud:
     def __init__(self, points: Array, masses: Array | None, others: Sequence[Array] = ()) -> None:
         found = distinct(points, others)
         self.n_axes, self.size = found.points.shape
-        self.is_small = self.size**2 <= 4 * storage.SMALL
+        self.is_small = self.size**2 <= 2 * storage.SMALL
         if self.is_small:
             zero, ends = np.zeros(1, dtype=np.intp), (found.points.min(axis=1), found.points.max(axis=1))
             self.tree = Tree(zero, zero + self.size, ends[0][None], ends[1][None], zero, zero)

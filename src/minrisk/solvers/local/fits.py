@@ -6,17 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minrisk.objective.deviance import Deviance, deviance
-from minrisk.objective.families import Gaussian
+from minrisk.objective.deviance import Deviance
 from minrisk.objective.links import LINKS
 from minrisk.objective.loss import Loss
 from minrisk.solvers.local.basis import Monomials
 from minrisk.solvers.local.cloud import Cloud
-from minrisk.solvers.local.newton import Prior, minimise, regular
+from minrisk.solvers.local.newton import Prior, minimise, solve
 from minrisk.solvers.local.sums import Sample, Summer, Sums, Windows, weigh
 
 Array = np.ndarray
-_SQUARED = deviance(Gaussian(), None)
+_FINEST = 1e-6  # The step at which Newton's method stops for an exact fit.
 _ALIASED, _POOR = 1e-13, 1e-6  # Shares of a monomial that earlier ones do not explain.
 
 
@@ -26,6 +25,7 @@ class Problem:
 
     noise_weights: what the variance of a sum takes in place of the sample's weights.
     intercept: the best constant score, by outputs. unit: a change of score that matters.
+    row_weight: the mean weight of a row, before any were merged.
     """
 
     cloud: Cloud
@@ -36,6 +36,7 @@ class Problem:
     intercept: Array
     unit: float
     prior: Prior | None
+    row_weight: float
 
     @cached_property
     def mean_target(self) -> float:
@@ -98,14 +99,12 @@ class Fits:
     def _fit_least_squares(self) -> Array:
         """Settle the windows and their roots. Returns the coefficients of the target less its mean."""
         problem, windows = self.problem, self.windows
-        coefs = np.zeros((len(windows.radii), 1, problem.basis.size))
-        coefs[..., 0] = problem.mean_target
         sample = problem.sample._replace(y=problem.sample.y.astype(np.float64, copy=False), offset=None)
-        _, gradients, grams = self.summer(_SQUARED, sample, windows, coefs)
+        gradients, grams = self.summer.squares(sample, windows, problem.mean_target)
 
         def again(chosen: Array) -> None:
-            _, gradients[chosen], grams[chosen] = self.summer(
-                _SQUARED, sample, windows.take(chosen), coefs[chosen]
+            gradients[chosen], grams[chosen] = self.summer.squares(
+                sample, windows.take(chosen), problem.mean_target
             )
 
         if len(empty := np.flatnonzero(grams[:, 0, 0] == 0)):  # The nearest rows tie, and lie on the edge.
@@ -143,17 +142,25 @@ class Fits:
             self.coefs[:, 0, 0] += np.nan_to_num(link(mean + mean_shifts * (1 - 1e-5)) - link(mean))
         flat = self.coefs.reshape(len(mean_shifts), -1)
 
-        def descend(sample: Sample, coefs: Array, precision: float) -> Array:
-            return minimise(
-                lambda *at: self._sums(sample, *at), coefs, problem.prior, problem.unit, precision
-            )
+        def descend(sample: Sample, chosen: Array, coefs: Array, precision: Array) -> Array:
+            def evaluate(moving: Array, trials: Array) -> Sums:
+                return self._sums(sample, chosen[moving], trials)
+
+            return minimise(evaluate, coefs, problem.prior, problem.unit, precision)
 
         if problem.coarse is not None:
-            rough = flat.copy()
-            is_sane = descend(problem.coarse, rough, 0.01)
-            is_sane &= np.linalg.norm(rough - flat, axis=1) < 30 * problem.unit
-            flat[is_sane] = rough[is_sane]
-        self.converged = descend(problem.sample, flat, precision)
+            large = np.flatnonzero(self.totals > 10 * problem.basis.size * problem.coarse.weights.mean())
+            rough = flat[large]
+            if len(large):
+                is_sane = descend(problem.coarse, large, rough, np.full(len(large), 0.01))
+                flat[large[is_sane]] = rough[is_sane]
+        # What a last step leaves is magnified at a query far from its rows, and by a large mean.
+        gains = np.linalg.norm(self.terms, axis=1)
+        if getattr(loss, "link", None) == "log":
+            gains *= np.exp(((flat * self.terms).sum(axis=1) - problem.intercept).clip(0, 20))
+        self.converged = descend(
+            problem.sample, np.arange(len(flat)), flat, np.maximum(precision / np.sqrt(gains), _FINEST)
+        )
         if problem.prior is not None:
             self.has_prior = problem.prior.acts_on(flat)
 
@@ -170,7 +177,7 @@ class Fits:
         if problem.loss.is_quadratic:
             pulls = aims / self.totals[:, None, None]
         else:
-            pulls = np.linalg.solve(regular(self._sums(problem.sample, everyone, flat).hessians), aims)
+            pulls = solve(self._sums(problem.sample, everyone, flat).hessians, aims)
         noise = self._sums(
             problem.sample._replace(weights=problem.noise_weights), everyone, flat, True
         ).hessians

@@ -46,18 +46,22 @@ class Prior(NamedTuple):
             sums.hessians[beyond] += self.strength * (share * metric + (1 - share) * along)
 
 
-def regular(hessians: Array) -> Array:
+def solve(hessians: Array, sides: Array) -> Array:
     """With a ridge at the level of rounding, so that directions without curvature do not move."""
     largest = hessians.diagonal(axis1=1, axis2=2).max(axis=1)
-    return hessians + (1e-14 * largest + 1e-300)[:, None, None] * np.eye(hessians.shape[1])
+    hessians = hessians + (1e-13 * largest + 1e-300)[:, None, None] * np.eye(hessians.shape[1])
+    try:
+        return np.linalg.solve(hessians, sides)
+    except np.linalg.LinAlgError:
+        return np.linalg.pinv(np.nan_to_num(hessians), hermitian=True) @ sides
 
 
 def minimise(
-    evaluate: Callable[[Array, Array], Sums], coefs: Array, prior: Prior | None, unit: float, precision: float
+    evaluate: Callable[[Array, Array], Sums], coefs: Array, prior: Prior | None, unit: float, precision: Array
 ) -> Array:
     """Updates `coefs`, of orthonormal polynomials, in place. Returns which windows converged.
 
-    `evaluate(windows, coefs)` is called on those still moving. One stops at a step below `precision` times
+    `evaluate(windows, coefs)` is called on those still moving. One stops at a step below its `precision` times
     the `unit` of the scores. It takes that step too, so about the square of the precision is left.
     """
     moving, steps, lengths = np.arange(len(coefs)), np.zeros_like(coefs), np.ones(len(coefs))
@@ -73,11 +77,11 @@ def minimise(
         lengths[moving] /= 3
         coefs[better], values[better] = trials[is_better], sums.values[is_better]
         gradients = sums.gradients[is_better, :, None]
-        steps[better] = -np.linalg.solve(regular(sums.hessians[is_better]), gradients)[..., 0]
+        steps[better] = -solve(sums.hessians[is_better], gradients)[..., 0]
         sizes = np.linalg.norm(steps[better], axis=1)
         longest = 4 * unit + np.linalg.norm(coefs[better], axis=1)  # A flat tail suggests huge steps.
         lengths[better] = longest / np.maximum(sizes, longest)
-        done = better[sizes <= precision * unit]
+        done = better[sizes <= precision[better] * unit]
         coefs[done] += steps[done]
         converged[done] = True
         moves = lengths[moving] * np.linalg.norm(steps[moving], axis=1)

@@ -27,15 +27,15 @@ class Smoother:
 
     def __init__(self, problem: Problem, mass: float, tol: float, scale: float) -> None:
         self.problem, self.mass, self.tol, self.scale = problem, mass, tol, scale
-        self.precision = max(np.sqrt(tol) / 4, 1e-6) if not problem.cloud.is_small else 1e-6
-        if problem.loss.formula is None:  # With a floor under the curvature, steps shrink more slowly.
-            self.precision = min(self.precision, max(tol / 10, 1e-7))
+        self.precision = np.sqrt(tol) / 4
+        if problem.loss.formula is None and problem.loss.n_outputs == 1:  # Its curvature may have a floor.
+            self.precision = min(self.precision, tol / 4)
 
     def _surface(
         self, read: Callable[[Fits], Array], excess: Callable[[Array, Array], float], n_columns: int
     ) -> Surface:
-        def exact(queries: Array, radii: Array) -> tuple[Array, Array]:
-            fits = Fits(self.problem, queries, radii, self.precision)
+        def exact(queries: Array, radii: Array, for_cell: bool) -> tuple[Array, Array]:
+            fits = Fits(self.problem, queries, radii, self.precision if for_cell else 0.0)
             return read(fits), HAS_PRIOR * fits.has_prior + UNCONVERGED * ~fits.converged
 
         return Surface(self.problem.cloud, self.mass, exact, excess if self.tol else None, n_columns)
@@ -44,43 +44,33 @@ class Smoother:
         return Scores(*self._scores.at(found))
 
     def exact_scores(self, queries: Array) -> Scores:
-        return Scores(*self._scores.exact(queries, self._scores.reach(queries)))
+        return Scores(*self._scores.exact(queries, self._scores.reach(queries), False))
 
     @cached_property
     def _scores(self) -> Surface:
         return self._surface(lambda fits: fits.scores, self._score_excess, self.problem.loss.n_outputs)
 
     def _score_excess(self, scores: Array, errors: Array) -> float:
-        """The worst error is tried on the mean at every node, and halfway between any two."""
-        loss, offset, allowed = self.problem.loss, self.problem.sample.offset, self.tol * self.scale
+        """How far the errors could move a mean, wherever in the cell they fall."""
+        loss, allowed, largest = self.problem.loss, self.tol * self.scale, np.abs(errors).max()
         if loss.is_quadratic:
-            return float(np.abs(errors).max() / allowed)
-        worst = errors[np.abs(errors).argmax(axis=0)]
-        if loss.n_outputs > 1:  # A class that is absent can hide the errors between the others.
-            worst = np.vstack(
-                [worst, errors[np.ptp(errors, axis=1).argmax()], errors[errors.std(axis=1).argmin()]]
-            )
-            worst = errors
-        tried = np.vstack([scores, (scores + scores[::-1]) / 2])
-        if loss.n_outputs == 1:
-            low, high = (0.0, 0.0) if offset is None else self._offset_range
-            low, high = scores.min() + low, scores.max() + high
-            tried = np.array([low, high, np.clip(0.0, low, high)])[:, None]
-        moved = (
-            (tried[:, None] + np.vstack([np.zeros_like(worst[0]), worst, -worst]))
-            .reshape(-1, loss.n_outputs)
-            .T
+            return float(largest / allowed)
+        if loss.n_outputs > 1:  # Every error is tried at every node, and between nodes.
+            tried = np.vstack([scores, (scores + np.roll(scores, 1, axis=0)) / 2]).T
+            moved = loss.mean((tried[..., None] + errors.T[:, None]).reshape(loss.n_outputs, -1))
+            moves = moved.reshape(len(moved), tried.shape[1], -1) - loss.mean(tried)[..., None]
+        else:  # A link is steepest at an end, or near 0.
+            low, high = np.add((scores.min(), scores.max()), self._offset_range)
+            steepest = np.clip([low, 0.0, high], low, high)
+            moves = np.append(*(loss.mean(steepest + e) - loss.mean(steepest) for e in (largest, -largest)))
+        return float(
+            np.maximum(np.abs(moves).max() / allowed, largest / _LARGEST_SCORE_ERROR / self.problem.unit)
         )
-        means = loss.mean(moved if loss.n_outputs > 1 else moved[0]).reshape(
-            -1, len(tried), 2 * len(worst) + 1
-        )
-        on_scores = np.abs(errors).max() / (_LARGEST_SCORE_ERROR * self.problem.unit)
-        return float(np.maximum(np.abs(means - means[..., :1]).max() / allowed, on_scores))
 
     @cached_property
     def _offset_range(self) -> tuple[float, float]:
-        assert self.problem.sample.offset is not None
-        return self.problem.sample.offset.min(), self.problem.sample.offset.max()
+        offset = self.problem.sample.offset
+        return (0.0, 0.0) if offset is None else (offset.min(), offset.max())
 
     def doubt(self, found: Distinct) -> Doubt:
         """NaN where the prior acts."""
@@ -94,8 +84,11 @@ class Smoother:
             logs = np.where(fits.has_prior[:, None], 0.0, np.log(np.maximum(np.hstack(fits.doubt()), 1e-300)))
             return np.column_stack([fits.has_prior, logs])
 
-        def excess(_: Array, errors: Array) -> float:
-            return float(np.abs(errors).max() / min(20 * self.tol, 0.02))
+        def excess(logs: Array, errors: Array) -> float:
+            share = 0.05  # A standard error, over the target's spread. Least squares knows a bound on it.
+            if self.problem.loss.is_quadratic:
+                share = np.sqrt(np.exp(logs[:, 1].max()) * self.problem.row_weight)
+            return float(np.abs(errors).max() / min(2 * self.tol / share, 0.02))
 
         n_outputs = self.problem.loss.n_outputs
         return self._surface(read, excess, 1 + 2 * (n_outputs + (n_outputs > 1)))

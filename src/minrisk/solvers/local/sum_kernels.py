@@ -1,7 +1,7 @@
 """Compiled sums over the neighbourhoods of queries. Each query has a row of `out`, which is added to.
 
 The polynomial of `coefs` is in (point - centre) / radius. With `twice`, the tricube weights are squared.
-One or two axes have kernels that keep their sums in registers, which is three times as fast.
+These serve one or two axes, and keep their sums in registers. general_kernel.py serves the rest.
 """
 
 from typing import Any
@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from minrisk.data.kernels import _row_terms
-from minrisk.runtime.compiler import in_place, inlined, kernel, scratch, summand
+from minrisk.runtime.compiler import in_place, inlined, kernel, summand
 from minrisk.solvers.local.basis import EDGE, tricube
 
 Array = np.ndarray
-_WHOLE_ROWS, _CHUNK = 128, 256
+_WHOLE_ROWS = 128
 _tricube = inlined(tricube)
 
 
 @in_place
-def _find_runs(tree: Any, query: Array, radius: float, stack: Array, runs: Array) -> int:
+def find_runs(tree: Any, query: Array, radius: float, stack: Array, runs: Array) -> int:
     """Fill `runs` with the starts and stops of rows that may be within the radius. Returns how many."""
     stack[0], depth, count = 0, 1, 0
     while depth:
@@ -40,7 +40,7 @@ def _find_runs(tree: Any, query: Array, radius: float, stack: Array, runs: Array
 
 
 @summand
-def _nearness(cubed_distance: float, twice: bool) -> tuple[float, bool]:
+def nearness(cubed_distance: float, twice: bool) -> tuple[float, bool]:
     """The tricube weight, and whether the row has any. The polynomial is not evaluated at other rows."""
     is_inside = cubed_distance < 1.0 - EDGE
     weight = _tricube(cubed_distance) if is_inside else 0.0
@@ -48,7 +48,7 @@ def _nearness(cubed_distance: float, twice: bool) -> tuple[float, bool]:
 
 
 @summand
-def _weighted_terms(formula: Any, y: Array, offset: Any, i: Any, eta: float, weight: float) -> Any:
+def weighted_terms(formula: Any, y: Array, offset: Any, i: Any, eta: float, weight: float) -> Any:
     if offset is not None:
         eta += offset[i]
     value, slope, curvature = _row_terms(formula, y[i], eta)
@@ -67,13 +67,13 @@ def on_line(formula: Any, rows: Any, tree: Any, windows: Any, coefs: Array, twic
     for k in range(len(radii)):
         at, centre, scale, b0, b1, b2 = queries[k, 0], centres[k, 0], 1 / radii[k], *_three(coefs[k], 0)
         f = g0 = g1 = g2 = h0 = h1 = h2 = h3 = h4 = 0.0
-        for run in range(_find_runs(tree, queries[k], radii[k], stack, runs)):
+        for run in range(find_runs(tree, queries[k], radii[k], stack, runs)):
             for i in range(np.uintp(runs[run, 0]), np.uintp(runs[run, 1])):
                 distance = abs(x[i] - at) * scale
-                weight, is_inside = _nearness(distance * distance * distance, twice)
+                weight, is_inside = nearness(distance * distance * distance, twice)
                 u = (x[i] - centre) * scale if is_inside else 0.0
                 uu = u * u
-                value, g, h = _weighted_terms(
+                value, g, h = weighted_terms(
                     formula, y, offset, i, b0 + b1 * u + b2 * uu, weight * weights[i]
                 )
                 f, g0, g1, g2, huu = f + value, g0 + g, g1 + g * u, g2 + g * uu, h * uu
@@ -93,15 +93,15 @@ def on_plane(formula: Any, rows: Any, tree: Any, windows: Any, coefs: Array, twi
         scale, b0, b1, b2, b3, b4, b5 = 1 / radii[k], *_three(coefs[k], 0), *_three(coefs[k], 3)
         f = g0 = g1 = g2 = g3 = g4 = g5 = 0.0
         h0 = h1 = h2 = h3 = h4 = h5 = h6 = h7 = h8 = h9 = h10 = h11 = h12 = h13 = h14 = 0.0
-        for run in range(_find_runs(tree, queries[k], radii[k], stack, runs)):
+        for run in range(find_runs(tree, queries[k], radii[k], stack, runs)):
             for i in range(np.uintp(runs[run, 0]), np.uintp(runs[run, 1])):
                 square = ((xs[i] - at_x) * scale) ** 2 + ((zs[i] - at_z) * scale) ** 2
-                weight, is_inside = _nearness(square * np.sqrt(square), twice)
+                weight, is_inside = nearness(square * np.sqrt(square), twice)
                 u = (xs[i] - centre_x) * scale if is_inside else 0.0
                 v = (zs[i] - centre_z) * scale if is_inside else 0.0
                 uu, uv, vv = u * u, u * v, v * v
                 eta = b0 + b1 * u + b2 * v + b3 * uu + b4 * uv + b5 * vv
-                value, g, h = _weighted_terms(formula, y, offset, i, eta, weight * weights[i])
+                value, g, h = weighted_terms(formula, y, offset, i, eta, weight * weights[i])
                 f, g0, g1, g2, huu, hvv = f + value, g0 + g, g1 + g * u, g2 + g * v, h * uu, h * vv
                 g3, g4, g5 = g3 + g * uu, g4 + g * uv, g5 + g * vv
                 h0, h1, h2, h3, h4, h5 = h0 + h, h1 + h * u, h2 + h * v, h3 + huu, h4 + h * uv, h5 + hvv
@@ -117,98 +117,3 @@ def on_plane(formula: Any, rows: Any, tree: Any, windows: Any, coefs: Array, twi
 @inlined
 def _three(coef: Array, first: int) -> tuple[float, float, float]:
     return coef[first], coef[first + 1], coef[first + 2]
-
-
-@kernel
-def in_space(
-    formula: Any, rows: Any, tree: Any, windows: Any, coefs: Array, twice: bool, basis: Any, out: Array
-) -> None:
-    """The loss, its gradient, and its Hessian's lower triangle, for any monomials.
-
-    Rows inside the neighbourhood are gathered in chunks: in many dimensions, a box holds many others.
-    """
-    (points, _, _, _), (queries, centres, radii) = rows, windows
-    stack, runs = np.empty(len(tree.starts) + 1, np.intp), np.empty((len(tree.starts), 2), np.intp)
-    squares, nearness, chosen = scratch(_CHUNK, 0.0), scratch(2 * _CHUNK, 0.0), np.empty(2 * _CHUNK, np.uintp)
-    work = scratch((len(points) + coefs.shape[1] + 4) * (2 * _CHUNK + 40), 0.0).reshape(-1, 2 * _CHUNK + 40)
-    for k in range(len(radii)):
-        scale, size = 1 / radii[k], 0
-        n_runs = _find_runs(tree, queries[k], radii[k], stack, runs)
-        for run in range(n_runs):
-            for start in range(runs[run, 0], runs[run, 1], _CHUNK):
-                count = min(_CHUNK, runs[run, 1] - start)
-                squares[:count] = 0.0
-                for a in range(len(points)):
-                    x, at = points[a, start:], queries[k, a]
-                    for i in range(count):
-                        squares[i] += ((x[i] - at) * scale) ** 2
-                for i in range(count):
-                    squares[i] = _nearness(squares[i] * np.sqrt(squares[i]), twice)[0]
-                for i in range(count):
-                    nearness[size], chosen[size] = squares[i], start + i
-                    size += squares[i] > 0
-                if size >= _CHUNK or (run == n_runs - 1 and start + count == runs[run, 1]):
-                    _add_rows(
-                        formula,
-                        rows,
-                        chosen[:size],
-                        nearness,
-                        centres[k],
-                        scale,
-                        coefs[k],
-                        basis,
-                        work,
-                        out[k],
-                    )
-                    size = 0
-
-
-@in_place
-def _add_rows(
-    formula: Any,
-    rows: Any,
-    chosen: Array,
-    nearness: Array,
-    centre: Array,
-    scale: float,
-    coef: Array,
-    basis: Any,
-    work: Array,
-    out: Array,
-) -> None:
-    (points, y, weights, offset), size, n_terms = rows, len(chosen), len(coef)
-    eta, slopes, curvatures, bent, ones = work[-1], work[-2], work[-3], work[-4], work[0]
-    for a in range(len(points)):
-        x, u = points[a], work[n_terms + a]
-        for i in range(size):
-            u[i] = (x[chosen[i]] - centre[a]) * scale
-    for i in range(size):
-        ones[i], eta[i] = 1.0, coef[0]
-    for j in range(1, n_terms):
-        term, parent, u, b = work[j], work[basis.parents[j]], work[n_terms + basis.axes[j]], coef[j]
-        for i in range(size):
-            term[i] = parent[i] * u[i]
-            eta[i] += b * term[i]
-    total, place = 0.0, 1 + n_terms
-    for i in range(size):
-        row = chosen[i]
-        value, slopes[i], curvatures[i] = _weighted_terms(
-            formula, y, offset, row, eta[i], nearness[i] * weights[row]
-        )
-        total += value
-    out[0] += total
-    for j in range(n_terms):
-        term, total = work[j], 0.0
-        for i in range(size):
-            bent[i] = curvatures[i] * term[i]
-            total += slopes[i] * term[i]
-        out[1 + j] += total
-        for first in range(0, j + 1, 4):  # Four products at a time share their loads.
-            t0, t1, t2, t3 = work[first], work[first + 1], work[first + 2], work[first + 3]
-            s0 = s1 = s2 = s3 = 0.0
-            for i in range(size):
-                b = bent[i]
-                s0, s1, s2, s3 = s0 + b * t0[i], s1 + b * t1[i], s2 + b * t2[i], s3 + b * t3[i]
-            for other in range(min(4, j + 1 - first)):
-                out[place] += (s0, s1, s2, s3)[other]
-                place += 1

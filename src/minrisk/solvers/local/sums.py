@@ -1,13 +1,16 @@
 """A loss with its gradient and Hessian, summed over the neighbourhood of each of many queries."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from minrisk.objective.formulas import Squared
 from minrisk.objective.loss import Loss
+from minrisk.objective.multinomial import Multinomial
 from minrisk.runtime.threads import chunks, parallel_map
-from minrisk.solvers.local.basis import Monomials, monomials, tricube
+from minrisk.solvers.local.basis import EDGE, Monomials, monomials, tricube
 from minrisk.solvers.local.cloud import PAIRS_PER_CHUNK, Cloud, Tree
 
 Array = np.ndarray
@@ -53,34 +56,62 @@ class Summer(NamedTuple):
         self, loss: Loss, sample: Sample, windows: Windows, coefs: Array, twice: bool = False
     ) -> Sums:
         """`coefs` is windows by outputs by monomials. With `twice`, the tricube weights are squared."""
-        if self.compiles and loss.formula is not None:
-            return self._compiled(loss.formula, sample, windows, coefs[:, 0], twice)
+        if self.compiles and (loss.formula is not None or isinstance(loss, Multinomial)):
+            return self._compiled(loss.formula, sample, windows, coefs, twice)
+        return self._by_chunks(partial(_in_numpy, loss, twice), sample, windows, coefs)
 
+    def squares(self, sample: Sample, windows: Windows, level: float) -> tuple[Array, Array]:
+        """The gradients and Hessians of least squares, at a constant level."""
+        coefs = np.zeros((len(windows.radii), 1, self.basis.size))
+        coefs[..., 0] = level
+        if self.compiles:
+            return self._compiled(Squared(), sample, windows, coefs, False)[1:]
+        return self._by_chunks(_squares_in_numpy, sample, windows, coefs)[1:]
+
+    def _by_chunks(self, add: Callable[..., Sums], sample: Sample, windows: Windows, coefs: Array) -> Sums:
         def work(part: slice) -> Sums:
-            return _in_numpy(loss, sample, self.basis, windows.take(part), coefs[part], twice)
+            own, axes = windows.take(part), sample.points
+            lows, highs = (own.queries + sign * own.radii[:, None] for sign in (-1, 1))
+            is_near = (axes >= lows.min(axis=0)[:, None]) & (axes <= highs.max(axis=0)[:, None])
+            near = np.flatnonzero(is_near.all(axis=0))
+            pieces = [near[piece] for piece in chunks(slice(0, max(len(near), 1)), PAIRS_PER_CHUNK)]
+            sums = [
+                add(sample, rows, *weigh(axes.take(rows, axis=1), self.basis, own), coefs[part])
+                for rows in pieces
+            ]
+            return sums[0] if len(sums) == 1 else Sums(*map(sum, zip(*sums)))
 
         parts = chunks(slice(0, len(coefs)), max(PAIRS_PER_CHUNK // len(sample.y), 1))
-        return Sums(*map(np.concatenate, zip(*parallel_map(work, parts))))
+        sums = map(work, parts) if self.cloud.is_small else parallel_map(work, parts)
+        return Sums(*map(np.concatenate, zip(*sums)))
 
     def _compiled(self, formula: Any, sample: Sample, windows: Windows, coefs: Array, twice: bool) -> Sums:
-        from minrisk.solvers.local import sum_kernels
+        from minrisk.solvers.local import general_kernel, sum_kernels
 
-        n_axes, size = self.cloud.n_axes, self.basis.size
-        if n_axes <= 2:  # These always sum for degree 2, whose monomials start with those of lower degrees.
-            add, extra = sum_kernels.on_line if n_axes == 1 else sum_kernels.on_plane, ()
+        (n_windows, n_outputs, n_terms), n_axes, size = coefs.shape, self.cloud.n_axes, coefs[0].size
+        add: Any
+        if n_axes <= 2 and n_outputs == 1:  # Always for degree 2, whose monomials start with the others'.
+            add, extra = sum_kernels.on_line if n_axes == 1 else sum_kernels.on_plane, []
             places, width = _product_places(n_axes), 3 * n_axes
         else:
-            later, earlier = np.maximum.outer(each := np.arange(size), each), np.minimum.outer(each, each)
-            add, extra = sum_kernels.in_space, (self.basis,)  # type: ignore[assignment]
-            places, width = later * (later + 1) // 2 + earlier, size
-        padded, out = np.zeros((len(coefs), width)), np.zeros((len(coefs), 2 + width + places.max()))
-        padded[:, :size] = coefs
+            add, extra, within, width = general_kernel.in_space, [self.basis], _triangle_places(n_terms), size
+            places = _triangle_places(n_outputs)[:, None, :, None] * (within.max() + 1) + within[:, None]
+            places = places.reshape(size, size)
+        padded, out = np.zeros((n_windows, width)), np.zeros((n_windows, 2 + width + places.max()))
+        padded[:, :size] = coefs.reshape(n_windows, size)
 
         def work(part: slice) -> None:
             add(formula, sample[1:], sample.tree, windows.take(part), padded[part], twice, *extra, out[part])
 
-        self.cloud.share_out(work, len(coefs))
+        self.cloud.share_out(work, n_windows)
         return Sums(out[:, 0], out[:, 1 : 1 + size], out[:, 1 + width + places[:size, :size]])
+
+
+@cache
+def _triangle_places(size: int) -> Array:
+    """Where each entry of a symmetric matrix is in its lower triangle."""
+    later, earlier = np.maximum.outer(each := np.arange(size), each), np.minimum.outer(each, each)
+    return later * (later + 1) // 2 + earlier
 
 
 @cache
@@ -97,46 +128,45 @@ def weigh(points: Array, basis: Monomials, windows: Windows) -> tuple[Array, Arr
     shifted = points[:, None] - windows.queries.T[..., None]
     shifted *= scales
     squares = np.minimum(np.einsum("akn,akn->kn", shifted, shifted), 1.0)
-    nearness = tricube(squares * np.sqrt(squares))
+    cubes = squares * np.sqrt(squares)
+    is_inside = cubes < 1 - EDGE
     if (windows.centres != windows.queries).any():
         shifted = (points[:, None] - windows.centres.T[..., None]) * scales
-    shifted *= nearness > 0  # The polynomial could overflow at the other rows.
-    return nearness, basis.at(shifted).transpose(1, 0, 2)
+    shifted *= is_inside  # The polynomial could overflow at the other rows.
+    return tricube(cubes) * is_inside, basis.at(shifted).transpose(1, 0, 2)
+
+
+def _squares_in_numpy(sample: Sample, rows: Array, nearness: Array, terms: Array, coefs: Array) -> Sums:
+    nearness *= sample.weights[rows]
+    weighted = terms * nearness[:, None]
+    return Sums(
+        coefs[:, 0, 0], weighted @ (coefs[0, 0, 0] - sample.y[rows]), weighted @ terms.transpose(0, 2, 1)
+    )
 
 
 def _in_numpy(
-    loss: Loss, sample: Sample, basis: Monomials, windows: Windows, coefs: Array, twice: bool
+    loss: Loss, twice: bool, sample: Sample, rows: Array, nearness: Array, terms: Array, coefs: Array
 ) -> Sums:
-    (n_windows, n_outputs, size), margins = coefs.shape, windows.radii[:, None]
-    low, high = (windows.queries - margins).min(axis=0), (windows.queries + margins).max(axis=0)
-    near = np.flatnonzero(((sample.points >= low[:, None]) & (sample.points <= high[:, None])).all(axis=0))
-    values, gradients = np.zeros(n_windows), np.zeros((n_windows, n_outputs, size))
-    hessians = np.zeros((n_windows, n_outputs, size, n_outputs, size))
-    for part in chunks(slice(0, len(near)), PAIRS_PER_CHUNK):
-        rows = near[part]
-        nearness, terms = weigh(sample.points.take(rows, axis=1), basis, windows)
-        weights = (nearness * nearness if twice else nearness) * sample.weights[rows]
-        eta = (coefs @ terms).transpose(1, 0, 2)
-        if sample.offset is not None:
-            eta += sample.offset[rows]
-        eta = eta.reshape(n_outputs, -1)
-        value, slope, curvature = loss.terms(
-            np.tile(sample.y[rows], n_windows), eta if n_outputs > 1 else eta[0]
-        )
-        values += _weighted(value, weights)[0].sum(axis=1)
-        across = terms.transpose(0, 2, 1)
-        gradients += _weighted(slope, weights).transpose(1, 0, 2) @ across
-        for k, move in enumerate(np.eye(n_outputs)):
-            bends = _weighted(loss.bend(curvature, move[:, None]) if n_outputs > 1 else curvature, weights)
-            for other in range(k + 1):
-                hessians[:, k, :, other] += (terms * bends[other][:, None]) @ across
-                hessians[:, other, :, k] = hessians[:, k, :, other]
-    return Sums(values, gradients.reshape(n_windows, -1), hessians.reshape(n_windows, coefs[0].size, -1))
+    (n_windows, n_outputs, size), across = coefs.shape, terms.transpose(0, 2, 1)
+    weights = (nearness * nearness if twice else nearness) * sample.weights[rows]
+    eta = (coefs @ terms).transpose(1, 0, 2)
+    if sample.offset is not None:
+        eta += sample.offset[rows]
+    eta = eta.reshape(n_outputs, weights.size)
+    value, slope, curvature = loss.terms(np.tile(sample.y[rows], n_windows), eta if n_outputs > 1 else eta[0])
+    gradients = _weighted(slope, weights).transpose(1, 0, 2) @ across
+    hessians = np.empty((n_windows, n_outputs, size, n_outputs, size))
+    for k, move in enumerate(np.eye(n_outputs)):
+        bends = _weighted(loss.bend(curvature, move[:, None]) if n_outputs > 1 else curvature, weights)
+        for other in range(k + 1):
+            hessians[:, other, :, k] = hessians[:, k, :, other] = (terms * bends[other][:, None]) @ across
+    values = _weighted(value, weights)[0].sum(axis=1)
+    return Sums(values, gradients.reshape(n_windows, -1), hessians.reshape(n_windows, n_outputs * size, -1))
 
 
 def _weighted(values: Any, weights: Array) -> Array:
     """Outputs by windows by rows. A row without weight counts as 0, also where its loss is not defined."""
-    products = weights * (
-        values.reshape(-1, *weights.shape) if np.ndim(values) else np.full((1, 1, 1), values)
+    products = weights * np.reshape(
+        values, (len(np.atleast_2d(values)), *(weights.shape if np.ndim(values) else (1, 1)))
     )
     return products if np.isfinite(products.sum()) else np.where(weights > 0, products, 0.0)
