@@ -26,10 +26,10 @@ def separation_notice(fit: LocalFit) -> str:
     assert prior is not None
     columns = ", ".join(map(repr, fit.rows.space.names()))
     return (
-        f"Some neighbourhoods in {columns} are separated, or nearly: they have one class, only zeros, or a clean "
-        f"boundary. A weak prior keeps their scores finite, and they have no standard errors. It adds "
-        f"{PRIOR_STRENGTH / 2:g} (s - {prior.bound:g})^2 where s, the root mean square distance of the scores "
-        f"from the overall intercept, is above {prior.bound:g}. A larger span may avoid it."
+        f"Some neighbourhoods in {columns} are separated, or nearly: they have one class, only zeros, "
+        "or a clean boundary. A weak prior keeps their scores finite, and they have no standard errors. "
+        f"It adds {PRIOR_STRENGTH / 2:g} (s - {prior.bound:g})^2 where s, the root mean square distance of "
+        f"the scores from the overall intercept, is above {prior.bound:g}. A larger span may avoid it."
     )
 
 
@@ -130,8 +130,8 @@ class LocalEvidence:
             )
         if isinstance(loss, Deviance) and loss.family.name == "Poisson" and self.pearson > 1.5:
             notes.append(
-                f"The counts are overdispersed by a factor of {self.pearson:.3g}, so the standard errors are too "
-                "small. Try the negative binomial loss."
+                f"The counts are overdispersed by a factor of {self.pearson:.3g}, so the standard errors "
+                "are too small. Try the negative binomial loss."
             )
         notes += [separation_notice(fit)] if fit.has_prior else []
         notes.append(f"The model holds {counted(len(rows.y), 'training row')}, and so does its file.")

@@ -55,7 +55,7 @@ class Recipe(NamedTuple):
 
 
 def usable_spans(rows: LocalRows, degree: int, spans: Array, may_drop: bool) -> Array:
-    """Those whose neighbourhoods have a row for each coefficient, beside the farthest, which has no weight."""
+    """Those whose neighbourhoods have a row for each coefficient, and the farthest, which has no weight."""
     needed, total = rows.space.basis(degree).size + 1, rows.mass(1.0)
     masses = np.array([rows.mass(span) for span in spans])
     if masses.min() < needed:  # A neighbourhood has all the rows that tie with its query.
@@ -71,8 +71,9 @@ def usable_spans(rows: LocalRows, degree: int, spans: Array, may_drop: bool) -> 
     options += ["a lower degree"] if degree else []
     raise InputError(
         f"Too few rows for a local fit: of {counted(len(rows.y), 'sample')}, span {span:g} gives each "
-        f"neighbourhood {rows.mass(span):g}, and degree {degree} in {counted(len(rows.space.terms), 'predictor')} "
-        f"needs {needed}. Use {', '.join([*options, 'or '] if options else [])}{USE_ADDITIVE}."
+        f"neighbourhood {rows.mass(span):g}, and degree {degree} in "
+        f"{counted(len(rows.space.terms), 'predictor')} needs {needed}. "
+        f"Use {', '.join([*options, 'or '] if options else [])}{USE_ADDITIVE}."
     )
 
 
@@ -120,7 +121,7 @@ def _suits_shortcut(recipe: Recipe, rows: Rows, local: LocalRows, cv: Any) -> bo
 
 
 def _leave_each_out(recipe: Recipe, rows: Rows, local: LocalRows, spans: Array) -> tuple[Array, Array] | None:
-    """Without itself, a row's neighbourhood reaches one row further. Then its residual is r / (1 - leverage)."""
+    """Without it, a row's neighbourhood reaches one row further. Then its residual is r / (1 - leverage)."""
     target, everyone = local.y if local.offset is None else local.y - local.offset, np.arange(len(local.y))
 
     def squared_errors(span: float) -> Array:

@@ -6,7 +6,7 @@ polynomial has the radius as one more variable, and a query brings its exact rad
 
 from functools import cache
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,9 +45,11 @@ def pattern(n_axes: int) -> Pattern:
         nodes = np.cos(np.pi * np.array([np.linspace(0, 1, count), np.arange(count) * 0.381966 % 1]))
     corners = np.array([*product((-1.0, 1.0), repeat=n_axes + 1)]).T
     nodes = np.hstack([nodes[:, 1:-1], corners])
-    terms = full.at(nodes).T, flat.at(nodes).T
+    terms, flat_terms = full.at(nodes).T, flat.at(nodes).T
     is_flat = full.at(np.append(np.ones(n_axes), 0.0)[:, None])[:, 0] > 0
-    return Pattern(nodes, full, flat, *terms, *map(np.linalg.pinv, terms), is_flat)
+    return Pattern(
+        nodes, full, flat, terms, flat_terms, np.linalg.pinv(terms), np.linalg.pinv(flat_terms), is_flat
+    )
 
 
 class Box(NamedTuple):
@@ -76,7 +78,7 @@ class Cell(NamedTuple):
     play: float
     flags: int
 
-    def at(self, queries: Array, radii: Array) -> tuple[Array, Array]:
+    def at(self, queries: Array, radii: Array) -> tuple[Array, Any]:
         """The values, and which queries lie beyond what the cell has tested."""
         low, high, axes = self.box
         shape, is_beyond = pattern(len(axes)), ((queries < low) | (queries > high)).any(axis=0)

@@ -61,11 +61,12 @@ def minimise(
 ) -> Array:
     """Updates `coefs`, of orthonormal polynomials, in place. Returns which windows converged.
 
-    `evaluate(windows, coefs)` is called on those still moving. One stops at a step below its `precision` times
-    the `unit` of the scores. It takes that step too, so about the square of the precision is left.
+    `evaluate(windows, coefs)` is called on those still moving. One stops at a step below its `precision`
+    times the `unit` of the scores. It takes that step too, so about the square of the precision is left.
     """
     moving, steps, lengths = np.arange(len(coefs)), np.zeros_like(coefs), np.ones(len(coefs))
     values, converged = np.full(len(coefs), np.inf), np.zeros(len(coefs), dtype=bool)
+    falls, floor = np.full(len(coefs), np.inf), 0.0 if prior is None else prior.strength
     for _ in range(_MOST_PASSES):
         trials = coefs[moving] + lengths[moving, None] * steps[moving]
         sums = evaluate(moving, trials)
@@ -81,10 +82,13 @@ def minimise(
         sizes = np.linalg.norm(steps[better], axis=1)
         longest = 4 * unit + np.linalg.norm(coefs[better], axis=1)  # A flat tail suggests huge steps.
         lengths[better] = longest / np.maximum(sizes, longest)
+        falls[better] = np.abs(gradients[..., 0] * steps[better]).sum(axis=1) / (
+            np.abs(values[better]) + floor
+        )
         done = better[sizes <= precision[better] * unit]
         coefs[done] += steps[done]
-        converged[done] = True
+        converged[done] = converged[better[falls[better] < 1e-16]] = True
         moves = lengths[moving] * np.linalg.norm(steps[moving], axis=1)
         if not len(moving := moving[~converged[moving] & (moves > 1e-10 * unit)]):
             break
-    return converged
+    return converged | (falls < 1e-8)  # The loss's rounding can hide the last steps across a flat floor.

@@ -65,7 +65,8 @@ def on_line(formula: Any, rows: Any, tree: Any, windows: Any, coefs: Array, twic
         points[0],
     )
     for k in range(len(radii)):
-        at, centre, scale, b0, b1, b2 = queries[k, 0], centres[k, 0], 1 / radii[k], *_three(coefs[k], 0)
+        at, centre, scale = queries[k, 0], centres[k, 0], 1 / radii[k]
+        b0, b1, b2 = _three(coefs[k], 0)
         f = g0 = g1 = g2 = h0 = h1 = h2 = h3 = h4 = 0.0
         for run in range(find_runs(tree, queries[k], radii[k], stack, runs)):
             for i in range(np.uintp(runs[run, 0]), np.uintp(runs[run, 1])):
@@ -90,7 +91,7 @@ def on_plane(formula: Any, rows: Any, tree: Any, windows: Any, coefs: Array, twi
     xs, zs = points[0], points[1]
     for k in range(len(radii)):
         at_x, at_z, centre_x, centre_z = queries[k, 0], queries[k, 1], centres[k, 0], centres[k, 1]
-        scale, b0, b1, b2, b3, b4, b5 = 1 / radii[k], *_three(coefs[k], 0), *_three(coefs[k], 3)
+        scale, (b0, b1, b2), (b3, b4, b5) = 1 / radii[k], _three(coefs[k], 0), _three(coefs[k], 3)
         f = g0 = g1 = g2 = g3 = g4 = g5 = 0.0
         h0 = h1 = h2 = h3 = h4 = h5 = h6 = h7 = h8 = h9 = h10 = h11 = h12 = h13 = h14 = 0.0
         for run in range(find_runs(tree, queries[k], radii[k], stack, runs)):

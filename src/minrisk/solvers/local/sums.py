@@ -79,7 +79,7 @@ class Summer(NamedTuple):
                 add(sample, rows, *weigh(axes.take(rows, axis=1), self.basis, own), coefs[part])
                 for rows in pieces
             ]
-            return sums[0] if len(sums) == 1 else Sums(*map(sum, zip(*sums)))
+            return sums[0] if len(sums) == 1 else Sums(*(np.sum(each, axis=0) for each in zip(*sums)))
 
         parts = chunks(slice(0, len(coefs)), max(PAIRS_PER_CHUNK // len(sample.y), 1))
         sums = map(work, parts) if self.cloud.is_small else parallel_map(work, parts)

@@ -92,7 +92,8 @@ class Surface:
 
     def _make(self, nodes: list[int]) -> None:
         """Try a cell for each node. All their fits are made in one batch."""
-        tree, outcomes = self.cloud.tree, dict[int, Cell | int].fromkeys(nodes, 0)
+        tree = self.cloud.tree
+        outcomes: dict[int, Cell | int] = dict.fromkeys(nodes, 0)
         nodes = [node for node in nodes if len(self._axes(node)) <= _MOST_AXES]
         if nodes:  # A box wider than its neighbourhoods could hide some of its rows from every node.
             lows, highs = tree.lows[nodes], tree.highs[nodes]
