@@ -10,17 +10,8 @@ from benchmarks.r_process import r_peer
 from benchmarks.synthetic import scaled_rows
 
 SPAN, CHECKED_ROWS = 0.3, 1000
-CELLS = (
-    0.2,
-    0.1,
-    0.05,
-    0.02,
-    0.01,
-    0.005,
-    0.002,
-    0.001,
-    0.0,
-)  # The peers' only control of accuracy. 0 is exact.
+# The peers' only control of accuracy is the size of their cells. 0 stands for no interpolation.
+CELLS = (0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.007, 0.005, 0.002, 0.0)
 
 
 class Problem(NamedTuple):
@@ -79,7 +70,7 @@ def skmisc(problem: Problem, cell: float) -> Call:
 
     def call() -> np.ndarray:
         X = np.asfortranarray(problem.X)  # It misreads a C-ordered matrix.
-        model = loess(X, problem.y, span=SPAN, normalize=False, statistics="none", **options)
+        model = loess(X, problem.y, span=SPAN, normalize=False, trace_hat="approximate", **options)
         model.fit()
         return model.outputs.fitted_values.copy()
 

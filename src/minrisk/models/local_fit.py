@@ -68,7 +68,8 @@ class LocalRows(_Recomputed):
         if self.loss.n_outputs > 1:
             share = np.bincount(self.y, self.weights).min() / self.design.total_weight
             return float(np.sqrt(share * (1 - share)))
-        return float(np.sqrt(self.design.mean_of(np.square(self.y - self.design.mean_of(self.y))))) or 1.0
+        deviations = self.y - self.design.mean_of(self.y)
+        return float(np.sqrt(self.design.mean_of(np.square(deviations, out=deviations)))) or 1.0
 
     @property
     def probes(self) -> Array:
@@ -77,7 +78,7 @@ class LocalRows(_Recomputed):
 
     def mass(self, span: float, n_left_out: int = 0) -> float:
         """How many rows a neighbourhood has."""
-        total = float(self.cloud.masses.sum())
+        total = self.design.total_weight / weight_unit(self.weights)
         return min(max(np.floor((total - n_left_out) * span + 1e-5), 1.0) + n_left_out, total)
 
     def median(self, values: Array) -> float:
@@ -99,7 +100,7 @@ class LocalRows(_Recomputed):
         if cloud.size < len(y) and isinstance(loss, Deviance):
             y = cloud.pooled(y if weights is None else weights * y) / pooled
         else:
-            y = y[rows]
+            y = y.take(rows)
         sample = Sample(cloud.tree, cloud.points, y, pooled, None if offset is None else offset[rows])
         intercept = np.zeros(1) if loss.is_quadratic else np.atleast_1d(loss.start(self.design)).astype(float)
         return Problem(

@@ -20,7 +20,7 @@ from minrisk.selection.path import Path, choose
 
 Array = np.ndarray
 DEFAULT_SPANS = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
-_PATH_TOL = 1e-2  # Most errors are far smaller, and add under 1e-6 of the target's variance to a mean square.
+_PATH_TOL = 3e-2  # That bounds the worst error. A mean loss feels the typical one, which is far smaller.
 _MOST_REFITS = 200
 
 
@@ -83,7 +83,7 @@ def span_path(
     """With a `choice` of cv, cv_rule and random_state, the path has held-out losses and a chosen span."""
     if choice is not None and recipe.tol:
         recipe = recipe._replace(
-            tol=max(recipe.tol, min((30 if len(local.points) == 1 else 100) * recipe.tol, _PATH_TOL))
+            tol=max(recipe.tol, min((30 if len(local.points) == 1 else 300) * recipe.tol, _PATH_TOL))
         )
 
     def training_loss(span: float) -> float:

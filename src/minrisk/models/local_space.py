@@ -151,6 +151,9 @@ def _check_width(n_predictors: int, n_axes: int, categories: list[Any], schema: 
 
 
 def _values(storage: Storage, terms: Array) -> Array:
+    if storage.is_all_dense and storage.sparse is None and terms.all():
+        dense = storage.dense_values(slice(None))
+        return np.array([dense[:, term - 1] for term in terms], dtype=np.float64)
     storage.centres = np.zeros(len(storage.centres))
     return storage.expand()[terms]
 

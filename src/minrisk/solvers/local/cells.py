@@ -81,7 +81,10 @@ class Cell(NamedTuple):
     def at(self, queries: Array, radii: Array) -> tuple[Array, Any]:
         """The values, and which queries lie beyond what the cell has tested."""
         low, high, axes = self.box
-        shape, is_beyond = pattern(len(axes)), ((queries < low) | (queries > high)).any(axis=0)
+        shape = pattern(len(axes))
+        is_beyond = len(queries) > 1 and ((queries < low) | (queries > high)).any(
+            axis=0
+        )  # A line's come cut.
         inside = [(queries[a] - low[a]) * (2 / (high[a] - low[a])) - 1 for a in axes]
         terms = shape.flat.at(inside)
         if self.play:

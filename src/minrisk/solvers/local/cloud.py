@@ -10,7 +10,7 @@ from minrisk.runtime.threads import chunks, parallel_map
 
 Array = np.ndarray
 PAIRS_PER_CHUNK = 2**14  # Of a query and a row. NumPy's temporary arrays then stay in the cache.
-_PAIRS_PER_TASK = 2**20
+_PAIRS_PER_TASK = 2**21
 
 
 class Tree(NamedTuple):
@@ -28,33 +28,59 @@ class Tree(NamedTuple):
 
 
 class Distinct(NamedTuple):
-    """Different points, a row that has each of them, and each row's position among them."""
+    """Different points, a row that has each, and, if rows share any, each row's position among them."""
 
     points: Array
     rows: Array
-    positions: Array
+    shared: Array | None
+
+    @property
+    def positions(self) -> Array:
+        return self.to_rows(np.arange(len(self.rows)))
+
+    def to_rows(self, values: Array) -> Array:
+        """From a value for each point to one for each row."""
+        if self.shared is not None:
+            return values.take(self.shared, axis=0)
+        spread = np.empty_like(values)
+        for column, out in zip(np.atleast_2d(values.T), np.atleast_2d(spread.T)):
+            out[self.rows] = column
+        return spread
 
     def reordered(self, order: Array) -> "Distinct":
-        moved_to = np.empty_like(order)
-        moved_to[order] = np.arange(len(order))
-        return Distinct(self.points.take(order, axis=1), self.rows[order], moved_to[self.positions])
+        moved = Distinct(self.points.take(order, axis=1), order, None)
+        shared = None if self.shared is None else moved.positions[self.shared]
+        return moved._replace(rows=self.rows[order], shared=shared)
+
+
+def _sorted(points: Array) -> tuple[Array, Array]:
+    """The points by their first axis, and that order. Sorting is four times as fast as argsort."""
+    keys, low_bits = points[0] - points[0, 0], (1 << points.shape[1].bit_length()) - 1
+    order = keys.view(np.int64)  # Each key carries its row's number in its last digits.
+    order &= ~low_bits
+    order |= np.arange(len(keys))
+    keys.sort()
+    order &= low_bits
+    ordered = points.take(order, axis=1)
+    if (ordered[0, 1:] < ordered[0, :-1]).any():  # Those digits mattered. A merge sort has little left to do.
+        order = order[ordered[0].argsort(kind="stable")]
+        ordered = points.take(order, axis=1)
+    return ordered, order
 
 
 def distinct(points: Array, others: Sequence[Array] = ()) -> Distinct:
     """Sorted by the first axis. Rows that differ in any of the `others` stay apart."""
-    keys, order = [*points, *others], points[0].argsort()
-    ordered, is_new = points.take(order, axis=1), np.ones(len(order), dtype=bool)
-    np.not_equal(ordered[0, 1:], ordered[0, :-1], out=is_new[1:])
-    positions = np.empty_like(order)
+    keys, (ordered, order) = [*points, *others], _sorted(points)
+    is_new = np.append(True, ordered[0, 1:] != ordered[0, :-1])
     if is_new.all():
-        positions[order] = np.arange(len(order))
-        return Distinct(ordered, order, positions)
+        return Distinct(ordered, order, None)
     if len(keys) > 1:
         order = np.lexsort(keys[::-1])
         for key in keys[1:]:
             is_new[1:] |= np.diff(key[order]) != 0
-    positions[order] = np.cumsum(is_new) - 1
-    return Distinct(points.take(order[is_new], axis=1), order[is_new], positions)
+    shared = np.empty_like(order)
+    shared[order] = np.cumsum(is_new) - 1
+    return Distinct(points.take(order[is_new], axis=1), order[is_new], None if is_new.all() else shared)
 
 
 class Cloud:
@@ -70,25 +96,26 @@ class Cloud:
         else:
             from minrisk.solvers.local.tree_kernels import build
 
-            order = np.arange(self.size)
-            self.tree = Tree(*(part.copy() for part in build(found.points.copy(), order)))
-            found = found if self.n_axes == 1 else found.reordered(order)
+            is_sorted = self.n_axes == 1
+            order = np.arange(0 if is_sorted else self.size)
+            parts = build(found.points if is_sorted else found.points.copy(), order)
+            self.tree, found = Tree(*map(np.copy, parts)), found if is_sorted else found.reordered(order)
         self.found, self.points = found, found.points
-        self.is_uniform = masses is None and self.size == len(found.positions)
+        self.is_uniform = masses is None and found.shared is None
         self.masses = self.pooled(masses)
 
     def pooled(self, values: Array | None) -> Array:
         """The sum of the rows' values at each point; for None, how many rows it has."""
-        if self.size < len(self.found.positions):
-            return np.bincount(self.found.positions, values, self.size).astype(np.float64, copy=False)
-        return np.ones(self.size) if values is None else values[self.found.rows]
+        if self.found.shared is not None:
+            return np.bincount(self.found.shared, values, self.size).astype(np.float64, copy=False)
+        return np.ones(self.size) if values is None else values.take(self.found.rows)
 
     def compiles_for(self, n_queries: int) -> bool:
         return not self.is_small or n_queries * self.size > 8 * storage.SMALL
 
     def share_out(self, work: Callable[[slice], Any], n_queries: int) -> None:
         """Run compiled work on slices of the queries that are each worth a thread's while."""
-        parallel_map(work, chunks(slice(0, n_queries), max(_PAIRS_PER_TASK // self.size, 8)))
+        parallel_map(work, chunks(slice(0, n_queries), max(_PAIRS_PER_TASK // self.size, 13)))
 
     def places(self, queries: Array) -> Array:
         """The first row of each query's leaf. Queries with the same place are close together."""
@@ -115,12 +142,14 @@ class Cloud:
             ends = totals.searchsorted(totals - self.masses + mass)
             highs = x[ends[: max(ends.searchsorted(self.size), 1)].clip(max=self.size - 1)]
         lows = x[: len(highs)]
-        middles, numbers = (lows + highs) / 2, np.arange(len(highs), dtype=np.float64)
+        doubled_middles = lows + highs
 
         def radii(queries: Array) -> Array:
             at = queries[0]
-            # Unlike a binary search, np.interp starts where the last query ended.
-            left = np.interp(at, middles, numbers).astype(np.intp)
+            if len(at) < len(highs) / 10:
+                left = doubled_middles.searchsorted(2 * at, "right") - 1
+            else:  # Unlike a binary search, np.interp starts where the last query ended.
+                left = np.interp(2 * at, doubled_middles, np.arange(float(len(highs)))).astype(np.intp)
             near, far = (
                 np.maximum(at - lows.take(k, mode="clip"), highs.take(k, mode="clip") - at)
                 for k in (left, left + 1)

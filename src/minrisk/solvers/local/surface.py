@@ -51,8 +51,8 @@ class Surface:
         for part in chunks(slice(0, len(rest)), 2048):
             queries = found.points.take(rest[part], axis=1)
             values[rest[part]], flags[rest[part]] = self.exact(queries, self.reach(queries), False)
-        flags = flags[found.positions] if flags.any() else np.zeros(len(found.positions), dtype=np.uint8)
-        return values.take(found.positions, axis=0), flags
+        values = found.to_rows(values)
+        return values, found.to_rows(flags) if flags.any() else np.zeros(len(values), dtype=np.uint8)
 
     def _cells_of(self, found: Distinct) -> tuple[Distinct, list[tuple[Cell, slice]]]:
         """The points in the tree's order, and the slice of them that each cell serves."""
