@@ -32,7 +32,6 @@ def polynomial(X, degree):
     return X if degree == 1 else np.column_stack([linear[:, i] * linear[:, j] for i, j in pairs])[:, 1:]
 
 
-@pytest.mark.usefixtures("both_routes")
 @pytest.mark.parametrize(
     ("loss", "link", "n_columns", "degree"),
     [
@@ -44,15 +43,19 @@ def polynomial(X, degree):
         (LogCosh(), None, 1, 2),
     ],
 )
-def test_a_local_fit_is_a_weighted_linear_fit(rng, loss, link, n_columns, degree):
+def test_a_local_fit_is_a_weighted_linear_fit(rng, go_large, loss, link, n_columns, degree):
     X, signal = wavy(rng, 400, n_columns)
     y = rng.binomial(4, 0.5 + signal / 5) / 4 if loss == "binomial" else rng.gamma(9, np.exp(signal / 3) / 3)
     offset, options = rng.uniform(0, 0.1, 400), {"link": link, "standardize": False}
-    model = mr.LocalRegressor(loss, span=0.5, degree=degree, tol=0, **options).fit(X, y, offset=offset)
-    for point, found in zip(X[:3], model.predict(X[:3], np.zeros(3))):
+    model = mr.LocalRegressor(loss, span=0.5, degree=degree, tol=0, **options)
+    expected = []
+    for point in X[:3]:
         terms = polynomial(X - point, degree)
         linear = mr.LinearRegressor(loss, **options).fit(terms, y, tricube_weights(X, point, 0.5), offset)
-        assert found == pytest.approx(linear.predict(0 * terms[:1], [0])[0], rel=1e-6)
+        expected.append(linear.predict(0 * terms[:1], [0])[0])
+    for _ in ("in NumPy", "compiled"):
+        assert_allclose(model.fit(X, y, offset=offset).predict(X[:3], np.zeros(3)), expected, rtol=1e-6)
+        go_large()
 
 
 @pytest.mark.usefixtures("both_routes")
@@ -213,6 +216,11 @@ def test_mistakes_are_named(rng, options, shape, cause):
         mr.LocalRegressor(**options).fit(rng.normal(size=shape), rng.uniform(size=shape[0]))
 
 
+def test_too_many_classes_are_refused(rng):
+    with pytest.raises(mr.InputError, match="up to 20 classes"):
+        mr.LocalClassifier().fit(rng.normal(size=(300, 1)), np.arange(300) % 30)
+
+
 def test_figures(rng):
     X, signal = wavy(rng, 150, 2)
     frame, y = pd.DataFrame(X, columns=["$a^$", "b"]), signal + rng.normal(0, 0.3, 150)
@@ -249,7 +257,7 @@ def too_wide(model):
 
 @pytest.mark.filterwarnings("ignore::minrisk.errors.MinriskWarning")
 @parametrize_with_checks(
-    [mr.LocalRegressor(degree=1), mr.LocalClassifier([0.75, 0.9], cv=2)], expected_failed_checks=too_wide
+    [mr.LocalRegressor(degree=1), mr.LocalClassifier(0.9)], expected_failed_checks=too_wide
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)

@@ -10,6 +10,7 @@ from minrisk.data.vectors import as_numbers, as_vector
 from minrisk.errors import InputError, check_choice
 from minrisk.models.fitted_linear import class_losses
 from minrisk.models.local_base import LocalModel
+from minrisk.models.local_space import USE_ADDITIVE
 from minrisk.models.rows import Rows
 from minrisk.objective.corners import Cornered
 from minrisk.objective.deviance import class_loss, regression_loss
@@ -18,6 +19,7 @@ from minrisk.objective.loss import Loss
 from minrisk.objective.multinomial import over_all_classes
 
 Array = np.ndarray
+MOST_CLASSES = 20
 
 
 @dataclass(eq=False, repr=False)
@@ -94,6 +96,11 @@ class LocalClassifier(ClassifierMixin, LocalModel):
 
     def _loss(self, rows: Rows) -> Loss:
         assert rows.classes is not None
+        if len(rows.classes) > MOST_CLASSES:
+            raise InputError(
+                f"A local fit takes up to {MOST_CLASSES} classes, and y has {len(rows.classes):,}. Merge "
+                f"some, or use {USE_ADDITIVE}."
+            )
         check_choice("The loss of a local classifier", self.loss, ("log_loss",))
         links = (None, "logit", "probit", "cloglog") if len(rows.classes) == 2 else (None, "logit")
         check_choice(f"The link for {len(rows.classes)} classes", self.link, links)

@@ -12,6 +12,7 @@ from minrisk.data.schema import Gap, Schema
 from minrisk.data.storage import Storage
 from minrisk.data.table import Table
 from minrisk.errors import AliasWarning, DataWarning, InputError, counted, listed, notify
+from minrisk.runtime.threads import chunks
 from minrisk.solvers.local.basis import Monomials, monomials
 from minrisk.solvers.local.fits import orthonormalise
 
@@ -97,7 +98,8 @@ class LocalSpace:
 
     def report_training(self, located: Located) -> None:
         report_gaps(self.schema, located.gaps)
-        unused = [g.name for g in self.schema.groups if not np.isin(self.terms, np.r_[g.terms]).any()]
+        used = set(self.terms.tolist())
+        unused = [g.name for g in self.schema.groups if used.isdisjoint(range(g.terms.start, g.terms.stop))]
         if unused:
             notify(f"Left out, as constant or implied by earlier columns: {listed(unused)}.", AliasWarning)
 
@@ -155,7 +157,8 @@ def _values(storage: Storage, terms: Array) -> Array:
         dense = storage.dense_values(slice(None))
         return np.array([dense[:, term - 1] for term in terms], dtype=np.float64)
     storage.centres = np.zeros(len(storage.centres))
-    return storage.expand()[terms]
+    parts = chunks(slice(0, storage.n_rows), max(2**22 // storage.n_terms, 1))
+    return np.ascontiguousarray(np.hstack([storage.expand(part)[terms] for part in parts]))
 
 
 def _middle_and_spread(values: Array, masses: Array | None) -> tuple[float, float]:

@@ -55,11 +55,11 @@ class Distinct(NamedTuple):
 
 def _sorted(points: Array) -> tuple[Array, Array]:
     """The points by their first axis, and that order. Sorting is four times as fast as argsort."""
-    keys, low_bits = points[0] - points[0, 0], (1 << points.shape[1].bit_length()) - 1
-    order = keys.view(np.int64)  # Each key carries its row's number in its last digits.
+    keys, low_bits = np.abs(points[0] - points[0].min()), (1 << points.shape[1].bit_length()) - 1
+    order = keys.view(np.int64)  # Such floats sort as their bits do. The last bits carry the row's number.
     order &= ~low_bits
     order |= np.arange(len(keys))
-    keys.sort()
+    order.sort()
     order &= low_bits
     ordered = points.take(order, axis=1)
     if (ordered[0, 1:] < ordered[0, :-1]).any():  # Those digits mattered. A merge sort has little left to do.

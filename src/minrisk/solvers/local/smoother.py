@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from minrisk.runtime.threads import chunks
 from minrisk.solvers.local.cloud import Distinct
 from minrisk.solvers.local.fits import Doubt, Fits, Problem
 from minrisk.solvers.local.surface import Surface
 
 Array = np.ndarray
 HAS_PRIOR, UNCONVERGED = 1, 2  # Bits of a query's flags.
+_MOST_ENTRIES = 2**21  # Of the Hessians of one batch.
 _LARGEST_SCORE_ERROR = 0.25  # In the problem's units, however little the mean follows.
 
 
@@ -35,8 +37,13 @@ class Smoother:
         self, read: Callable[[Fits], Array], excess: Callable[[Array, Array], float], n_columns: int
     ) -> Surface:
         def exact(queries: Array, radii: Array, for_cell: bool) -> tuple[Array, Array]:
-            fits = Fits(self.problem, queries, radii, self.precision if for_cell else 0.0)
-            return read(fits), HAS_PRIOR * fits.has_prior + UNCONVERGED * ~fits.converged
+            values, flags = np.empty((len(radii), n_columns)), np.empty(len(radii), dtype=np.uint8)
+            size = self.problem.basis.size * self.problem.loss.n_outputs
+            for part in chunks(slice(0, len(radii)), max(_MOST_ENTRIES // size**2, 1)):
+                fits = Fits(self.problem, queries[:, part], radii[part], self.precision if for_cell else 0.0)
+                values[part] = read(fits)
+                flags[part] = HAS_PRIOR * fits.has_prior + UNCONVERGED * ~fits.converged
+            return values, flags
 
         return Surface(self.problem.cloud, self.mass, exact, excess if self.tol else None, n_columns)
 
