@@ -69,7 +69,7 @@ def skmisc(problem: Problem, cell: float) -> Call:
     options = {"cell": cell} if cell else {"surface": "direct"}
 
     def call() -> np.ndarray:
-        X = np.asfortranarray(problem.X)  # It misreads a C-ordered matrix.
+        X = problem.X.ravel("F").reshape(problem.X.shape)  # It reads rows as if they were columns.
         model = loess(X, problem.y, span=SPAN, normalize=False, trace_hat="approximate", **options)
         model.fit()
         return model.outputs.fitted_values.copy()
