@@ -32,6 +32,7 @@ def examples():
     answers = np.array(["no", "yes"], dtype=object)[target(rng, "logistic", X)]
     columns = mr.Columns(base={"region": "r002"}, exposure="years")
     frame["years"] = rng.uniform(0.5, 1, 400)
+    few = mr.Columns(ignore=[name for name in frame if name not in ("age", "sex")])
     return frame, {
         "formula": mr.LinearRegressor(formula=FORMULA).fit(frame, counts, groups=np.arange(400) // 4),
         "additive": mr.LinearRegressor("poisson", formula="s(.) + s(region)").fit(frame, counts),
@@ -60,6 +61,8 @@ def examples():
         "qda": mr.DiscriminantAnalysis("quadratic", shrinkage=0.5).fit(frame, counts.clip(2, 4)),
         "text": mr.LinearRegressor(alpha=0.1, columns=mr.Columns(text="region")).fit(frame, counts),
         "bag": mr.BaggedRegressor(mr.LinearRegressor(alpha=0.1), rounds=20).fit(frame, counts),
+        "loess": mr.LocalRegressor(robust_iterations=1, degree=1, columns=few).fit(frame, counts),
+        "local": mr.LocalClassifier(0.9, columns=few).fit(frame, counts.clip(2, 4)),
         "subset": mr.SubsetRegressor("poisson", size=2).fit(frame, counts),
         "isotonic": mr.DecisionRule(mr.LinearClassifier(), calibrate="isotonic", priors=[0.2, 0.8]).fit(
             frame, answers

@@ -34,6 +34,7 @@ _NAMES_BY_MODULE = {
     "models.generative.discriminant": ["DiscriminantAnalysis"],
     "models.generative.naive_bayes": ["NaiveBayes"],
     "models.linear": ["LinearClassifier", "LinearRegressor"],
+    "models.local": ["LocalClassifier", "LocalRegressor"],
     "models.minimize": ["Minimum", "minimize"],
     "models.low_rank": ["LowRankKernel"],
     "models.svm": ["SVMClassifier"],

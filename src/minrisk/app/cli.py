@@ -118,6 +118,13 @@ def fit(
     shrinkage: Annotated[
         str | None, option("VALUES", "For lda and qda: from 0 to 1, several, or cv.")
     ] = None,
+    span: Annotated[
+        str | None, option("VALUES", "For local: a share of the rows, several, or cv (the default).")
+    ] = None,
+    degree: Annotated[
+        int | None, option("N", "For local: 0, 1 or 2. By default 2, or 1 for classes.")
+    ] = None,
+    robust_iterations: Annotated[int | None, option("N", "For local: refits that discount outliers.")] = None,
     ignore: Annotated[list[str] | None, option("COLUMNS", "No predictors. Separate names by commas.")] = None,
     categorical: Annotated[list[str] | None, option("COLUMNS", "Read as labels, whatever they hold.")] = None,
     text: Annotated[list[str] | None, option("COLUMNS", "Read as raw text, and count the words.")] = None,
@@ -173,6 +180,9 @@ def fit(
         likelihood=likelihood or (),
         smoothing=smoothing,
         shrinkage=shrinkage,
+        span=span,
+        degree=degree,
+        robust_iterations=robust_iterations,
         ignore=ignore or (),
         categorical=categorical or (),
         text=text or (),

@@ -25,6 +25,7 @@ MODELS = {
     "naive-bayes": ModelKind(None, "NaiveBayes", {}),
     "lda": ModelKind(None, "DiscriminantAnalysis", {}),
     "qda": ModelKind(None, "DiscriminantAnalysis", {"boundary": "quadratic"}),
+    "local": ModelKind("LocalRegressor", "LocalClassifier", {}),
 }
 GENERATIVE = ("naive-bayes", "lda", "qda")
 STANDARD_ERRORS = ("auto", "model", "quasi", "hc0", "hc1")
@@ -62,6 +63,9 @@ class FitOptions:
     likelihood: Sequence[str] = ()
     smoothing: float | None = None
     shrinkage: str | None = None
+    span: str | None = None
+    degree: int | None = None
+    robust_iterations: int | None = None
     ignore: Sequence[str] = ()
     categorical: Sequence[str] = ()
     text: Sequence[str] = ()

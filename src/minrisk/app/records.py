@@ -19,6 +19,7 @@ def model_record(model: Any, rule: DecisionRule | None, readings: list[Reading])
     alpha = float(getattr(model, "alpha_", None) or 0) or None
     is_subset, is_svm = hasattr(model, "selected_"), hasattr(model, "support_")
     generative = _generative_record(model)
+    is_local = hasattr(model, "span_")
     name = (
         generative["model"]
         if generative
@@ -26,6 +27,8 @@ def model_record(model: Any, rule: DecisionRule | None, readings: list[Reading])
         if is_subset
         else "svm"
         if is_svm
+        else "local"
+        if is_local
         else "additive"
         if model.schema_.formula is not None and any(model.schema_.formula.is_smooth)
         else model.penalty or ("linear" if alpha is None else "ridge")
@@ -35,12 +38,25 @@ def model_record(model: Any, rule: DecisionRule | None, readings: list[Reading])
         "task": "regression" if rule is None else "classification",
         "classes": None if rule is None else rule.classes_.tolist(),
         "alpha": alpha,
-        "columns": _columns_record(model, readings, has_bases=alpha is None and not (is_svm or generative)),
+        "columns": _columns_record(
+            model, readings, has_bases=alpha is None and not (is_svm or is_local or generative)
+        ),
         "costs": costs_record(rule),
         **({"selection": _selection_record(model)} if is_subset else {}),
         **({"svm": _svm_record(model)} if is_svm else {}),
+        **({"local": _local_record(model.fitted_)} if is_local else {}),
         **generative,
     }
+
+
+def rows_held(record: Record) -> int:
+    """How many training rows the model, and so its file, has in place of coefficients."""
+    return record.get(record["model"], {}).get("rows_held", 0)
+
+
+def _local_record(fit: Any) -> Record:
+    options = {name: getattr(fit, name) for name in ("span", "degree", "robust_iterations")}
+    return options | {"rows_held": len(fit.rows.y)}
 
 
 def _generative_record(model: Any) -> Record:

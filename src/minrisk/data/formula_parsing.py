@@ -105,7 +105,9 @@ def _request(factor: Any, table: Table) -> Request:
     if factor.eval_method.name == "LOOKUP":
         return Request(factor.expr, ["column", position_of(factor.expr)])
     # Outside backticks and quotes, ^ means a power here, as in R.
-    code = _TOKEN.sub(lambda m: "**" if m[0] == "^" else m[0] if m[1] is None else f"Q({m[1]!r})", factor.expr)
+    code = _TOKEN.sub(
+        lambda m: "**" if m[0] == "^" else m[0] if m[1] is None else f"Q({m[1]!r})", factor.expr
+    )
     try:
         node = ast.parse(code, mode="eval").body
         basis = function_name(node)

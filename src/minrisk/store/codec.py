@@ -10,9 +10,9 @@ import numpy as np
 import scipy.sparse
 from sklearn.frozen import FrozenEstimator
 
+from minrisk.assess.bagging import Bag, BaggedClassifier, BaggedRegressor, OutOfBag
 from minrisk.auto.estimators import AutoClassifier, AutoModel, AutoRegressor
 from minrisk.auto.verdict import Verdict
-from minrisk.assess.bagging import Bag, BaggedClassifier, BaggedRegressor, OutOfBag
 from minrisk.data.bases import Polynomials, Spline
 from minrisk.data.class_moments import ClassWeights, ColumnMoments
 from minrisk.data.class_scatter import ClassScatter
@@ -39,6 +39,10 @@ from minrisk.models.generative.naive_bayes import NaiveBayes
 from minrisk.models.kernel_fit import KernelFit, KernelSpace
 from minrisk.models.linear import LinearClassifier, LinearRegressor
 from minrisk.models.linear_fit import LinearFit
+from minrisk.models.local import LocalClassifier, LocalRegressor
+from minrisk.models.local_base import LocalModel
+from minrisk.models.local_fit import LocalFit, LocalRows
+from minrisk.models.local_space import LocalSpace
 from minrisk.models.subset import SubsetClassifier, SubsetRegressor
 from minrisk.models.svm import SVMClassifier
 from minrisk.models.svm_fit import SVMFit
@@ -56,6 +60,7 @@ from minrisk.solvers.settings import SOLVERS
 from minrisk.store.bags import check_bag
 from minrisk.store.consistency import check_linear, check_svm
 from minrisk.store.generative_consistency import check_generative
+from minrisk.store.local_checks import check_local
 
 # These classes' names and fields are the file format: a change to them needs a new version and a migration.
 _RECORDS = {
@@ -70,6 +75,7 @@ _RECORDS = {
         *(Kernel, KernelFit, KernelSpace, SVMFit),
         *(BayesFit, Categorical, ClassWeights, ColumnMoments, Counts, NormalColumns),
         *(ClassScatter, DiscriminantFit, LinearBoundary, QuadraticBoundary),
+        *(LocalFit, LocalRows, LocalSpace),
         *(Evidence, LinearFit, Past, Path),
     )
 }
@@ -85,6 +91,8 @@ ESTIMATORS: dict[str, Any] = {
         LinearClassifier,
         LinearRegressor,
         NaiveBayes,
+        LocalClassifier,
+        LocalRegressor,
         SubsetClassifier,
         SubsetRegressor,
         SVMClassifier,
@@ -119,7 +127,7 @@ def _parameters(model: Any) -> dict[str, Any]:
     """Splitters, generators and schedules are code, and they served their purpose in the fit."""
     parameters = model.get_params(deep=False)
     for name, default in (("cv", 5), ("random_state", None)):
-        if name in parameters and not isinstance(parameters[name], Integral):
+        if name in parameters and not isinstance(parameters[name], Integral | None):
             parameters[name] = default
     if hasattr(priors := parameters.get("priors"), "keys"):  # Such as a pandas Series.
         parameters["priors"] = dict(priors)
@@ -223,6 +231,8 @@ def decode(node: Any, read_array: Callable[[str], np.ndarray]) -> Any:
                     check_svm(model)
                 elif isinstance(model, NaiveBayes | DiscriminantAnalysis):
                     check_generative(model)
+                elif isinstance(model, LocalModel):
+                    check_local(model)
             return model
         case dict():
             raise ValueError(f"it holds an unknown kind of entry, {node.get('type')!r}")

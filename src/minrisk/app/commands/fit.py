@@ -27,6 +27,7 @@ _OWN_OPTIONS = {
     "subset": ("search", "size", "max_size", "keep", "time_limit"),
     "svm": ("kernel", "C", "gamma", "rank"),
     "naive-bayes": ("likelihood", "smoothing"),
+    "local": ("span", "degree", "robust_iterations"),
 }
 _NUMBERED_LOSSES = {"tweedie": ("power", 1.5), "quantile": ("level", 0.9), "huber": ("delta", 2.5)}
 
@@ -72,7 +73,7 @@ def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_
     else:
         summary.notes = terminal.not_yet_on_screen(summary.notes)
         terminal.print_sections(wording.model_sections(saved.describe(), summary))
-    if out is not None and (n_held := saved.describe().get("svm", {}).get("rows_held")):
+    if out is not None and (n_held := records.rows_held(saved.describe())):
         terminal.notice(
             f"{out} holds {counted(n_held, 'row')} of the table. Share it only with those who may see them."
         )
@@ -98,6 +99,8 @@ def _check_options(options: FitOptions) -> None:
             raise InputError(f"--model {options.model} takes no --{name.replace('_', '-')}.")
     if options.shrinkage is not None and options.model not in ("lda", "qda"):
         raise InputError("--shrinkage needs --model lda or qda.")
+    if options.model == "local" and (options.formula is not None or options.standard_errors != "auto"):
+        raise InputError("--model local takes no --formula or --standard-errors. Drop columns with --ignore.")
     if options.gamma is not None and options.kernel in (None, "linear"):
         raise InputError("--gamma needs --kernel rbf or poly.")
     check_rule_options(options)
@@ -142,9 +145,9 @@ def _knob(name: str, text: str) -> Any:
     return values if len(values) > 1 else values[0]
 
 
-def _svm_options(options: FitOptions) -> dict[str, Any]:
-    given = {name: value for name in _OWN_OPTIONS["svm"] if (value := getattr(options, name)) is not None}
-    return given | {name: _knob(name, given[name]) for name in ("C", "gamma") if name in given}
+def _own_options(options: FitOptions) -> dict[str, Any]:
+    given = {name: v for name in _OWN_OPTIONS[options.model] if (v := getattr(options, name)) is not None}
+    return given | {name: _knob(name, given[name]) for name in ("C", "gamma", "span") if name in given}
 
 
 def _search_options(table: Table, options: FitOptions) -> dict[str, Any]:
@@ -164,8 +167,10 @@ def _choose_estimator(options: FitOptions, data: Training, searching: dict[str, 
     from minrisk.models.linear import count_terms
 
     shared = {"columns": data.columns} | _loss(options, data)
-    if options.model == "svm":
-        shared |= _svm_options(options)
+    if options.robust_iterations is not None and data.classes is not None:
+        raise InputError(f"--robust-iterations is for numbers, and {options.target!r} holds classes.")
+    if options.model in ("svm", "local"):
+        shared |= _own_options(options)
     elif options.model == "naive-bayes":
         shared |= searching
     elif options.model == "auto":

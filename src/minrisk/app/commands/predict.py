@@ -19,7 +19,11 @@ from minrisk.decisions.reasons import pushes_towards
 from minrisk.decisions.rows import given
 from minrisk.errors import InputError, counted, listed
 
-_GAP_NOTES = {"missing": "is missing", "unseen": "has an unseen level"}
+_GAP_NOTES = {
+    "missing": "is missing",
+    "unseen": "has an unseen level",
+    "outside": "is outside the training range",
+}
 
 
 def run(
@@ -76,7 +80,9 @@ def _answers(saved: Saved, X: pl.DataFrame, offset: np.ndarray | None, explain: 
             answers["expected_cost"] = cost
             answers |= {f"p_{label}": proba[:, k] for k, label in enumerate(rule.classes_.tolist())}
     if explain and not hasattr(saved.model, "explain"):
-        raise InputError("--explain needs coefficients for the columns, and a kernel has none.")
+        raise InputError(
+            "--explain needs coefficients for the columns, and a kernel or a local fit has none."
+        )
     explain = explain and min(explain, len(saved.model.explained_columns_))
     if empty:
         answers |= {f"reason_{rank + 1}": pl.Series(dtype=pl.String) for rank in range(explain)}
@@ -93,7 +99,7 @@ def _notes(saved: Saved, X: pl.DataFrame, unusable: Unusable) -> pl.Series:
     usable = unusable.usable()
     row_of_answer = usable.arg_true()
     entries = [(rows.arg_true(), f"no answer: {reason}") for reason, rows in unusable.reasons.items()]
-    for gap in [] if X.is_empty() else saved.model.schema_.gaps(X):
+    for gap in [] if X.is_empty() else getattr(saved.model, "gaps", saved.model.schema_.gaps)(X):
         entries.append((row_of_answer.gather(gap.rows), f"{gap.column} {_GAP_NOTES[gap.kind]}"))
     notes = pl.repeat(None, len(usable), dtype=pl.String, eager=True).alias("notes")
     if not entries:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from minrisk.app import terminal, wording
+from minrisk.app import records, terminal, wording
 from minrisk.app.files.outputs import check_output, write_table
 from minrisk.app.saved import Saved
 from minrisk.errors import InputError
@@ -15,8 +15,8 @@ def run(path: Path, out: Path | None, as_json: bool) -> None:
         check_output(out, [path])
     saved = Saved.load(path)
     record, summary = saved.describe(), saved.summary()
-    if out is not None and record.get("svm", {}).get("rows_held"):
-        raise InputError("--out writes the columns' coefficients, and a kernel has none.")
+    if out is not None and records.rows_held(record):
+        raise InputError("--out writes the columns' coefficients, and a kernel or a local fit has none.")
     if out is not None:
         write_table(pl.DataFrame(summary.to_columns(), strict=False).fill_nan(None), out)
     if as_json:
