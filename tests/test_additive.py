@@ -300,9 +300,9 @@ def test_a_dot_smooths_the_numbers_that_have_no_term_of_their_own(rng):
 
 def test_what_cannot_choose_a_smoothness_says_so(rng):
     frame, y = curved_table(rng, 100)
-    for call in (mr.LinearRegressor(formula="s(a)").partial_fit, mr.SubsetRegressor(formula="s(a) + b").fit):
-        with pytest.raises(mr.InputError, match=r"smoothness of 's\(a\)'.*ns\("):
-            call(frame, y)
+    assert not hasattr(mr.LinearRegressor(formula="s(a)"), "partial_fit")
+    with pytest.raises(mr.InputError, match=r"smoothness of 's\(a\)'.*ns\("):
+        mr.SubsetRegressor(formula="s(a) + b").fit(frame, y)
     for formula in ("s(a, df=0)", "s(a, df=1000)", "s(a, knots=3)"):
         with pytest.raises(mr.InputError, match="cannot be built"):
             mr.LinearRegressor(formula=formula).fit(frame, y)
@@ -318,3 +318,22 @@ def test_the_summary_gives_freedom_and_no_p_values_for_curves(rng):
     assert_allclose(summary.df_resid, 400 - 3 - sum(summary.edf.values()))
     assert "effective df" in repr(summary)
     assert "s(a)[" not in repr(summary)
+
+
+@pytest.mark.parametrize("loss", ["absolute", mr.Quantile(0.9), mr.Quantile(0.1)], ids=str)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_corner_does_not_keep_a_strong_curve_straight(loss, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(1000, 1))
+    y = np.sin(2 * x[:, 0]) + 0.3 * rng.normal(size=1000)
+    smooth, fixed = (mr.LinearRegressor(loss, formula=f).fit(x, y) for f in ("s(x0)", "ns(x0, df=8)"))
+    assert smooth.row_losses(x, y).mean() < 1.05 * fixed.row_losses(x, y).mean()
+
+
+def test_a_few_large_groups_do_not_hide_a_curve(rng):
+    x = rng.normal(size=(400, 1))
+    y = np.sin(2 * x[:, 0]) + 0.3 * rng.normal(size=400)
+    assert (
+        mr.LinearRegressor(formula="s(.)", alpha="reml").fit(x, y, groups=np.arange(400) % 3).score(x, y)
+        > 0.8
+    )

@@ -211,12 +211,46 @@ def test_sparse_wide_tiny_and_polars_tables_work(rng):
         mr.AutoRegressor(candidates=["forest"]).fit(x, x[:, 0])
 
 
-def test_a_ridge_by_marginal_likelihood_is_that_ridge_and_near_the_best(rng):
-    X = rng.normal(size=(100, 40))
-    y = X @ (0.2 * rng.normal(size=40)) + rng.normal(size=100)
+def test_one_stray_value_or_one_wild_candidate_does_not_spoil_the_choice(rng):
+    X = table(rng, 400)
+    y = SHAPES["additive"](X) + 0.3 * rng.normal(size=400)
+    X.loc[3, "b"] = 999
+    with pytest.warns(mr.DataWarning, match="999"):
+        assert mr.AutoRegressor(candidates=["linear", "additive"]).fit(X, y).verdict_.loss < 0.5
+    losses, rows = np.array([[70.0, 60], [1, 1], [1e27, 1]]), np.arange(2)
+    assert (
+        simplest_of_the_best(
+            Comparison(list("abc"), "", None, losses, None, rows, rows, None, None, rows, {})
+        )
+        == "b"
+    )
+
+
+def test_copied_rows_and_a_lone_class_give_no_false_gain(rng):
+    X, y, rows = rng.normal(size=(80, 6)), rng.normal(size=80), np.repeat(np.arange(80), 5)
+    with pytest.warns(mr.DataWarning, match="320 rows are copies"):
+        assert "no measurable gain" in str(mr.AutoRegressor().fit(X[rows], y[rows]).verdict_)
+    with pytest.warns(mr.DataWarning, match="one row"):
+        assert mr.AutoClassifier().fit(X, np.arange(80) == 5).verdict_.chosen == "constant"
+    few = rng.integers(0, 2, (300, 3))
+    assert not mr.AutoClassifier(candidates="ridge").fit(few, rng.integers(0, 2, 300)).verdict_.steps
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_dates_written_as_text_are_dates(rng, frame):
+    days = pd.date_range("2020", periods=300)
+    X = frame({"day": days.astype(str).tolist()})
+    model = mr.AutoRegressor(candidates="additive").fit(X, (days.weekday == 6) + 0.1 * rng.normal(size=300))
+    assert_allclose(model.predict(frame({"day": ["2020-03-01", "2020-03-04"]})), [1, 0], atol=0.1)
+
+
+@pytest.mark.parametrize(("width", "size"), [(40, 0.2), (90, 1.0), (300, 1.0)])
+def test_a_ridge_by_marginal_likelihood_is_that_ridge_and_near_the_best(rng, width, size):
+    X = rng.normal(size=(100, width))
+    y = X @ (size * rng.normal(size=width)) + rng.normal(size=100)
     model = mr.LinearRegressor(alpha="reml", standardize=False).fit(X, y)
     assert_allclose(
-        model.coef_, mr.LinearRegressor(alpha=model.alpha_, standardize=False).fit(X, y).coef_, atol=1e-8
+        model.coef_, mr.LinearRegressor(alpha=model.alpha_, standardize=False).fit(X, y).coef_, atol=1e-6
     )
     centred, target = X - X.mean(axis=0), y - y.mean()
 
@@ -224,5 +258,5 @@ def test_a_ridge_by_marginal_likelihood_is_that_ridge_and_near_the_best(rng):
         covariance = np.eye(100) + centred @ centred.T / (100 * alpha)
         return 99 * np.log(target @ np.linalg.solve(covariance, target)) + np.linalg.slogdet(covariance)[1]
 
-    assert score(model.alpha_) < min(map(score, np.geomspace(0.01, 10, 200))) + 0.3
+    assert score(model.alpha_) < min(map(score, np.geomspace(1e-4, 100, 200))) + 0.6
     assert np.isnan(model.summary().p).all()

@@ -54,3 +54,10 @@ def test_decisions_are_judged_on_rows_that_chose_nothing(tmp_path, options):
 def test_options_of_the_linear_model_imply_it(tmp_path, options):
     loans(100).write_csv(tmp_path / "t.csv")
     assert as_json("fit", tmp_path / "t.csv", "--target", "risk", *options.split())["model"] == "linear"
+
+
+def test_numbers_are_judged_on_later_rows(tmp_path):
+    loans(200).with_row_index("day").write_csv(tmp_path / "t.csv")
+    assert (
+        as_json("fit", tmp_path / "t.csv", "--target", "income", "--time", "day")["validation"]["folds"] == 5
+    )

@@ -127,6 +127,8 @@ def _score_folds(
 
 def running_forwards(model: Any, time: np.ndarray | None, groups: np.ndarray | None) -> Any:
     """The model, choosing its own complexity on folds that run forwards, if these rows have any."""
+    if isinstance(model, FrozenEstimator):
+        return model
     inner = [name for name in model.get_params() if name.rpartition("__")[2] == "cv"]
     try:
         folds = None if time is None else forward_folds(time, groups=groups)

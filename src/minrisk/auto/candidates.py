@@ -43,13 +43,13 @@ _ROUGH = {"standard_errors": None, "tol": 1e-5}
 
 def suitable(survey: Survey, rows: Rows, loss: Loss) -> list[str]:
     n_rows, size, variables = len(rows.y), survey.n_terms * loss.n_outputs, survey.variables
-    if variables == []:
+    counts = np.bincount(rows.y.astype(np.intp)) if rows.classes is not None else np.array([2, 2])
+    if variables == [] or np.count_nonzero(counts > 1) < 2:
         return ["constant"]
     is_numeric = not (
         survey.has("category") or survey.has("text") or scipy.sparse.issparse(rows.table.matrix)
     )
     is_plain_classes = rows.classes is not None and rows.offset is None and survey.columns.offset is None
-    least_class = np.bincount(rows.y.astype(np.intp)).min() if rows.classes is not None else 0
     n_columns = sum(v.kind != "text" for v in variables or ())
     is_smooth = 0 < n_columns * loss.n_outputs <= _MOST_FORMED // 3 and n_rows >= 20
     is_multiplicative = is_smooth and loss.is_quadratic and _are_amounts(rows, survey)
@@ -59,7 +59,7 @@ def suitable(survey: Survey, rows: Rows, loss: Loss) -> list[str]:
         "lasso": survey.n_terms > 2,
         "naive Bayes": is_plain_classes and survey.has("text"),
         "LDA": is_plain_classes and is_numeric and survey.n_terms <= _MOST_FORMED,
-        "QDA": is_plain_classes and is_numeric and 3 * survey.n_terms <= min(least_class, 150),
+        "QDA": is_plain_classes and is_numeric and 3 * survey.n_terms <= min(counts.min(), 150),
         "additive": is_smooth,
         "multiplicative": is_multiplicative,
         "additive with interactions": is_smooth and can_cross,

@@ -58,7 +58,7 @@ def simplest_of_the_best(comparison: Comparison) -> str:
     allowed = np.minimum(
         MEASURABLE * np.nan_to_num(comparison.loss_gap_se, nan=np.inf), TOLERATED * abs(comparison.loss.min())
     )
-    rounding = 1e-12 * np.abs(comparison.loss[np.isfinite(comparison.loss)]).max()
+    rounding = 1e-12 * abs(comparison.loss[0])
     return comparison.names[int(np.argmax(comparison.loss_gap <= allowed + rounding))]
 
 

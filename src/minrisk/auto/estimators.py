@@ -4,17 +4,19 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.exceptions import NotFittedError
 
 from minrisk.assess.comparison import Comparison
 from minrisk.auto.candidates import NAMES, Fitter, suitable
 from minrisk.auto.contest import Contest, row_losses
+from minrisk.auto.copies import with_copies_grouped
 from minrisk.auto.leaks import giveaways
 from minrisk.auto.smooth_models import about_terms
-from minrisk.auto.survey import Survey, survey
+from minrisk.auto.survey import Step, Survey, lone_classes, survey
 from minrisk.auto.trials import plan, within
 from minrisk.auto.verdict import Verdict
 from minrisk.data.columns import Columns
@@ -23,7 +25,6 @@ from minrisk.data.vectors import as_numbers
 from minrisk.decisions.rows import given
 from minrisk.errors import DataWarning, InputError, check_choice, notify
 from minrisk.inference.evidence import KINDS
-from minrisk.models.fitted_linear import Unfitted
 from minrisk.models.linear import LinearClassifier, LinearRegressor
 from minrisk.models.linear_fit import measure_name
 from minrisk.models.rows import Rows, read_rows
@@ -49,8 +50,6 @@ class AutoModel(TableReader):
     n_jobs: int | None = None
     random_state: Any = 0
 
-    model_: ClassVar[Any] = Unfitted()
-
     def _plain(self) -> Any:
         """The linear model with the same loss."""
         raise NotImplementedError
@@ -64,15 +63,17 @@ class AutoModel(TableReader):
         rows = read_rows(X, y, sample_weight, offset, groups, isinstance(self, ClassifierMixin))
         loss = self._plain()._loss_for(rows)
         with own_threads(self.n_jobs), closing(Clock(None, self.progress)) as clock:
-            found = survey(rows.table, self.columns)
+            found, copies = survey(rows.table, self.columns), list[Step]()
+            if isinstance(self.cv, Integral):
+                rows, copies = with_copies_grouped(rows, found)
+            nests = plan(rows, self.cv, self.random_state)
             names, steps = (
                 self._names(found, rows, loss),
-                found.steps + giveaways(found.variables or [], rows),
+                [*found.steps, *giveaways(found.variables or [], rows), *copies, *lone_classes(rows)],
             )
             for step in steps:
-                if step.kind in ("identifier", "leak"):
+                if step.kind in ("identifier", "leak", "stray", "copies", "lone"):
                     notify(str(step), DataWarning)
-            nests = plan(rows, self.cv, self.random_state)
             own_folds = [] if isinstance(self.cv, Integral) else [nest.outer for nest in nests]
 
             def fitter(train: Array | None) -> Fitter:
@@ -110,13 +111,13 @@ class AutoModel(TableReader):
         wanted = [self.candidates] if isinstance(self.candidates, str) else list(self.candidates)
         for name in wanted:
             check_choice("Each of candidates", name, NAMES)
-        if not set(wanted) & set(names):
+        if not set(wanted) & set(names) and len(names) > 1:
             raise InputError(f"None of candidates suits this table. These do: {', '.join(names)}.")
         return [name for name in names if name in wanted or name == "constant"]
 
     def adopt(self, model: Any, verdict: Verdict) -> Self:
         """Become the fitted model that these describe."""
-        self.__dict__["model_"], self.verdict_ = model, verdict
+        self.model_, self.verdict_ = model, verdict
         self.comparison_ = None
         self.n_features_in_ = model.n_features_in_
         if hasattr(model, "classes_"):
@@ -124,7 +125,9 @@ class AutoModel(TableReader):
         return self
 
     def __getattr__(self, name: str) -> Any:
-        is_result = name.endswith("_") and not name.startswith("_") and name != "model_"
+        if name == "model_":
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        is_result = name.endswith("_") and not name.startswith("_")
         if is_result or name in ("effects", "explain", "plot_effects", "predict_interval"):
             return getattr(self.model_, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")

@@ -53,7 +53,7 @@ def main_terms(variables: Sequence[Variable], n_rows: int, n_outputs: int) -> li
     terms: list[Term] = []
     for variable in variables:
         options: dict[str, Any] | None = None
-        if variable.kind == "number" and variable.n_values > 2 and df > 1:
+        if variable.kind == "number" and variable.n_values > 2:
             options = {"df": df, "damped": True}
         elif variable in large:
             most = int(0.4 * room / len(large))
@@ -84,9 +84,7 @@ def _trimmed(shaped: Shaped) -> list[tuple[Term, float]]:
             continue
         if fit.freedom is not None and not others and variable.kind == "number" and options is not None:
             waves = fit.freedom[own][1:].sum() / fit.loss.n_outputs
-            term = (
-                Part(variable, options | {"df": min(options["df"], int(2 * waves + 4))} if waves else None),
-            )
+            term = (Part(variable, options | {"df": min(options["df"], int(2 * waves + 4) if waves else 1)}),)
         kept.append((term, strength))
     return kept
 

@@ -1,4 +1,4 @@
-"""What each column of a table holds, found without a look at the target."""
+"""What each column of a table holds."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,21 +11,22 @@ from minrisk.data.columns import Columns
 from minrisk.data.identifiers import is_identifier, names_a_key
 from minrisk.data.learning import learn_roles
 from minrisk.data.table import Table
-from minrisk.errors import counted
+from minrisk.errors import counted, listed
+from minrisk.models.rows import Rows
 
 MOST_SURVEYED_COLUMNS = 500  # Wider tables get linear models only, and are taken as they stand.
 _RARE = 10
 
 
 class Step(NamedTuple):
-    """Something that was done about a column, or found in it, as the end of a sentence."""
+    """Something that was done about a column, or found in it, as the end of a sentence; or about rows."""
 
-    column: str
+    column: str | None
     kind: str
     text: str
 
     def __str__(self) -> str:
-        return f"{self.column!r} {self.text}."
+        return f"{self.text}." if self.column is None else f"{self.column!r} {self.text}."
 
 
 class Survey(NamedTuple):
@@ -43,11 +44,13 @@ class Survey(NamedTuple):
 def survey(table: Table, columns: Columns | None) -> Survey:
     schema, labels = learn_roles(table, columns, None, None)
     columns = columns or Columns()
+    declared = {table.position(column, "categorical") for column in columns.categorical}
+    if dated := [table.name(j) for j in labels if j not in declared and table.holds_dates(j)]:
+        return survey(table, replace(columns, dates=[*columns.dates, *dated]))
     if table.n_columns > MOST_SURVEYED_COLUMNS and not schema.texts:
         return Survey(columns, None, schema.n_terms, [])
     if scipy.sparse.issparse(table.matrix):
         table = Table(table.n_rows, table.names, table.matrix.tocsc())
-    declared = {table.position(column, "categorical") for column in columns.categorical}
     found = {j: _number(table, j) for j in schema.numbers.tolist()}
     found |= {j: _category(table, j, j in declared) for j in labels}
     for text in schema.texts:
@@ -87,7 +90,19 @@ def _number(table: Table, j: int) -> tuple[list[Variable], list[Step]]:
         if names_a_key(name):
             variables, steps = _category(table, j, True)
             return variables, [Step(name, "key", "holds keys, so it is read as a category"), *steps]
-    return [variable], []
+    return [variable], _strays(name, values) if np.isfinite(values).all() else []
+
+
+def _strays(name: str, values: np.ndarray) -> list[Step]:
+    """Of the sorted, distinct values, one at either end that lies far beyond all the others."""
+    if len(values) < 20:
+        return []
+    ends = [(values[0], values[1] - values[0]), (values[-1], values[-1] - values[-2])]
+    far = [f"{value:g}" for value, gap in ends if gap > 20 * (values[-2] - values[1])]
+    text = (
+        f"has {' and '.join(far)}, far beyond all its other values. If that is a mistake or a code, empty it"
+    )
+    return [Step(name, "stray", text)] if far else []
 
 
 def _date(name: str, trend: Variable, days: np.ndarray) -> tuple[list[Variable], list[Step]]:
@@ -118,3 +133,11 @@ def _category(table: Table, j: int, is_declared: bool) -> tuple[list[Variable], 
         rare = f"{counted(len(counts), 'level')}, of which {n_rare:,} with fewer than {_RARE} rows"
         steps.append(Step(name, "rare", f"has {rare}. Penalised models draw those towards the average"))
     return [Variable(["column", j], "{}", "category", len(counts))], steps
+
+
+def lone_classes(rows: Rows) -> list[Step]:
+    if rows.classes is None or not (is_lone := np.bincount(rows.y.astype(np.intp)) == 1).any():
+        return []
+    names = listed(rows.classes[is_lone])
+    text = f"A class with one row cannot be both learnt and tested, so no reported loss covers {names}"
+    return [Step(None, "lone", text)]

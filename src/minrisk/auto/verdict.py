@@ -26,7 +26,7 @@ class Verdict:
     gain_se: float
     n_rows: int
     candidates: list[dict[str, Any]]
-    steps: list[dict[str, str]]
+    steps: list[dict[str, Any]]
 
     @classmethod
     def of(cls, outcome: Outcome, steps: list[Step]) -> "Verdict":

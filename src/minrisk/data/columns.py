@@ -13,6 +13,7 @@ class Columns:
 
     categorical: numeric columns whose values are labels.
     text: columns of raw text. Each word that training has becomes a term, which counts it.
+    dates: columns of text such as "2024-01-31" or "2024-01-31 08:30", to be read as days.
     ignore: columns that are no predictors.
     base: `{column: level}`, or "largest" for each column's heaviest level. By default the first level.
     exposure, offset: columns that enter the linear predictor with coefficient 1; exposure is logged.
@@ -22,6 +23,7 @@ class Columns:
 
     categorical: Sequence[str | int] = ()
     text: Sequence[str | int] = ()
+    dates: Sequence[str | int] = ()
     ignore: Sequence[str | int] = ()
     base: Mapping[Any, Any] | str = field(default_factory=dict)
     exposure: str | int | None = None
@@ -30,7 +32,7 @@ class Columns:
     unseen: str = "average"
 
     def __post_init__(self) -> None:
-        for option in ("categorical", "text", "ignore"):
+        for option in ("categorical", "dates", "text", "ignore"):
             names = getattr(self, option)
             object.__setattr__(self, option, (names,) if isinstance(names, str | int) else tuple(names))
         check_choice("missing", self.missing, ("impute", "error"))

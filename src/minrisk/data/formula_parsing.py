@@ -125,7 +125,8 @@ def _request(factor: Any, table: Table) -> Request:
         raise
     except (SyntaxError, ValueError):
         raise InputError(
-            f"The formula term {factor.expr!r} cannot be read. Options must be plain values."
+            f"The formula term {factor.expr!r} cannot be read. Options must be plain values, and an "
+            "interaction is written with a colon, as in group:s(x)."
         ) from None
     if not positions_in(request.expression):
         raise InputError(f"The formula term {factor.expr!r} uses no column.")

@@ -78,7 +78,7 @@ def build_terms(
         if not isinstance(basis := factors[k].basis, Smooth):
             return _levels(factors[k], coded).as_patch(), None
         x = factors[k].argument(numbers)
-        return basis.waves(x), None if basis.centre is None else x - basis.centre
+        return basis.waves(x), None if basis.centre is None else basis.line(x)
 
     patches = dict(zip(in_patch, over_factors(as_patch, in_patch, n_rows)))
     values = {k: factors[k].values(numbers) for k in in_other if factors[k].base is None}

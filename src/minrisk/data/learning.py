@@ -91,7 +91,8 @@ def _assign_roles(
         predictors, declared = parsed.positions, declared | parsed.categorical
     if both := texts & declared:
         raise InputError(f"{listed(map(table.name, both))} cannot be both text and categorical.")
-    categorical = [j for j in predictors if j not in texts and (j in declared or table.holds_text(j))]
+    not_labels = texts | {table.position(column, "dates") for column in columns.dates}
+    categorical = [j for j in predictors if j not in not_labels and (j in declared or table.holds_text(j))]
     largest = isinstance(columns.base, str)
     bases = (
         {}

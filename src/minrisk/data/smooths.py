@@ -23,6 +23,7 @@ class Smooth:
     Without a centre there is no line, and the waves are straight between the knots and level beyond them.
     table: the waves as a `Patch`'s, with a cell between each two knots and, for a cubic, one beyond each end.
     spreads: each term's rough mean square.
+    limits: where the line levels off.
     """
 
     centre: float | None
@@ -30,6 +31,7 @@ class Smooth:
     table: Array
     roughness: Array
     spreads: Array
+    limits: tuple[float, float] = (-np.inf, np.inf)
 
     @property
     def width(self) -> int:
@@ -38,10 +40,13 @@ class Smooth:
     def waves(self, x: Array) -> Patch:
         return _located(x, self.knots, self.table)
 
+    def line(self, x: Array) -> Array:
+        return np.clip(x, *self.limits) - self.centre
+
     def __call__(self, x: Array) -> Array:
         if self.centre is None:
             return self.waves(x).values()
-        line = (x - self.centre)[:, None]
+        line = self.line(x)[:, None]
         return line if self.width == 1 else np.hstack([line, self.waves(x).values()])
 
 
@@ -59,14 +64,16 @@ def _located(x: Array, knots: Array, table: Array) -> Patch:
     return Patch(slice(0), cells, places, table)
 
 
-def smooth(x: Array, weights: Array | None, df: Any = 20, degree: Any = 3, damped: Any = False) -> Smooth:
+def smooth(
+    x: Array, weights: Array | None, df: Any = 20, degree: Any = 3, damped: Any = False, **others: Any
+) -> Smooth:
     """With at most `df` terms, and fewer than x has values. Degree 1 is penalised for its steps.
 
-    A `damped` curve goes on beyond the data at its overall slope, not at that of its end.
+    A `damped` curve goes on beyond the data at its overall slope for half their range, and then is level.
     """
     df = basis_size(df, "df", 1, MOST_SMOOTH_TERMS)
-    if degree not in (1, 3):
-        raise InputError(f"degree must be 1 or 3; got {degree!r}")
+    if degree not in (1, 3) or damped not in (True, False) or others:
+        raise InputError("its options are df, degree (1 or 3) and damped (True or False)")
     if weights is None:
         values, masses = np.unique(x, return_counts=True)
         counts = masses
@@ -80,15 +87,17 @@ def smooth(x: Array, weights: Array | None, df: Any = 20, degree: Any = 3, dampe
     grid = np.r_[_at_shares(values, shares, (np.arange(_GRID) + 0.5) / _GRID), knots]
     centre = float(grid.mean())
     spread = float(np.mean((grid - centre) ** 2))
+    reach = (values[-1] - values[0]) / 2 if damped else np.inf
+    limits = (float(values[0] - reach), float(values[-1] + reach))
     if len(knots) < (3 if degree == 3 else 2):
-        return Smooth(centre, knots, np.empty((0, 4, 0)), np.zeros(1), np.array([spread]))
+        return Smooth(centre, knots, np.empty((0, 4, 0)), np.zeros(1), np.array([spread]), limits)
     if degree == 1:
         table, roughness = _waves(*_cardinal_lines(knots), knots, grid, np.ones((1, len(grid))))
         return Smooth(None, knots, table, roughness, np.ones(len(roughness)))
     lines = np.array([np.ones(len(grid)), (grid - centre) / np.sqrt(spread)])
     table, roughness = _waves(*_cardinal_splines(knots), knots, grid, lines)
     table[[0, -1], 1] *= not damped
-    return Smooth(centre, knots, table, np.r_[0.0, roughness], np.r_[spread, np.ones(len(roughness))])
+    return Smooth(centre, knots, table, np.r_[0.0, roughness], np.r_[spread, np.ones(len(roughness))], limits)
 
 
 def _waves(pieces: Array, penalty_root: Array, knots: Array, grid: Array, free: Array) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import cached_property
@@ -79,12 +80,12 @@ class Table:
         if self.matrix is not None:
             return False
         column = self.columns[position]
-        if isinstance(column, nw.Series) and not (_boxed(column) or column.dtype == nw.Object):
+        if isinstance(column, nw.Series) and (column.dtype.is_temporal() or column.dtype.is_numeric()):
             return column.dtype in (nw.Date, nw.Datetime)
-        if not isinstance(column, nw.Series) and column.dtype.kind != "O":
+        if not isinstance(column, nw.Series) and column.dtype.kind in "biufMm":
             return column.dtype.kind == "M"
         values = self.labels(position).values
-        return bool(values) and all(isinstance(value, date) for value in values)
+        return bool(values) and all(isinstance(_as_date(value), date) for value in values)
 
     def numbers(self, position: int) -> np.ndarray:
         """A numeric array with NaN for missing values. Dates and durations count in days."""
@@ -94,7 +95,7 @@ class Table:
             if values.dtype.kind in "Mm":
                 ticks = values - np.datetime64(0, "s") if values.dtype.kind == "M" else values
                 return ticks / np.timedelta64(_SECONDS_PER_DAY, "s")
-            if values.dtype.kind == "O":
+            if values.dtype.kind in "OU":
                 values = np.array(
                     [np.nan if gap else _in_days(v) for v, gap in zip(values, is_missing(values))], object
                 )
@@ -272,8 +273,17 @@ def _frame_table(frame: nw.DataFrame[Any], keeps_integers: bool) -> Table:
     return Table(len(frame), names, columns=list(frame.iter_columns()))
 
 
+def _as_date(value: Any) -> Any:
+    """Text in the ISO form as a date. Anything else stays as it is."""
+    if isinstance(value, str) and value[4:8:3] == "--":
+        with suppress(ValueError):
+            return datetime.fromisoformat(value)
+    return value
+
+
 def _in_days(value: Any) -> Any:
     """Dates and durations that come as Python objects. Anything else stays as it is."""
+    value = _as_date(value)
     if isinstance(value, datetime):
         return value.replace(tzinfo=value.tzinfo or UTC).timestamp() / _SECONDS_PER_DAY
     if isinstance(value, date):

@@ -120,35 +120,37 @@ class Smoother:
         A row far on the wrong side has slope but no curvature, so the quadratic can promise any gain for
         less smoothing. Where the loss does not keep that promise, strengths may fall less far.
         """
+        doubted = 0.0
         while True:
             coef, misfit, gain = self.smoothness.improve(precisions, self.reach)
             ridge = self.smoothness.ridge(self.smoothness.strengths)
             penalised = make_risk(self.design, risk.loss, ridge, self.held)
-            before, after = _with_ridge(penalised, point, 1.0), penalised.evaluate(coef)
-            promised, fall = before.value - (point.value + misfit), before.value - after.value
-            if fall > 0.25 * promised or precisions.max() * abs(promised - fall) < 0.1:
+            if risk.loss.is_quadratic:
+                return risk.evaluate(coef), ridge, gain
+            before = _with_ridge(penalised, point, 1.0)
+            after = search_line(penalised, before, point.coef - coef, abs(before.value)) or before
+            promised, fall = precisions.max() * (before.value - np.array([point.value + misfit, after.value]))
+            if fall > 0.25 * promised - 0.1:
                 self.reach *= 2
                 break
-            if gain == 0:
-                after = search_line(penalised, before, point.coef - coef, abs(before.value)) or before
-                self.reach = max(self.reach, 0.5)
+            if gain == 0 or self.reach <= 0.5:
                 break
-            self.reach = 2.0 if self.reach > 2 else 0.0
-        gain += 0.2 * precisions.max() * abs(before.value - after.value)
-        return _with_ridge(penalised, after, -1.0), ridge, gain
+            self.reach, doubted = 2.0 if self.reach > 2 else 0.5, gain
+        return _with_ridge(penalised, after, -1.0), ridge, max(gain, doubted) + 0.2 * abs(fall)
 
     def _precisions(self, risk: Risk, point: Point, ridge: Array) -> Array:
         """For each block, the rows' weight over the dispersion. Groups of like rows count for less."""
         design, loss, precision = self.design, risk.loss, self.design.total_weight
         is_class = loss.n_outputs > 1 or getattr(loss, "family", None) == TWO_CLASSES
-        if is_class and self.groups is None:
+        spare_rows = max(design.n_observations - self.n_plain, 1)
+        precision = spare_rows if loss.is_quadratic else precision
+        if (is_class or loss.is_quadratic) and self.groups is None:
             return np.full(len(self.blocks), precision)
         slopes = design.map_rows(lambda y, eta: loss.terms(y, eta)[1], risk.shaped(point.coef))
-        if not is_class:
+        if not (is_class or loss.is_quadratic):
             bend = 1.0 if point.curvature is None else design.mean_of(point.curvature)
             unexplained = design.mean_of(slopes**2) / bend + (ridge * point.coef) @ point.coef
             explained = design.mean_squares @ point.coef**2 * bend
-            spare_rows = max(design.n_observations - self.n_plain, 1)
             estimate = spare_rows / max(unexplained, 1e-24 * explained, 1e-290)
             precision = min(estimate, precision) if _has_unit_dispersion(loss) else estimate
         if self.groups is None:
@@ -161,12 +163,14 @@ class Smoother:
         """How much the groups add to the variance of the block's gradient, in steps of the root of 2."""
         design, by_group, by_row = self.design, 0.0, 0.0
         weights = np.ones(design.n_rows) if design.weights is None else design.weights
+        shares = np.bincount(groups, weights) / design.total_weight
         for signs in np.random.default_rng(0).choice([-1.0, 1.0], (4, len(block.terms))):
             probe = np.zeros(design.n_terms)
             probe[block.terms] = signs / block.roughness**0.25
             values = design.products(probe)
             for scores in np.atleast_2d(slopes * (values - design.mean_of(values))):
-                by_group += np.sum(np.bincount(groups, weights * scores) ** 2)
+                sums = np.bincount(groups, weights * scores)  # What all groups share is signal.
+                by_group += np.sum((sums - sums.sum() * shares) ** 2) / max(1 - shares @ shares, 1e-9)
                 by_row += np.sum(weights ** (1 if design.weights_are_counts else 2) * scores**2)
         return 2 ** (np.rint(2 * np.log2(by_group / by_row)) / 2) if by_group > by_row > 0 else 1.0
 
@@ -191,7 +195,7 @@ def _ridge_block(training: Training, usable: Array) -> list[Block]:
     """The terms that are not rough, under the model's ridge."""
     scales = training.penalty_scales(training.design.moments)
     terms = np.flatnonzero(usable & (scales > 0) & (training.roughness is None or training.roughness == 0))
-    return [Block(terms, scales[terms])] if len(terms) else []
+    return [Block(terms, scales[terms], toll=0.0)] if len(terms) else []
 
 
 def estimate_additive(training: Training, shrinks_all: bool = False) -> tuple[Estimate, float]:
@@ -246,9 +250,11 @@ def smooth_beside_penalty(training: Training, status: Array) -> tuple[Array, Arr
         )
         design = with_terms(design, kept[1:])
         others = [
-            Block(terms[mask], sizes[mask]) for terms, sizes in others if (mask := np.isin(terms, kept)).any()
+            Block(terms[mask], sizes[mask], toll)
+            for terms, sizes, toll in others
+            if (mask := np.isin(terms, kept)).any()
         ]
-    blocks = [Block(np.searchsorted(kept, terms), sizes) for terms, sizes in blocks + others]
+    blocks = [block._replace(terms=np.searchsorted(kept, block.terms)) for block in blocks + others]
     smoother = Smoother(training, design, blocks, status[kept])
     ridge[kept], flattened[kept], *_ = smoother.choose(smoother.loss)
     return ridge * (roughness > 0), flattened & (roughness > 0)

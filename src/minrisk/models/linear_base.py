@@ -1,5 +1,6 @@
 """What the linear regressor and classifier share."""
 
+import re
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, replace
@@ -135,6 +136,8 @@ class LinearModel(FittedLinear):
             raise AttributeError(
                 "partial_fit holds out no rows: give alpha one value, and no early_stopping."
             )
+        if re.search(r"\bs\(", str(self.formula)):
+            raise AttributeError("partial_fit cannot choose the smoothness of s(x). Use ns(x, df=5).")
         if self.solver not in ("auto", "stochastic") and not (
             isinstance(self.solver, Stochastic) and self.solver.step is None
         ):

@@ -42,7 +42,6 @@ def learn_batch(
         raise InputError("partial_fit cannot estimate theta. Give it, as in NegativeBinomial(theta=2).")
     if fit is None:
         training = Training(options, loss, rows)
-        refuse_smooths(training.schema, "partial_fit")
     else:
         refuse_smooths(fit.schema, "partial_fit")
         fit.given_offset(rows.offset, len(rows.y))
