@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Lasso, Ridge
 from sklearn.metrics import log_loss, mean_poisson_deviance
 from sklearn.model_selection import GridSearchCV, KFold, check_cv
@@ -401,6 +402,44 @@ def test_files_and_pickles_keep_a_bag_and_refuse_what_they_cannot(rng, tmp_path)
         mr.load(path)
     with pytest.raises(mr.InputError, match="holds a DecisionTreeClassifier"):
         mr.save(mr.BaggedClassifier(DecisionTreeClassifier(), rounds=2).fit(X, y), path)
+
+
+@pytest.mark.filterwarnings("ignore::minrisk.MinriskWarning")
+@pytest.mark.parametrize(
+    "model",
+    [
+        mr.LinearClassifier(formula="s(x) + level"),
+        mr.LinearClassifier(penalty="ridge", alpha=0.1, columns=mr.Columns(text=["note"])),
+        mr.LocalClassifier(span=0.9, columns=mr.Columns(ignore=["note", "level"])),
+        mr.NaiveBayes(columns=mr.Columns(text=["note"])),
+        mr.DiscriminantAnalysis(shrinkage=0.1, columns=mr.Columns(ignore=["note"])),
+    ],
+)
+def test_a_saved_bag_of_any_model_is_the_mean_of_its_refits(rng, tmp_path, model):
+    notes = [" ".join(rng.choice(["red", "green", "blue", "grey"], 4)) for _ in range(80)]
+    X = pd.DataFrame({"x": rng.normal(size=80), "level": rng.choice(["a", "b"], 80), "note": notes})
+    y = np.where(X["x"] + rng.normal(size=80) > 0, "yes", "no")
+    mr.save(mr.BaggedClassifier(model, rounds=3).fit(X, y), tmp_path / "bag")
+    bag = mr.load(tmp_path / "bag")
+    expected = np.mean([fit.predict_proba(X) for fit in refits(bag, model, X, y)], axis=0)
+    assert_allclose(bag.predict_proba(X), expected, atol=1e-6)
+
+
+def test_a_smooth_term_is_the_same_whether_rows_are_copied_or_weighted(rng):
+    X = rng.random((40, 1))
+    y, model = np.sin(6 * X[:, 0]) + 0.5 * rng.normal(size=40), mr.LinearRegressor(formula="s(x0)")
+    weighted, copied = (
+        mr.BaggedRegressor(each, rounds=5).fit(X, y).predict(X)
+        for each in (model, make_pipeline(SimpleImputer(), model))
+    )
+    assert_allclose(copied, weighted, atol=1e-3)
+
+
+def test_a_rule_starts_from_the_priors_of_a_bags_members(rng):
+    X, y = rng.normal(size=(200, 1)), np.arange(200) % 2
+    bag = mr.BaggedClassifier(mr.NaiveBayes(priors=[0.9, 0.1]), rounds=5)
+    rule = mr.DecisionRule(bag, priors=[0.5, 0.5], calibrate=None).fit(X, y)
+    assert_allclose(rule.predict_proba(X).mean(axis=0), 0.5, atol=0.03)
 
 
 def test_small_bags_never_load_the_compiler():

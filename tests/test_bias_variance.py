@@ -2,6 +2,8 @@
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
@@ -253,3 +255,27 @@ def test_bad_input_names_its_cause(options, cause):
 def test_a_bad_simulation_names_its_cause(options, cause):
     with pytest.raises(mr.InputError, match=cause):
         mr.simulate_bias_variance(**{"model": mr.LinearRegressor(), "truth": wave} | options)
+
+
+@pytest.mark.parametrize("options", [{}, {"penalty": "lasso", "alpha": 0.01}])
+def test_groups_reach_a_smooth_term(rng, options):
+    groups = np.arange(100) // 5
+    X, y = rng.random((20, 2))[groups], rng.normal(size=20)[groups] + 0.1 * rng.normal(size=100)
+    model = mr.LinearRegressor(formula="s(x0) + x1", **options)
+    result = mr.bias_variance(model, X, y, test=(X, y), rounds=4, groups=groups)
+    counts = mr.BaggedRegressor(Ridge(), rounds=4).fit(X, y, groups=groups).counts_
+    fits = [clone(model).fit(X, y, sample_weight=own, groups=groups).predict(X) for own in counts]
+    assert_allclose(result.variance, np.var(fits, axis=0).mean(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_simulated_inputs_may_be_frames(frame):
+    def inputs(rng, n):
+        return frame({"dose": rng.random(n), "site": ["a", "b"] * (n // 2)})
+
+    def truth(X):
+        return X["dose"].to_numpy() + (X["site"].to_numpy() == "b")
+
+    model = mr.LinearRegressor(formula="dose + site")
+    result = mr.simulate_bias_variance(model, truth, noise_sd=0, n=20, rounds=3, inputs=inputs)
+    assert result.loss[0] < 1e-20

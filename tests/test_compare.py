@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import sem
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor, StackingRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss, mean_pinball_loss, mean_poisson_deviance
 from sklearn.model_selection import KFold, RepeatedKFold, cross_val_predict
@@ -149,6 +150,23 @@ def test_a_class_may_be_missing_from_a_fold():
     result = mr.compare(models, X, y, cv=KFold(3))
     assert result.cost.tolist() == [1, 1]
     assert_allclose(result.loss, -np.log(1e-15))
+
+
+def test_priors_and_costs_may_name_a_class_that_a_fold_lacks(rng):
+    X, y = rng.normal(size=(40, 2)), np.r_[2, np.arange(39) % 2]
+    costs = {truth: {action: 1.0 * (truth != action) for action in range(3)} for truth in range(3)}
+    frozen = mr.NaiveBayes(priors=[0.2, 0.6, 0.2]).fit(X, np.arange(40) % 3)
+    models = {
+        "list": GaussianNB(priors=[0.2, 0.6, 0.2]),
+        "mapping": mr.DiscriminantAnalysis(priors={0: 0.2, 1: 0.6, 2: 0.2}),
+        "rule": make_pipeline(StandardScaler(), mr.DecisionRule(GaussianNB(), costs=costs, calibrate=None)),
+        "frozen": mr.DecisionRule(FrozenEstimator(frozen), costs=costs, calibrate=None),
+    }
+    result = mr.compare(models, X, y, cv=[(np.arange(10, 40), np.arange(10))])
+    for losses, model in zip(result.row_losses, [GaussianNB(), mr.DiscriminantAnalysis()]):
+        proba = model.set_params(priors=[0.25, 0.75]).fit(X[10:], y[10:]).predict_proba(X[1:10])
+        assert_allclose(losses[1:], -np.log(proba[np.arange(9), y[1:10]]))
+    assert frozen.priors == models["list"].priors == [0.2, 0.6, 0.2]
 
 
 def test_the_same_call_gives_the_same_result_and_a_failure_can_be_set_aside(rng):

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, Reg
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from minrisk.assess.anatomy import check_estimator, has_own_decisions
+from minrisk.assess.anatomy import check_estimator, has_own_decisions, last_step
 from minrisk.assess.averaging import Average
 from minrisk.assess.measures import Measure, answer_of_scores, log_losses
 from minrisk.assess.refitting import Labelled, Refitter, answers, rows_of
@@ -198,6 +198,12 @@ class BaggedClassifier(ClassifierMixin, Bag):
     """
 
     _classifies = True
+
+    @property
+    def priors(self) -> Any:
+        """Those that the members were given, if any. A rule around the bag must start from them."""
+        last = last_step(self.model)
+        return getattr(last, "priors", getattr(last, "class_prior", None))
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """Rows by `classes_`."""

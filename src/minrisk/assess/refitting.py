@@ -8,14 +8,16 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import scipy.sparse
 from sklearn.base import clone, is_classifier
+from sklearn.frozen import FrozenEstimator
 
 from minrisk.assess.anatomy import last_step, routes, splitters, weight_routes
 from minrisk.assess.scoring import Sample
-from minrisk.data.columns import Columns
 from minrisk.data.table import Table, as_table
 from minrisk.data.vectors import as_numbers, encode_labels
+from minrisk.decisions.priors import stated_priors
 from minrisk.decisions.rows import class_positions, given, positions_in, take_rows
 from minrisk.decisions.rule import DecisionRule
+from minrisk.decisions.scores import for_folds
 from minrisk.errors import InputError, counted
 from minrisk.models.rows import read_classes
 from minrisk.models.table_reader import TableReader
@@ -76,6 +78,10 @@ def _is_tree(model: Any) -> bool:
     return type(model).__module__.startswith("sklearn.tree.")
 
 
+def _stops_early(model: Any) -> bool:
+    return bool(getattr(model, "early_stopping", False))
+
+
 def readied(model: Any, X: Any) -> Any:
     """X after the conversions that each of many fits of this model would otherwise repeat."""
     if isinstance(model, TableReader):
@@ -89,13 +95,18 @@ def rows_of(X: Any, rows: Array) -> Any:
     return X.take(rows, axis=0) if type(X) is np.ndarray else take_rows(X, rows)
 
 
-def for_parts(model: Any) -> Any:
-    """An unfitted copy for some of the rows, which may lack any level, and whose inference nobody reads."""
-    model = clone(model)
-    options = model.get_params()
-    skip_inference = {name: None for name in options if name.endswith("standard_errors")}
-    lenient = {name: value.for_folds() for name, value in options.items() if isinstance(value, Columns)}
-    return model.set_params(**skip_inference, **lenient)
+def _forget_absent(model: Any, classes: Array, is_present: Array, with_priors: bool) -> None:
+    """Take the classes that a part of the rows lacks out of the costs, and perhaps the priors."""
+    absent, parts = classes[~is_present].tolist(), (model, *model.get_params().values())
+    if any(isinstance(part, FrozenEstimator) and is_classifier(part) for part in parts):
+        return  # It knows every class, and is the user's own, not a copy.
+    for part in parts:
+        if isinstance(part, DecisionRule) and isinstance(part.costs, dict):
+            part.costs = {truth: costs for truth, costs in part.costs.items() if truth not in absent}
+        if with_priors and hasattr(part, "get_params") and not isinstance(part, type):
+            for name in {"priors", "class_prior"} & set(part.get_params(deep=False)):
+                if (priors := stated_priors(part, classes)) is not None and priors[is_present].any():
+                    setattr(part, name, (priors[is_present] / priors[is_present].sum()).tolist())
 
 
 def answers(fitted: Any, X: Any, offset: Any, classes: Array | None, votes: bool = False) -> Array:
@@ -122,17 +133,21 @@ class Refitter:
     """
 
     def __init__(self, model: Any, data: Labelled, time: Array | None = None) -> None:
-        self.model, self.data, self.time = for_parts(model), data, time
+        self.model, self.data, self.time = for_folds(model), data, time
         self.X, self.options = readied(model, data.sample.X), self.model.get_params()
         self.weight_names, is_weighed = weight_routes(model)
         self.group_names, self.offset_names = routes(model, "groups"), routes(model, "offset")
         self.splitters, has_hidden_split = splitters(model)
         self.copies = not (is_weighed or has_hidden_split)
+        last = last_step(model)
+        if data.sample.groups is None and getattr(last, "formula", None) and not _stops_early(last):
+            # Folds keep copies together. As groups they would also make a smooth term too stiff.
+            self.group_names, self.splitters = [], dict.fromkeys(self.splitters, False)
         self.seed_names = [name for name in self.options if name.rpartition("__")[2] == "random_state"]
         self.listed = {name: data.given_folds(self.options[name]) for name in self.splitters}
         self.fits_all_rows = False
         if data.sample.offset is not None and not self.offset_names:
-            raise InputError(f"{type(last_step(model)).__name__} takes no offset.")
+            raise InputError(f"{type(last).__name__} takes no offset.")
 
     def arguments(self, rows: Array, counts: Array | None, seed: int | None) -> tuple[Array, dict[str, Any]]:
         """The rows to pass, some perhaps repeated, and the other arguments of `fit`."""
@@ -159,13 +174,10 @@ class Refitter:
         if changes := folds | dict.fromkeys(self.seed_names if seed is not None else (), seed):
             model.set_params(**changes)
         X, y = rows_of(self.X, rows), self.data.sample.y[rows]
-        if (
-            isinstance(model, DecisionRule)
-            and isinstance(model.costs, dict)
-            and self.data.classes is not None
-        ):
-            absent = np.delete(self.data.classes, self.data.target[rows]).tolist()
-            model.costs = {truth: costs for truth, costs in model.costs.items() if truth not in absent}
+        if (classes := self.data.classes) is not None:
+            is_present = np.bincount(self.data.target[rows], minlength=len(classes)) > 0
+            if not is_present.all():  # A resample can be drawn again, and then it keeps the priors.
+                _forget_absent(model, classes, is_present, with_priors=counts is None)
         if _is_tree(model) and type(X) is np.ndarray:
             X = np.asfortranarray(X)  # A split reads one column at a time.
         model.fit(X, y, **arguments)

@@ -57,9 +57,9 @@ def fit_along(refitter: Refitter, alphas: Array, rows: Array, counts: Array | No
     model, (rows, arguments) = copy(refitter.model), refitter.arguments(rows, counts, seed)
     model.random_state, y = seed, refitter.data.sample.y[rows]
     model._check_options(groups=True)
-    weights, offset = arguments.get("sample_weight"), arguments.get("offset")
+    weights, offset, groups = map(arguments.get, ("sample_weight", "offset", "groups"))
     training = model.training_on(
-        read_rows(rows_of(refitter.X, rows), y, weights, offset, None, model._classifies)
+        read_rows(rows_of(refitter.X, rows), y, weights, offset, groups, model._classifies)
     )
     estimates: dict[float, Any] = {}
     is_default = model.solver == "auto" and model.tol is None and model.max_iter is None

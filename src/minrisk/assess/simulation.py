@@ -1,5 +1,6 @@
 """Bias and variance against a known truth, on fresh training sets."""
 
+import sys
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
@@ -22,6 +23,12 @@ from minrisk.selection.bootstrap import round_seeds, stream_of
 Array = np.ndarray
 _GRID, _TEST_ROWS = 500, 2000
 _MOST_WAITING_ENTRIES = 2**24
+
+
+def _frame_library(X: Any) -> Any:
+    """pandas or Polars, if X is theirs."""
+    name = type(X).__module__.partition(".")[0]
+    return sys.modules[name] if name in ("pandas", "polars") else None
 
 
 class _World:
@@ -56,9 +63,10 @@ class _World:
     def draw_inputs(self, rng: np.random.Generator, n: int) -> Any:
         if self.inputs is None or self.is_fixed:
             return self.inputs if self.is_fixed else rng.random((n, 1))
-        X = np.asarray(self.inputs(rng, n))
-        if X.ndim != 2 or len(X) != n:
-            raise InputError(f"inputs(rng, {n}) must give an array of {n} rows by columns; got {X.shape}.")
+        X = self.inputs(rng, n)
+        X = X if _frame_library(X) else np.asarray(X)
+        if len(X.shape) != 2 or len(X) != n:
+            raise InputError(f"inputs(rng, {n}) must give a table of {n} rows by columns; got {X.shape}.")
         return X
 
     def draw(self, seed: int) -> tuple[Any, Array]:
@@ -72,7 +80,8 @@ class _World:
         """The sets as one table, of which each round fits its own rows."""
         tables, targets = zip(*sets)
         origin = np.tile(np.arange(self.n), len(sets))
-        X = rows_of(self.inputs, origin) if self.is_fixed else np.concatenate(tables)
+        join = library.concat if (library := _frame_library(tables[0])) else np.concatenate
+        X = rows_of(self.inputs, origin) if self.is_fixed else join(list(tables))
         data = Labelled.of(X, np.concatenate(targets), None, None, None, self.classifies)
         return data._replace(origin=origin, n_given=self.n)
 

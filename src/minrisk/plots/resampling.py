@@ -41,7 +41,7 @@ def _draw_curves(ax: Any, values: Array, labels: list[str], terms: dict[str, Arr
         style = {"linestyle": "--"} if name == "Noise" else {"marker": "o", "markersize": 3}
         ax.plot(values[order], heights[order], label=name, color=_COLOURS.get(name, "C3"), **style)
     best = int(loss.argmin())
-    ax.axvline(values[best], color="black", linestyle=":", linewidth=1, label=f"Least loss: {labels[best]}")
+    ax.axvline(values[best], color="black", linestyle=":", linewidth=1, label=f"Best: {labels[best]}")
     positive = values[values > 0]
     if values.min() >= 0 and len(positive) and positive.max() > 20 * positive.min():
         ax.set_xscale("log") if values.min() > 0 else ax.set_xscale("symlog", linthresh=positive.min())
