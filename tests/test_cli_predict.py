@@ -234,3 +234,13 @@ def test_a_row_where_the_formula_is_undefined_gets_a_note(tmp_path):
     result = predicted(model, written("x\n3\n0\n", tmp_path / "new.csv"))
     assert result["prediction"].is_null().to_list() == [False, True]
     assert result["notes"][1] == "no answer: log(x) is undefined"
+
+
+def test_a_saved_bag_is_refused_by_name(tmp_path):
+    mr.save(
+        mr.BaggedRegressor(mr.LinearRegressor(), rounds=30).fit(
+            np.arange(20.0)[:, None], np.arange(20.0) % 3
+        ),
+        tmp_path / "bag",
+    )
+    assert "BaggedRegressor" in error_of("show", tmp_path / "bag")

@@ -28,6 +28,7 @@ from minrisk.solvers.smoothness import Block, Smoothness
 
 Array = np.ndarray
 _MOST_ROUNDS = 40
+_FAINT_EVIDENCE = 0.25
 _MOST_JOINT_TERMS = 1500
 _FITTED = (Status.ESTIMATED, Status.SEPARATED)
 # Where a curve alone separates the targets, only this prior on each wave's effect keeps it finite.
@@ -208,6 +209,8 @@ def estimate_additive(training: Training, shrinks_all: bool = False) -> tuple[Es
         training.design = design.flattened()
         plain = training.estimate_unpenalised(training.options.standard_errors is not None)
         return plain._replace(freedom=np.isin(plain.status, _FITTED) * float(training.loss.n_outputs)), 0.0
+    if shrinks_all:  # Such a model is for prediction, which gains from faint curves too.
+        blocks = [block._replace(toll=min(block.toll, _FAINT_EVIDENCE)) for block in blocks]
     smoother = Smoother(training, design, blocks, status)
     if not training.suits_patches:
         design = design.flattened()
