@@ -1,11 +1,12 @@
 """A fitted model's losses and costs on some rows, beside those of the best constant."""
 
 from collections import Counter
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
+from minrisk.assess.residuals import Residuals
 from minrisk.data.vectors import as_vector, as_weights
 from minrisk.decisions.costs import REJECTED
 from minrisk.decisions.curves import probability_losses
@@ -38,7 +39,7 @@ class Sample:
         return cls(X, as_vector(y, "y", n), as_weights(sample_weight, n), offset, as_groups(groups, n))
 
     def take(self, rows: np.ndarray) -> "Sample":
-        return Sample(*(take_rows(getattr(self, field.name), rows) for field in fields(self)))
+        return Sample(*(take_rows(getattr(self, each.name), rows) for each in fields(self)))
 
     def under(self, classes: np.ndarray, priors: np.ndarray | None) -> "Sample":
         """Weighted so that the classes have these shares."""
@@ -58,10 +59,11 @@ class RowScores:
     likeliest: np.ndarray | None = None
     constant_choice: np.ndarray | None = None
     proba: np.ndarray | None = None
+    predicted: np.ndarray | None = None
 
     @classmethod
     def joined(cls, parts: list["RowScores"]) -> "RowScores":
-        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls)[1:])
+        columns = ([getattr(part, each.name) for part in parts] for each in fields(cls)[1:])
         arrays: list[Any] = [None if column[0] is None else np.concatenate(column) for column in columns]
         return cls(parts[0].loss_name, *arrays)
 
@@ -77,11 +79,12 @@ class Contest:
 
 @dataclass(frozen=True)
 class Assessment:
-    """Means per row. The fields from `cost` on are None unless the target is classes.
+    """Means per row. The fields from `cost` to `evaluation` are None unless the target is classes.
 
     cost: on the rows that have a price, which a rejection without a `reject_cost` has not.
     likeliest: the costs of always predicting the likeliest class; None also if a class is no action.
     constant_action: the best constant decision; the commonest, if it differs by fold.
+    residuals: for a numeric target, each row's prediction and truth.
     """
 
     n_rows: int
@@ -92,6 +95,7 @@ class Assessment:
     likeliest: Evaluation | None = None
     constant_action: Any = None
     evaluation: Evaluation | None = None
+    residuals: Residuals | None = field(default=None, repr=False, compare=False)
 
 
 class Judge:
@@ -116,7 +120,8 @@ def score_rows(fitted: Any, judge: Judge | None, train: Sample, test: Sample) ->
     """Score `fitted` on the test rows, beside constants that are learnt from the training rows."""
     model = fitted.classifier_ if isinstance(fitted, DecisionRule) else fitted
     if judge is None:
-        return _own_losses(model, train, test)
+        predicted = model.predict(test.X, **given(offset=test.offset))
+        return replace(_own_losses(model, train, test), predicted=predicted)
     rule, actions, classes = as_rule(fitted), judge.table.actions, judge.table.classes
     proba = rule.predict_proba(test.X, test.offset)
     chosen = np.append(positions_in(actions, rule.actions_), REJECTED)[rule.choose(proba, test.X)[0]]
@@ -168,7 +173,10 @@ def summarise(scores: RowScores, judge: Judge | None, sample: Sample, n_folds: i
 
     head = len(sample.y), n_folds, scores.loss_name, contest(scores.loss, scores.constant_loss)
     if judge is None:
-        return Assessment(*head)
+        assert scores.predicted is not None
+        return Assessment(
+            *head, residuals=Residuals(scores.predicted, sample.y, sample.weights, sample.groups)
+        )
     assert scores.chosen is not None
     assert scores.likeliest is not None
     assert scores.constant_choice is not None
