@@ -1,9 +1,14 @@
 """`minrisk demo`."""
 
+from pathlib import Path
+
+import polars as pl
 from sklearn.datasets import load_breast_cancer
 
 import minrisk
 from minrisk.app import records, terminal, wording
+from minrisk.app.report.files import Subject, check_report, free_name, write_report
+from minrisk.app.saved import Saved
 from minrisk.assess.scoring import Assessment
 from minrisk.assess.validation import cross_validate
 from minrisk.decisions.evaluation import Evaluation
@@ -13,9 +18,12 @@ from minrisk.errors import counted
 COSTS = {"benign": {"benign": 0, "cancer": 1}, "cancer": {"benign": 1000, "cancer": 0}}
 
 
-def run() -> None:
+def run(report: Path | None = None) -> None:
+    if report is not None:
+        check_report(report, [])
     tumours = load_breast_cancer()
-    X, is_cancer = tumours.data, tumours.target_names[tumours.target] == "malignant"
+    X = pl.DataFrame(tumours.data, schema=tumours.feature_names.tolist())
+    is_cancer = tumours.target_names[tumours.target] == "malignant"
     y = ["cancer" if found else "benign" for found in is_cancer]
     # A plane separates these classes, so that without a penalty the probabilities would all be 0 or 1.
     rule = DecisionRule(minrisk.LinearClassifier(penalty="ridge"), costs=COSTS)
@@ -23,6 +31,14 @@ def run() -> None:
         rule.fit(X, y)
         step("Cross-validating")
         result = cross_validate(rule, X, y)
+        about = {
+            "table": "the Wisconsin breast tumour data",
+            "rows": len(y),
+            "roles": {"target": "diagnosis"},
+        }
+        basis = f"On {len(y)} held-out rows, in {result.n_folds} folds"
+        subject = Subject(Saved.of(rule, about), X, result, basis, [_caution(result)])
+        written = write_report(report or free_name("minrisk-demo"), subject)
     likeliest, cheapest, costs = result.likeliest, result.evaluation, records.costs_record(rule)
     assert likeliest is not None
     assert cheapest is not None
@@ -45,6 +61,10 @@ def run() -> None:
             "  minrisk predict model.minrisk NEW.csv --out decisions.csv",
         ]
     )
+    if written.failure is None or report is not None:
+        written.tell()
+    else:  # Nobody asked for it, so a read-only folder is no fault.
+        terminal.notice(f"No report was written here: {written.failure}. Name a file with --report.")
 
 
 def _caution(result: Assessment) -> str:

@@ -1,5 +1,6 @@
 """`minrisk evaluate`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ def run(
     as_json: bool,
     priors: str | None,
     plot: Path | None,
+    report: Path | None = None,
 ) -> None:
     """`named` has the column that the user gave for each role, or None."""
     saved = Saved.load(model_path)
@@ -39,6 +41,10 @@ def run(
             raise InputError(f"--plot needs a name that ends in one of {listed(_IMAGES)}; got {plot.name!r}.")
         if saved.rule is None:
             raise InputError("--plot draws decisions, and this model predicts numbers.")
+    if report is not None:
+        from minrisk.app.report.files import Subject, check_report, write_report
+
+        check_report(report, [model_path, path], plot)
     with terminal.progress(f"Reading {path}") as step:
         table = without_totals(read_table(path, dialect))
         roles, unusable = _roles(saved, table, named), Unusable(table)
@@ -56,7 +62,9 @@ def run(
         X = X.filter(usable)
         if (rule := under_priors(saved.rule, priors, X, weights, offset)) is not None:
             point_out_other_shares(rule, y, weights)
+        n_told = len(terminal.notices)
         shifts = tell_of_shift(saved.profile, X, table.source)
+        cautions = terminal.notices[n_told:]
         result = assess_fitted(
             rule or saved.model,
             X,
@@ -67,15 +75,25 @@ def run(
         )
         if plot is not None:
             _save_plot(result.evaluation, plot)
+        title = f"{model_path.name} on {counted(len(y), 'row')} of {path.name}{wording.describe_roles(roles)}"
+        if report is not None:
+            step("Writing the report")
+            if (saved.record.get("table"), saved.record.get("rows")) == (path.name, len(y)):
+                cautions.append("These seem to be the training rows, so the figures flatter the model.")
+            judged = replace(saved, rule=rule, record={"roles": roles} | saved.record)
+            written = write_report(
+                report, Subject(judged, X, result, f"The figures are for {title}", cautions)
+            )
     record = records.assessment_record(result) | {"shift": [shift._asdict() for shift in shifts]}
     if rule is not None and rule.priors is not None:
         record["priors"] = rule.priors_.tolist()
     if as_json:
         terminal.print_json({"table": path.name, "roles": roles, "set_aside": set_aside, **record})
-        return
-    title = f"{model_path.name} on {counted(len(y), 'row')} of {path.name}{wording.describe_roles(roles)}"
-    has_costs = records.costs_record(saved.rule) is not None
-    terminal.print_sections(wording.assessment_sections(record, title, has_costs))
+    else:
+        has_costs = records.costs_record(saved.rule) is not None
+        terminal.print_sections(wording.assessment_sections(record, title, has_costs))
+    if report is not None:
+        written.tell()
 
 
 def _save_plot(evaluation: Any, path: Path) -> None:
