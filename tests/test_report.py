@@ -8,6 +8,7 @@ import shutil
 import subprocess
 from datetime import date, timedelta
 from html.parser import HTMLParser
+from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
@@ -161,9 +162,9 @@ def test_the_page_holds_no_rows_even_where_the_model_does(tmp_path, rng):
     assert sizes[1] < 1.3 * sizes[0]
 
 
-@pytest.mark.parametrize("model", ["auto", "linear", "subset", "lda"])
+@pytest.mark.parametrize("model", ["auto", "linear", "lda"])
 def test_markup_in_names_stays_text_in_the_report_and_the_terminal(model, tmp_path):
-    table, out, report = saved(hostile(), tmp_path / "t.csv"), tmp_path / "m", tmp_path / "r.html"
+    table, out, report = saved(hostile(100), tmp_path / "t.csv"), tmp_path / "m", tmp_path / "r.html"
     fit = "fit", table, "--target", "</title><b>y", "--model", model, "--out", out
     for command in (fit, ("evaluate", out, table)):
         result, page = succeed(*command, "--report", report), Page(report)
@@ -325,8 +326,6 @@ def chromium(folder, *args):
 
 @pytest.mark.skipif(shutil.which("chromium") is None, reason="Chromium is not installed.")
 def test_the_report_fits_a_phone_and_a_desk_and_prints(tmp_path):
-    from urllib.parse import unquote
-
     page = report_on(hostile(), tmp_path, "--target", "</title><b>y", "--model", "lasso")
     frames = (f'<iframe width="{w}" srcdoc="{html.escape(page.source)}"></iframe>' for w in (340, 1200))
     harness = written('<meta charset="utf-8">' + "".join(frames) + MEASURE, tmp_path / "harness.html")

@@ -27,8 +27,8 @@ def candidates_section(record: Record) -> Section:
 
 
 def complexity_section(model: Any, record: Record) -> Section:
-    paths = [getattr(model, name, None) for name in ("path_", "gamma_path_")]
-    paths = [path for path in {id(path): path for path in paths}.values() if path is not None]
+    offered = (getattr(model, name, None) for name in ("path_", "gamma_path_"))
+    paths = list({path.knob: path for path in offered if path is not None}.values())
     figures: list[Any] = [_path_chart(path) for path in paths]
     texts = []
     if paths:

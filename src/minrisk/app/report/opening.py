@@ -7,8 +7,9 @@ from minrisk.app import wording
 from minrisk.app.records import Record
 from minrisk.app.report.blocks import Grid, Notes, Section
 from minrisk.app.report.scales import number
+from minrisk.errors import listed
 
-_MOST_COLUMNS = 150
+_FEW_COLUMNS, _MOST_COLUMNS = 25, 150
 
 
 class Opening(NamedTuple):
@@ -72,9 +73,9 @@ def scores_section(scores: Record | None, basis: str, has_costs: bool) -> Sectio
     gain = scores["cost" if has_costs else "loss"]["gain"]
     measure = "cost" if has_costs else scores["loss"]["name"]
     paired = (
-        f"Compared row by row, the model gains {number(gain['mean'])} on the best constant in "
-        f"{measure}, with a standard error of {number(gain['se'], 2)}. "
-        "A gain counts as measurable beyond two standard errors."
+        f"Compared row by row, the model's {measure} is {number(abs(gain['mean']))} "
+        f"{'below' if gain['mean'] > 0 else 'above'} the best constant's, with a standard error of "
+        f"{number(gain['se'], 2)}. A difference counts as measurable beyond two standard errors."
     ) * isfinite(gain["mean"] + gain["se"])
     return Section("How well it does", [guide, Grid(wording.scores_rows(scores, has_costs), "<<>>"), paired])
 
@@ -88,6 +89,15 @@ def columns_section(record: Record, notices: list[str]) -> Section:
     heading, *rows = wording.column_rows(record["columns"])
     steps = [step["text"] for step in record.get("auto", {}).get("steps", ())]
     notes = [note for note in dict.fromkeys([*steps, *notices]) if note not in cautions(record)]
-    more = f"The table has {len(rows) - _MOST_COLUMNS:,} more columns." * (len(rows) > _MOST_COLUMNS)
-    blocks = [Grid([heading, *rows[:_MOST_COLUMNS]], "<<<"), more, Notes(notes) if notes else ""]
+    if len(rows) > _FEW_COLUMNS:
+        alike: dict[tuple[str, str], list[str]] = {}
+        for name, kind, detail in rows:
+            alike.setdefault((kind, detail), []).append(name)
+        rows = [(listed(names, _MOST_COLUMNS), *reading) for reading, names in alike.items()]
+    more = "There are more columns, which minrisk show lists."
+    blocks = [
+        Grid([heading, *rows[:_MOST_COLUMNS]], "<<<"),
+        more * (len(rows) > _MOST_COLUMNS),
+        Notes(notes) if notes else "",
+    ]
     return Section("How the columns were read", blocks)

@@ -57,7 +57,8 @@ def _template() -> Template:
 def render(subject: Subject, notices: list[str]) -> str:
     saved, result = subject.saved, subject.result
     record, model = saved.describe(), getattr(saved.model, "model_", saved.model)
-    scores, has_costs = result and records.assessment_record(result), bool(record.get("costs"))
+    scores = None if result is None else records.assessment_record(result)
+    has_costs = bool(record.get("costs"))
     evaluation, residuals = (result.evaluation, result.residuals) if result else (None, None)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", MinriskWarning)  # Gaps in these rows have been reported once.

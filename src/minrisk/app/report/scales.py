@@ -15,13 +15,17 @@ _DAY = np.timedelta64(86_400, "s")
 
 @dataclass(frozen=True)
 class Scale:
-    """ticks: values and their labels, in the order in which they get a place."""
+    """ticks: values and their labels, in the order in which they get a place.
+
+    is_even: whether they are equally far apart, and should stay so when some have no room.
+    """
 
     label: str
     low: float
     high: float
     ticks: list[tuple[float, str]] = field(default_factory=list)
     forward: Callable[[Any], Any] = np.positive
+    is_even: bool = False
 
     def __call__(self, values: Any) -> Array:
         """What is far outside, or no number, stays within what a browser can draw."""
@@ -32,11 +36,11 @@ class Scale:
     def placed_ticks(self, is_upright: bool = False, share: float = 1.0) -> list[tuple[float, str]]:
         """Those whose labels have room, even on a phone, if the scale has this share of the width."""
         kept: list[tuple[float, str]] = []
+        least = max((len(label) for _, label in self.ticks), default=0) * self.is_even
         for value, label in self.ticks:
             place = float(self(value))
-            needs = (
-                12 if is_upright else _SPACE + _LETTER / share * len(label + text) / 2 for _, text in kept
-            )
+            letters = (max(least, len(label + text) / 2) for _, text in kept)
+            needs = (12 if is_upright else _SPACE + _LETTER / share * count for count in letters)
             if 0 <= place <= 100 and all(abs(place - p) >= need for (p, _), need in zip(kept, needs)):
                 kept.append((place, label))
         return sorted(kept)
@@ -77,7 +81,7 @@ def _round_values(low: float, high: float, least_step: float = 0.0) -> list[floa
 def linear(label: str, *values: Any, padding: float = 0.05, is_whole: bool = False) -> Scale:
     low, high = _span(values, padding)
     ticks = sorted(_round_values(low, high, float(is_whole)), key=abs)
-    return Scale(label, low, high, [_tick(value, abs(ticks[-1])) for value in ticks])
+    return Scale(label, low, high, [_tick(value, abs(ticks[-1])) for value in ticks], is_even=True)
 
 
 def logarithmic(label: str, *values: Any, straight_below: float | None = None) -> Scale:
@@ -85,8 +89,8 @@ def logarithmic(label: str, *values: Any, straight_below: float | None = None) -
     low, high = _span(values)
     least = low if low > 0 else straight_below or high / 1000
     powers = np.arange(floor(log10(least)), ceil(log10(high)) + 1)
-    if len(powers) > 6:
-        powers = powers[powers % ceil(len(powers) / 5) == 0]
+    if len(powers) > 8:
+        powers = powers[powers % ceil(len(powers) / 6) == 0]
     steps = (1, 2, 5) if high < 30 * least else (1, 3) if high < 1000 * least else (1,)
     ticks = [_tick(0.0), *(_tick(step * 10.0**power) for step in steps for power in powers)]
     forward: Any = np.log if low > 0 else lambda x: np.arcsinh(x / least)
