@@ -291,7 +291,8 @@ def test_an_unwritable_output_is_refused_before_the_work(tmp_path):
     assert "is a folder" in error_of(*FIT_LINEAR, "absent.csv", "--target", "y", "--out", tmp_path)
 
 
-def test_the_demo_trades_false_alarms_for_missed_cancers():
+def test_the_demo_trades_false_alarms_for_missed_cancers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     words = succeed("demo").out.split()
     likelier, cheapest = (int(words[i + 1]) for i, word in enumerate(words) if word == "misses")
     assert cheapest < likelier

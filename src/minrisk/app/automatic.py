@@ -35,9 +35,14 @@ def with_verdict(record: Record, verdict: Any) -> Record:
     }
 
 
-def candidates_section(auto: Record) -> str:
-    rows = [("", "Candidate", auto["loss_name"], "over the best", "std. error")]
+def candidate_rows(auto: Record) -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = [("", "Candidate", auto["loss_name"], "over the best", "std. error")]
     for each in auto["candidates"]:
-        gap = (f"{each['loss_gap']:.2g}", f"{each['loss_gap_se'] or 0:.2g}") if each["loss_gap"] else ("", "")
+        is_behind = (each["loss_gap"] or 0) > 1e-9 * abs(each["loss"])
+        gap = [f"{float(f'{each[key] or 0:.2g}'):,.4g}" * is_behind for key in ("loss_gap", "loss_gap_se")]
         rows.append(("chosen" * (each["name"] == auto["chosen"]), each["name"], f"{each['loss']:,.4g}", *gap))
-    return f"{grid(rows, '<<>>>')}\n{paragraph(auto['reason'])}"
+    return rows
+
+
+def candidates_section(auto: Record) -> str:
+    return f"{grid(candidate_rows(auto), '<<>>>')}\n{paragraph(auto['reason'])}"

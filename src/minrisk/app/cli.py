@@ -33,6 +33,7 @@ Offset = Annotated[str | None, option("COLUMN", "Added to the linear predictor a
 NewPriors = Annotated[
     str | None, option("SHARES", "The classes' shares, as in bad=0.05,good=0.95; or equal; or estimate.")
 ]
+Report = Annotated[Path | None, option("FILE.html", "Write a report: one page that needs no network.")]
 Encoding = Annotated[str | None, option("NAME", "The table's encoding, such as cp1251.")]
 Separator = Annotated[str | None, option("CHAR", "What separates the table's fields; `tab` for a tab.")]
 Decimal = Annotated[str | None, option("CHAR", "The decimal mark, where 1,234 or 1.234 could be either.")]
@@ -54,11 +55,13 @@ def minrisk(
 
 
 @app.command()
-def demo() -> None:
+def demo(
+    report: Annotated[Path | None, option("FILE.html", "The report. By default minrisk-demo.html.")] = None,
+) -> None:
     """See what costs change, on a bundled table of breast tumours."""
     from minrisk.app.commands.demo import run
 
-    run()
+    run(report)
 
 
 @app.command()
@@ -66,6 +69,7 @@ def fit(
     table: TablePath,
     target: Annotated[str, option("COLUMN", "What to predict.")],
     out: Annotated[Path | None, option("MODEL", "Where to save the model.")] = None,
+    report: Report = None,
     model: Annotated[str, option("NAME", f"auto (the default), {', '.join(MODELS)}.")] = "auto",
     task: Annotated[
         str | None, option("NAME", "classification or regression. By default the target decides.")
@@ -200,7 +204,7 @@ def fit(
         priors=priors,
         calibrate=calibrate,
     )
-    run(table, Dialect(encoding, separator, decimal), options, out, json)
+    run(table, Dialect(encoding, separator, decimal), options, out, json, report)
 
 
 @app.command()
@@ -230,6 +234,7 @@ def evaluate(
     target: Annotated[str | None, option("COLUMN", "The truth. By default the column named at fit.")] = None,
     priors: NewPriors = None,
     plot: Annotated[Path | None, option("FILE", "Draw the decisions, as PNG, SVG or PDF.")] = None,
+    report: Report = None,
     weight: Weight = None,
     group: Group = None,
     offset: Offset = None,
@@ -242,7 +247,7 @@ def evaluate(
     from minrisk.app.commands.evaluate import run
 
     named = {"target": target, "weight": weight, "group": group, "offset": offset}
-    run(model, table, Dialect(encoding, separator, decimal), named, json, priors, plot)
+    run(model, table, Dialect(encoding, separator, decimal), named, json, priors, plot, report)
 
 
 @app.command()

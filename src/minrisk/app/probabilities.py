@@ -18,15 +18,21 @@ def probabilities_record(rule: DecisionRule | None) -> dict[str, Any]:
     }
 
 
-def probabilities_section(record: dict[str, Any]) -> str:
+def probability_sentences(record: dict[str, Any]) -> list[str]:
     if "calibration" not in record:
-        return ""
+        return []
     lines = [record["calibration"]["note"]]
     if record["priors"] is not None:
         new, old = (shares_in_words(record["classes"], record[key]) for key in ("priors", "training_priors"))
         lines.append(f"The priors are {new}, where training had {old}. Held-out rows are weighted to match.")
     if record["priors"] is not None or record["calibration"]["method"] != "none":
-        lines.append("The model above is as it was fitted, before this step.")
+        lines.append("The coefficients and effects are those before this step.")
+    return lines
+
+
+def probabilities_section(record: dict[str, Any]) -> str:
+    if not (lines := probability_sentences(record)):
+        return ""
     return "\n".join(["Probabilities", *(paragraph(f"  {line}", "    ") for line in lines)])
 
 

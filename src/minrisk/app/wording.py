@@ -58,9 +58,13 @@ def headline(record: Record) -> str:
 
 
 def columns_section(columns: list[Record]) -> str:
+    return grid(column_rows(columns), "<<<")
+
+
+def column_rows(columns: list[Record]) -> list[tuple[str, str, str]]:
     rows = [("Column", "Read as", "")]
     rows += [(column["name"] or "(unnamed)", column["kind"], _column_detail(column)) for column in columns]
-    return grid(rows, "<<<")
+    return rows
 
 
 def _column_detail(column: Record) -> str:
@@ -98,6 +102,10 @@ def selection_section(selection: Record) -> str:
 
 
 def costs_section(costs: Record) -> str:
+    return "\n".join(["Costs", *(paragraph(f"  {line}", "    ") for line in cost_sentences(costs))])
+
+
+def cost_sentences(costs: Record) -> list[str]:
     def price(cost: float | str) -> str:
         return f"the row's {cost!r}" if isinstance(cost, str) else f"{cost:,.10g}"
 
@@ -122,7 +130,7 @@ def costs_section(costs: Record) -> str:
             f"So {even['action']!r} is the cheaper decision where the probability of {even['class']!r} is "
             f"above {even['probability']:.4g}."
         )
-    return "\n".join(["Costs", *(paragraph(f"  {line}", "    ") for line in lines)])
+    return lines
 
 
 def _joined(parts: list[str]) -> str:
@@ -145,13 +153,17 @@ def describe_roles(roles: dict[str, str]) -> str:
 def assessment_sections(result: Record, title: str, has_costs: bool) -> list[str]:
     sections = [paragraph(title) + "\n" + scores_table(result, has_costs)]
     deciding = result["cost"] if has_costs else result["loss"]
-    sections.append(paragraph(_verdict(deciding, "cost" if has_costs else deciding["name"])))
+    sections.append(paragraph(verdict(deciding, "cost" if has_costs else deciding["name"])))
     if "confusion" in result and len(result["confusion"]["classes"]) <= _MOST_LINES:
         sections.append(confusion_table(result["confusion"]))
     return sections
 
 
 def scores_table(result: Record, has_costs: bool) -> str:
+    return grid(scores_rows(result, has_costs), "<<>>")
+
+
+def scores_rows(result: Record, has_costs: bool) -> list[tuple[str, str, str, str]]:
     loss, cost = result["loss"], result.get("cost")
     rows = [("", "", "mean", "std. error"), *_score_rows(loss["name"], loss, {"constant": "best constant"})]
     if cost is not None:
@@ -162,7 +174,7 @@ def scores_table(result: Record, has_costs: bool) -> str:
             rows.append(("rejected", "", f"{cost['reject_rate']:.1%}", ""))
         if isfinite(result.get("calibration_error") or nan):
             rows.append(("calibration error", "", f"{result['calibration_error']:.3f}", ""))
-    return grid(rows, "<<>>")
+    return rows
 
 
 def _score_rows(measure: str, scores: Record, rivals: dict[str, str]) -> list[tuple[str, str, str, str]]:
@@ -183,7 +195,7 @@ def _score_rows(measure: str, scores: Record, rivals: dict[str, str]) -> list[tu
     ]
 
 
-def _verdict(scores: Record, measure: str) -> str:
+def verdict(scores: Record, measure: str) -> str:
     gain, se, constant = scores["gain"]["mean"], scores["gain"]["se"], scores["constant"]["mean"]
     if gain is None or se is None or not isfinite(gain + se):
         return ""
@@ -194,8 +206,12 @@ def _verdict(scores: Record, measure: str) -> str:
 
 
 def confusion_table(confusion: Record) -> str:
+    return grid(confusion_rows(confusion), "<" + ">" * len(confusion["decisions"]))
+
+
+def confusion_rows(confusion: Record) -> list[list[Any]]:
     whole = all(weight == round(weight) for row in confusion["rows"] for weight in row)
     rows = [["Truth", *(f"decided {decision}" for decision in confusion["decisions"])]]
     for truth, weights in zip(confusion["classes"], confusion["rows"]):
         rows.append([truth, *(f"{weight:,.{0 if whole else 2}f}" for weight in weights)])
-    return grid(rows, "<" + ">" * len(confusion["decisions"]))
+    return rows

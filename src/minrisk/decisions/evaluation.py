@@ -78,12 +78,12 @@ class Evaluation:
         return plots.plot_confusion(self.confusion, self.classes, self.decisions, title, ax)
 
     def plot_reliability(self, ax: Any = None) -> Any:
-        bins, shown = self.reliability, self._shown()
+        bins, shown = self.reliability, self.shown()
         lines = {self.classes[k]: (bins.probability[k], bins.frequency[k], bins.rows[k]) for k in shown}
         return plots.plot_reliability(lines, f"Calibration error {self.calibration:.2g}", ax)
 
     def plot_thresholds(self, ax: Any = None) -> Any:
-        curves = {self.classes[k]: self._outcomes.cost_curve(k) for k in self._shown()}
+        curves = {self.classes[k]: self._outcomes.cost_curve(k) for k in self.shown()}
         return plots.plot_thresholds(curves, self.mean_cost, self._outcomes.break_even, ax)
 
     def plot_rejection(self, ax: Any = None) -> Any:
@@ -95,7 +95,7 @@ class Evaluation:
             raise InputError("These decisions came without probabilities.")
         return self.outcomes
 
-    def _shown(self) -> list[int]:
+    def shown(self) -> list[int]:
         """Of two classes the later, and otherwise the commonest."""
         commonest = np.argsort(-self.confusion.sum(axis=1), kind="stable")[:_MOST_LINES]
         return [1] if len(self.classes) == 2 else sorted(commonest.tolist())

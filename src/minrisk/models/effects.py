@@ -10,6 +10,7 @@ from minrisk.data.expressions import CYCLES, positions_in
 from minrisk.data.factors import Factor
 from minrisk.data.formula import Formula
 from minrisk.data.formula_terms import build_terms
+from minrisk.data.levels import Category
 from minrisk.data.schema import Schema
 from minrisk.data.table import Table
 from minrisk.errors import InputError, listed
@@ -92,27 +93,38 @@ def _sources(fit: LinearFit, variables: list[Variable]) -> list[tuple[Variable, 
     return [*((key,) for key in variables), *pairs.values()]
 
 
+def level_axis(name: str, category: Category, most: int = _MOST_LEVELS[0]) -> tuple[Axis, Array]:
+    """The commonest levels, with their codes."""
+    codes = np.sort(np.argsort(-category.shares, kind="stable")[:most])
+    names = np.array(category.level_names(), dtype=object)[codes]
+    return Axis(name, names, category.shares[codes], len(category.levels) - len(codes)), codes
+
+
+def number_axis(name: str, values: Array, n_points: int, has_dates: bool) -> Axis | None:
+    """Points along all but the most extreme values. None if all are missing."""
+    if not len(values := values[np.isfinite(values)].astype(np.float64)):
+        return None
+    low, high = np.quantile(values, [0.002, 0.998], method="nearest")
+    points = np.unique(values[(values >= low) & (values <= high)])
+    if len(points) > 2:
+        half = np.linspace(0, 1, n_points // 2)
+        points = np.union1d(np.quantile(points, half), low + (high - low) * half)
+    cells = np.searchsorted((points[1:] + points[:-1]) / 2, values)
+    return Axis(name, points, np.bincount(cells, minlength=len(points)) / len(values), has_dates=has_dates)
+
+
 def _axis(fit: LinearFit, table: Table | None, name: str, key: Variable, is_pair: bool) -> tuple[Axis, Array]:
     """With its points as numbers or level codes."""
     schema, (cycle, j) = fit.schema, (None, key) if isinstance(key, int) else key
     for category in schema.categories:
         if category.position == j:
-            codes = np.sort(np.argsort(-category.shares, kind="stable")[: _MOST_LEVELS[is_pair]])
-            names = np.array(category.level_names(), dtype=object)[codes]
-            return Axis(name, names, category.shares[codes], len(category.levels) - len(codes)), codes
+            return level_axis(name, category, _MOST_LEVELS[is_pair])
     if cycle == "weekday":
         return Axis(name, np.array(_WEEKDAYS, dtype=object), None), np.arange(7.0)
-    values = np.empty(0) if table is None else table.numbers(j).astype(np.float64)
-    if table is not None and len(values := values[np.isfinite(values)]):
-        values = values if cycle is None else CYCLES[cycle](values)
-        low, high = np.quantile(values, [0.002, 0.998], method="nearest")
-        points = np.unique(values[(values >= low) & (values <= high)])
-        if len(points) > 2:
-            half = np.linspace(0, 1, _POINTS[is_pair] // 2)
-            points = np.union1d(np.quantile(points, half), low + (high - low) * half)
-        cells = np.searchsorted((points[1:] + points[:-1]) / 2, values)
-        shares = np.bincount(cells, minlength=len(points)) / len(values)
-        return Axis(name, points, shares, has_dates=cycle is None and table.holds_dates(j)), points
+    if table is not None:
+        values = table.numbers(j) if cycle is None else CYCLES[cycle](table.numbers(j).astype(np.float64))
+        if axis := number_axis(name, values, _POINTS[is_pair], cycle is None and table.holds_dates(j)):
+            return axis, axis.points
     if cycle is not None:
         low, high = 0.0, CYCLES[cycle].period * CYCLES[cycle].per_day
     elif schema.formula is not None:

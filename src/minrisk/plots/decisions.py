@@ -39,15 +39,20 @@ def _legend(ax: Any, lines: list[Any], names: list[str]) -> None:
         text.set_parse_math(False)
 
 
+def wilson_interval(y: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """At 95%, for a share `y` of `n` rows."""
+    middle, reach = (n * y + 1.92) / (n + 3.84), 1.96 * np.sqrt(n * y * (1 - y) + 0.96) / (n + 3.84)
+    return middle - reach, middle + reach
+
+
 def plot_reliability(bins: dict[Any, tuple[Any, Any, Any]], title: str, ax: Any = None) -> Any:
     """For each class: its bins' mean probabilities, frequencies and rows. Bars are Wilson's 95% intervals."""
     ax, lines = ax or new_figure(5, 4).subplots(), []
     ax.plot([0, 1], [0, 1], color="grey", linestyle=":")
     for probability, frequency, rows in bins.values():
         x, y, n = (values[rows > 0] for values in (probability, frequency, rows))
-        middle, reach = (n * y + 1.92) / (n + 3.84), 1.96 * np.sqrt(n * y * (1 - y) + 0.96) / (n + 3.84)
         lines += ax.plot(x, y, marker="o", markersize=4)
-        ax.vlines(x, middle - reach, middle + reach, color=lines[-1].get_color(), alpha=0.35)
+        ax.vlines(x, *wilson_interval(y, n), color=lines[-1].get_color(), alpha=0.35)
     _legend(ax, lines, [printable(label) for label in bins])
     ax.set(xlabel="Predicted probability", ylabel="Observed frequency", title=title)
     return ax

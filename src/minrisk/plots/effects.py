@@ -87,21 +87,30 @@ def _plain(text: str, most: int = 36) -> str:
     return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
 
 
-def draw_effect(ax: Any, effect: Effect, limits: tuple[float, float]) -> None:
+def arranged(effect: Effect) -> tuple[tuple[Axis, ...], Array, Array | None, list[str] | None, str]:
+    """For one panel: axes, values, margin, the lines' names and a label. A surface has no names."""
     axes, values, margin, names = effect.axes, effect.values, effect.margin, effect.classes
-    label = _plain(f"Change in {effect.scale}", 40)
-    ax.spines[["top", "right"]].set_visible(False)
+    label = f"Change in {effect.scale}"
     if len(axes) == 2:
         if names is not None:  # One panel has room for one class: the one that the pair moves most.
             k = int(np.argmax(np.ptp(values, axis=(1, 2))))
             values, margin = values[k], None if margin is None else margin[k]
-            label = _plain(f"Change in {effect.scale} of {names[k]}", 40)
+            label = f"{label} of {names[k]}"
         splits = [axis.has_levels or len(axis.points) <= 2 for axis in axes]
         if not any(splits):
-            return _draw_surface(ax, axes, values, label)
+            return axes, values, margin, None, label
         if not splits[0] or (splits[1] and len(axes[1].points) < len(axes[0].points)):
             axes, values, margin = axes[::-1], values.T, None if margin is None else margin.T
         names = [point if isinstance(point, str) else f"{point:g}" for point in axes[0].points]
+    return axes, values, margin, names, label
+
+
+def draw_effect(ax: Any, effect: Effect, limits: tuple[float, float]) -> None:
+    axes, values, margin, names, label = arranged(effect)
+    label = _plain(label, 40)
+    ax.spines[["top", "right"]].set_visible(False)
+    if len(axes) == 2 and names is None:
+        return _draw_surface(ax, axes, values, label)
     lines, margins = np.atleast_2d(values), None if margin is None else np.atleast_2d(margin)
     kept = np.sort(np.argsort(-np.ptp(lines, axis=1), kind="stable")[:_MOST_LINES])
     draw = _draw_levels if axes[-1].has_levels else _draw_curves
@@ -126,11 +135,25 @@ def _draw_curves(ax: Any, axis: Axis, lines: Array, margins: Array | None, label
         if margins is not None:
             ax.fill_between(x, line - margins[k], line + margins[k], color=f"C{k}", alpha=0.18, linewidth=0)
     if axis.shares is not None:
-        rug = x[np.searchsorted(np.cumsum(axis.shares)[:-1], (np.arange(40) + 0.5) / 40)]
+        rug = rug_of(axis)
         ax.plot(rug, np.full(40, 0.02), "|", color="0.4", markersize=5, transform=ax.get_xaxis_transform())
     _space(ax.xaxis, axis)
     ax.set_ylabel(label, fontsize="small")
     return handles
+
+
+def rug_of(axis: Axis) -> Array:
+    """Forty points, with equally many rows between each and the next."""
+    assert axis.shares is not None
+    return axis.points[np.searchsorted(np.cumsum(axis.shares)[:-1], (np.arange(40) + 0.5) / 40)]
+
+
+def straight_below(axis: Axis) -> float | None:
+    """Where a logarithmic scale should turn straight to reach 0. None if the axis needs no such scale."""
+    x = axis.points
+    if axis.shares is None or len(x) <= 2 or x[0] < 0 or axis.shares[x < 0.1 * x[-1]].sum() <= 0.7:
+        return None
+    return 10 ** np.ceil(np.log10(x[max(int(np.searchsorted(np.cumsum(axis.shares), 0.2)), 1)]))
 
 
 def _space(side: Any, axis: Axis) -> None:
@@ -141,9 +164,8 @@ def _space(side: Any, axis: Axis) -> None:
     if axis.has_dates:
         side.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
         side.set_major_formatter(ConciseDateFormatter(locator))
-    elif axis.shares is not None and len(x) > 2 and x[0] >= 0 and axis.shares[x < 0.1 * x[-1]].sum() > 0.7:
-        usual = x[max(int(np.searchsorted(np.cumsum(axis.shares), 0.2)), 1)]
-        set_scale("log") if x[0] > 0 else set_scale("symlog", linthresh=10 ** np.ceil(np.log10(usual)))
+    elif (below := straight_below(axis)) is not None:
+        set_scale("log") if x[0] > 0 else set_scale("symlog", linthresh=below)
 
 
 def _draw_levels(ax: Any, axis: Axis, lines: Array, margins: Array | None, label: str) -> list[Any]:

@@ -19,6 +19,7 @@ from minrisk.app.generative import bayes_options, default_shrinkage
 from minrisk.app.options import GENERATIVE, MODELS, STANDARD_ERRORS, TASKS, Dialect, FitOptions
 from minrisk.app.saved import Saved
 from minrisk.app.training import Training, read_training
+from minrisk.assess.scoring import Assessment
 from minrisk.assess.validation import cross_validate, running_forwards
 from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError, check_choice, counted, listed
@@ -32,7 +33,14 @@ _OWN_OPTIONS = {
 _NUMBERED_LOSSES = {"tweedie": ("power", 1.5), "quantile": ("level", 0.9), "huber": ("delta", 2.5)}
 
 
-def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_json: bool) -> None:
+def run(
+    path: Path,
+    dialect: Dialect,
+    options: FitOptions,
+    out: Path | None,
+    as_json: bool,
+    report: Path | None = None,
+) -> None:
     _check_options(options)
     if options.model == "auto" and implies_linear(options):
         options = replace(options, model="linear")
@@ -40,6 +48,10 @@ def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_
         options = replace(options, formula=" + ".join(filter(None, ["s(.)", options.formula])))
     if out is not None:
         check_output(out, [path, options.costs])
+    if report is not None:
+        from minrisk.app.report.files import Subject, check_report, write_report
+
+        check_report(report, [path, options.costs], out)
     with terminal.progress(f"Reading {path}") as step:
         table = read_table(path, dialect)
         data, searching = (
@@ -52,6 +64,9 @@ def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_
         step(f"Fitting {counted(len(data.y), 'row')}")
         fitted = running_forwards(estimator, data.time, data.groups)
         fitted.fit(data.X, data.y, sample_weight=data.weights, groups=data.groups)
+        n_told = len(terminal.notices)
+        result = _validate(estimator, fitted, data, step)
+        cautions = terminal.notices[n_told:]
         record = {
             "table": path.name,
             "rows": len(data.y),
@@ -59,7 +74,7 @@ def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_
             "roles": data.roles,
             "readings": [asdict(reading) for reading in data.readings],
             "positive": positive,
-            "validation": _validate(estimator, fitted, data, step),
+            "validation": result and records.assessment_record(result),
         }
         if options.split:
             step("Choosing on half of the rows, and testing on the others")
@@ -68,6 +83,10 @@ def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_
         summary = saved.summary()
         if out is not None:  # Before printing, so that a closed pipe does not lose the work.
             saved.with_profile(data.X, data.groups).save(out)
+        if report is not None:
+            step("Writing the report")
+            basis = wording.validation_title(saved.describe()) if result else ""
+            written = write_report(report, Subject(saved, data.X, result, basis, cautions))
     if as_json:
         terminal.print_json(saved.describe() | {"summary": summary.to_dict()})
     else:
@@ -78,6 +97,8 @@ def run(path: Path, dialect: Dialect, options: FitOptions, out: Path | None, as_
             f"{out} holds {counted(n_held, 'row')} of the table. Share it only with those who may see them."
         )
     terminal.status("The model was not saved: pass --out FILE." if out is None else f"Saved {out}.")
+    if report is not None:
+        written.tell()
 
 
 def _check_options(options: FitOptions) -> None:
@@ -229,11 +250,9 @@ def _split_inference(estimator: Any, data: Training, options: FitOptions, positi
     return {"selected": result.selected, "summary": summary.to_dict(), "text": str(summary)}
 
 
-def _validate(
-    estimator: Any, fitted: Any, data: Training, step: Callable[[str], None]
-) -> records.Record | None:
+def _validate(estimator: Any, fitted: Any, data: Training, step: Callable[[str], None]) -> Assessment | None:
     try:
-        result = cross_validate(
+        return cross_validate(
             _hurried(estimator, fitted),
             data.X,
             data.y,
@@ -246,4 +265,3 @@ def _validate(
     except InputError as error:
         terminal.notice(f"The model could not be cross-validated. {error}")
         return None
-    return records.assessment_record(result)

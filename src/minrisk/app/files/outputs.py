@@ -14,22 +14,22 @@ from minrisk.errors import InputError, counted
 from minrisk.store.atomic import replacing
 
 
-def check_output(path: Path, inputs: Iterable[Path | None]) -> None:
+def check_output(path: Path, inputs: Iterable[Path | None], option: str = "--out") -> None:
     for source in inputs:
         if source is not None and path.exists() and source.exists() and path.samefile(source):
-            raise InputError(f"--out {path} would replace the input {source}. Choose another name.")
+            raise InputError(f"{option} {path} would replace the input {source}. Choose another name.")
     if path.is_dir():
-        raise InputError(f"--out {path} is a folder. Name a file.")
+        raise InputError(f"{option} {path} is a folder. Name a file.")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zip"):
-        raise InputError(f"--out {path}: minrisk does not write {path.suffix} files.")
+        raise InputError(f"{option} {path}: minrisk does not write {path.suffix} files.")
     if path.exists() and not os.access(path, os.W_OK):
-        raise InputError(f"--out {path} cannot be written: it is read-only.")
+        raise InputError(f"{option} {path} cannot be written: it is read-only.")
     if path.is_file() or not path.exists():
         folder = os.path.dirname(os.path.realpath(path))
         try:
             tempfile.TemporaryFile(dir=folder).close()
         except OSError as error:
-            raise InputError(f"--out {path} cannot be written in {folder}: {error.strerror}.") from None
+            raise InputError(f"{option} {path} cannot be written in {folder}: {error.strerror}.") from None
 
 
 def write_table(frame: pl.DataFrame, path: Path, like: Table | None = None) -> None:
