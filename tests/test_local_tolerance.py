@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import minrisk as mr
 from minrisk.solvers.local.cloud import Cloud
 from minrisk.solvers.local.fits import Fits
+from minrisk.solvers.local.proxies import Proxies
 
 pytestmark = pytest.mark.filterwarnings("ignore::minrisk.errors.MinriskWarning")
 
@@ -97,6 +98,21 @@ def test_radii_are_exact(rng, n_axes):
     distances = np.sort(np.linalg.norm(points.repeat(masses, axis=1)[:, None] - queries[..., None], axis=0))
     for mass in (1, 40, 1000, masses.sum()):
         assert_allclose(Cloud(points, 1.0 * masses).reach(mass)(queries), distances[:, mass - 1], atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", PREDICTORS)
+@pytest.mark.parametrize("origin", [0, 1e8])
+def test_proxies_have_the_sums_of_their_rows(rng, kind, origin):
+    x = np.unique(origin + PREDICTORS[kind](rng, (5000, 1)))
+    weights, residuals = rng.lognormal(0, 2, len(x)), rng.normal(size=len(x))
+    queries = np.append(rng.choice(x, 30), [x[0], x[-1], x[-1] + 1])
+    radii = np.sort(np.abs(x - queries[:, None]))[np.arange(33), rng.integers(5, len(x), 33)]
+    gradients, grams = Proxies.of(x, weights, residuals).squares(queries, radii, 3)
+    for query, radius, gradient, gram in zip(queries, radii, gradients, grams):
+        terms = np.vander(u := ((x - query) / radius).clip(-1, 1), 3, increasing=True)
+        weighted = terms.T * weights * (1 - np.abs(u) ** 3) ** 3
+        assert_allclose(gram, weighted @ terms, rtol=0, atol=1e-11 * gram[0, 0])
+        assert_allclose(gradient, weighted @ residuals, rtol=0, atol=1e-11 * gram[0, 0])
 
 
 def test_small_fits_never_load_the_compiler():

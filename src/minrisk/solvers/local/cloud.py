@@ -102,7 +102,7 @@ class Cloud:
             self.tree, found = Tree(*map(np.copy, parts)), found if is_sorted else found.reordered(order)
         self.found, self.points = found, found.points
         self.is_uniform = masses is None and found.shared is None
-        self.masses = self.pooled(masses)
+        self.masses, self.has_distinct_points = self.pooled(masses), not others
 
     def pooled(self, values: Array | None) -> Array:
         """The sum of the rows' values at each point; for None, how many rows it has."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from minrisk.solvers.local.sums import Sample, Summer, Sums, Windows, weigh
 
 Array = np.ndarray
 _FINEST = 1e-6  # The step at which Newton's method stops for an exact fit.
+_FEWEST_FOR_PROXIES = 10_000  # Rows.
 _ALIASED, _POOR = 1e-13, 1e-6  # Shares of a monomial that earlier ones do not explain.
 
 
@@ -41,6 +42,16 @@ class Problem:
     @cached_property
     def mean_target(self) -> float:
         return float(self.sample.weights @ self.sample.y / self.sample.weights.sum())
+
+    @cached_property
+    def proxies(self) -> Any:
+        """For least squares about the mean target, if the rows are many and lie on a line."""
+        (_, points, y, weights, _), cloud = self.sample, self.cloud
+        if cloud.n_axes > 1 or cloud.size < _FEWEST_FOR_PROXIES or not cloud.has_distinct_points:
+            return None
+        from minrisk.solvers.local.proxies import Proxies
+
+        return Proxies.of(points[0], weights, self.mean_target - y)
 
     @cached_property
     def coarse(self) -> Sample | None:
@@ -85,7 +96,7 @@ class Fits:
         self.problem, at = problem, np.ascontiguousarray(queries.T)
         self.summer = Summer(problem.cloud, problem.basis, problem.cloud.compiles_for(len(radii)))
         self.windows = Windows(at, at.copy(), np.maximum(radii, 1e-150))
-        shifts = self._fit_least_squares()
+        shifts = self._fit_least_squares(problem.proxies if precision else None)
         offsets = ((at - self.windows.centres) / self.windows.radii[:, None]).T
         self.terms = (self.roots @ problem.basis.at(offsets).T[..., None])[..., 0]
         self.converged, self.has_prior = np.ones(len(at), dtype=bool), np.zeros(len(at), dtype=bool)
@@ -96,11 +107,14 @@ class Fits:
             self._fit_by_newton(shifts[:, 0], precision)
         self.scores = (self.coefs @ self.terms[..., None])[..., 0]
 
-    def _fit_least_squares(self) -> Array:
+    def _fit_least_squares(self, proxies: Any) -> Array:
         """Settle the windows and their roots. Returns the coefficients of the target less its mean."""
         problem, windows = self.problem, self.windows
         sample = problem.sample._replace(y=problem.sample.y.astype(np.float64, copy=False), offset=None)
-        gradients, grams = self.summer.squares(sample, windows, problem.mean_target)
+        if proxies is None:
+            gradients, grams = self.summer.squares(sample, windows, problem.mean_target)
+        else:  # They round a little worse than the rows do, to which a delicate window goes back.
+            gradients, grams = proxies.squares(windows.queries[:, 0], windows.radii, problem.basis.size)
 
         def again(chosen: Array) -> None:
             gradients[chosen], grams[chosen] = self.summer.squares(

@@ -83,7 +83,7 @@ class Surface:
         return found, parts
 
     def _axes(self, node: int) -> Array:
-        return np.flatnonzero(self.cloud.tree.highs[node] > self.cloud.tree.lows[node])
+        return (self.cloud.tree.highs[node] > self.cloud.tree.lows[node]).nonzero()[0]
 
     def _is_worth_trying(self, node: int) -> bool:
         """Whether the node, or one below it, could have far fewer fits to make than it has rows."""
