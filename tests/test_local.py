@@ -152,6 +152,33 @@ def test_missing_numbers_and_levels_have_their_own_fits(rng):
         assert_allclose(mr.LocalRegressor(span=0.75).fit(frame, y).predict(frame), y, atol=1e-6)
 
 
+@pytest.mark.parametrize("degree", [0, 1])
+def test_an_unseen_level_gets_the_average_effect(rng, degree):
+    frame = pd.DataFrame({"x": rng.random(400), "g": rng.choice(list("abc"), 400, p=[0.6, 0.2, 0.2])})
+    frame["h"] = rng.choice(list("uv"), 400, p=[0.8, 0.2])
+    g, h = frame.g.map({"a": 0, "b": 3, "c": 10}), 20 * (frame.h == "v")
+    model = mr.LocalRegressor(span=0.03, degree=degree).fit(frame, g + h + rng.normal(0, 0.01, 400))
+    new = pd.DataFrame({"x": 0.5, "g": ["z", "b", "c", "z"], "h": ["u", "z", "u", "z"]})
+    with pytest.warns(mr.DataWarning, match="average effect"):
+        means, errors = model.predict(new, return_std=True)
+    assert_allclose(means, [g.mean(), 3 + h.mean(), 10, g.mean() + h.mean()], atol=0.05)
+    assert_array_equal(errors > 0, [True] * 4)
+
+
+def test_an_unseen_level_averages_the_scores_of_classes(rng):
+    frame = pd.DataFrame({"x": rng.random(300), "g": rng.choice(list("ab"), 300, p=[0.7, 0.3])})
+    model, share = mr.LocalClassifier(0.3).fit(frame, rng.integers(0, 3, 300)), (frame.g == "b").mean()
+    with pytest.warns(mr.DataWarning, match="average effect"):
+        a, unseen, b = model.decision_function(pd.DataFrame({"x": 0.5, "g": list("azb")}))
+    assert_allclose(unseen, (1 - share) * a + share * b, atol=1e-12)
+
+
+def test_free_text_is_refused(rng):
+    frame = pd.DataFrame({"x": rng.random(60), "note": rng.choice(["a good film", "a bad film"], 60)})
+    with pytest.raises(mr.InputError, match="free text in 'note'"):
+        mr.LocalRegressor(columns=mr.Columns(text=["note"])).fit(frame, frame.x)
+
+
 def test_exposure_and_offsets(rng):
     frame = pd.DataFrame({"x": np.linspace(0, 1, 50), "years": rng.uniform(1, 9, 50)})
     y = frame.years * np.exp(frame.x)
@@ -204,6 +231,7 @@ def test_outliers_move_neither_a_robust_fit_nor_its_span(rng):
     [
         ({}, (500, 7), r'up to 6 predictors.*formula="s\(x\) \+ \.\.\.".*--model additive'),
         ({"span": 0.1}, (30, 1), "a span of 0.14 or more, a lower degree.*--model additive"),
+        ({}, (4, 1), "a span of 1, a lower degree"),
         ({}, (6, 2), "Too few rows.*--model additive"),
         ({"span": 1.5}, (50, 1), "span must be"),
         ({"degree": 3}, (50, 1), "degree must be"),

@@ -89,6 +89,8 @@ class LocalEvidence:
         """Rows by 1, or by classes for their logits."""
         if not self.has_errors:
             raise InputError("Standard errors need a family's loss, and this model has a Loss of your own.")
+        if (mixture := self.fit.rows.space.over_levels(points)) is not None:
+            return mixture.mean(self.score_errors(mixture.points))  # A bound, whatever rows the fits share.
         return np.sqrt(self.dispersion * self.fit.smoother.doubt(self.fit.find(points)).variances)
 
     def mean_errors(self, points: Array, eta: Array) -> Array:

@@ -178,7 +178,10 @@ class LocalFit(_Recomputed):
 
     def scores(self, points: Array, offset: Array | None) -> Scores:
         """The values are by rows, or by outputs and rows."""
-        values, flags = self.smoother.scores(self.find(points))
+        mixture = self.rows.space.over_levels(points)
+        values, flags = self.smoother.scores(self.find(points if mixture is None else mixture.points))
+        if mixture is not None:
+            values, flags = mixture.mean(values), np.bitwise_or.reduceat(flags, mixture.starts)
         eta = values[:, 0] if self.loss.n_outputs == 1 else values.T
         eta = eta if offset is None else eta + offset
         return Scores(np.minimum(eta, 700.0) if getattr(self.loss, "link", None) == "log" else eta, flags)

@@ -67,7 +67,8 @@ def usable_spans(rows: LocalRows, degree: int, spans: Array, may_drop: bool) -> 
     if is_usable.any() if may_drop else is_usable.all():
         return spans[is_usable]
     span = spans[~is_usable].max()
-    options = [f"a span of {np.ceil(100 * needed / total - 1e-6) / 100:g} or more"] if needed <= total else []
+    least = np.ceil(100 * needed / total - 1e-6) / 100
+    options = [f"a span of {least:g}" + " or more" * bool(least < 1)] if needed <= total else []
     options += ["a lower degree"] if degree else []
     raise InputError(
         f"Too few rows for a local fit: of {counted(len(rows.y), 'sample')}, span {span:g} gives each "

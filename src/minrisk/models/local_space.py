@@ -29,6 +29,18 @@ class Located(NamedTuple):
     gaps: list[Gap]
 
 
+class Mixture(NamedTuple):
+    """Points that stand in for rows. Each row's begin at its entry of `starts`; their shares add to 1."""
+
+    points: Array
+    starts: Array
+    shares: Array
+
+    def mean(self, values: Array) -> Array:
+        """From points by columns to rows by columns."""
+        return np.add.reduceat(values * self.shares[:, None], self.starts)
+
+
 @dataclass
 class LocalSpace:
     """Each axis is one of the schema's `terms`, less its centre, times its scale.
@@ -50,6 +62,12 @@ class LocalSpace:
         cls, table: Table, weights: Array | None, columns: Columns | None, standardize: bool
     ) -> tuple["LocalSpace", Located]:
         schema, storage, (_, variances), offset, gaps = learn(table, columns, None, weights)
+        if schema.texts:
+            names = listed(schema.name(text.position) for text in schema.texts)
+            raise InputError(
+                f"A local fit cannot use the free text in {names}. Ignore such columns, or use a linear "
+                "model or naive Bayes."
+            )
         starts = schema.first_terms()
         numbers = starts[schema.numbers][variances[starts[schema.numbers]] > 0]
         indicators = {int(starts[j]) + 1: 1.0 for j in schema.indicated if variances[starts[j] + 1] > 0}
@@ -95,6 +113,24 @@ class LocalSpace:
         if self.centres.any() or (self.scales != 1).any():
             points = (points - self.centres[:, None]) * self.scales[:, None]
         return Located(points, offset, gaps)
+
+    def over_levels(self, points: Array) -> Mixture | None:
+        """A point for every level in the place of each unseen one; None if there is none."""
+        count, mixture = points.shape[1], None
+        for category in self.schema.categories:
+            levels = self.terms - self.schema.first_terms()[category.position]
+            axes = np.flatnonzero((levels >= 0) & (levels < len(category.levels)))
+            values, scales = points[axes], self.scales[axes, None]
+            if (is_unseen := ((values != 0) & (values != scales)).any(axis=0)).any():
+                starts, shares = (np.arange(count), np.ones(count)) if mixture is None else mixture[1:]
+                copies = np.where(is_unseen, len(category.levels), 1)
+                firsts, new = copies.cumsum() - copies, np.flatnonzero(is_unseen.repeat(copies))
+                points, shares = points.repeat(copies, axis=1), shares.repeat(copies)
+                codes = np.arange(len(new)) % len(category.levels)
+                points[np.ix_(axes, new)] = scales * (levels[axes, None] == codes)
+                shares[new] *= category.shares[codes]
+                mixture = Mixture(points, firsts[starts], shares)
+        return mixture
 
     def report_training(self, located: Located) -> None:
         report_gaps(self.schema, located.gaps)
