@@ -48,6 +48,9 @@ class Saved:
 
         fitted, about = load_with_about(path)
         saved = cls.of(fitted, about.get(RECORD_KEY, {}))
+        if not hasattr(saved.model, "schema_"):
+            kind = type(saved.model).__name__
+            raise InputError(f"{path} holds a {kind}, which only Python can use: open it with minrisk.load.")
         try:
             if RULE_KEY in about and saved.rule is not None:
                 note, shares = about[RULE_KEY]

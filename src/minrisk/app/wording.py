@@ -16,8 +16,8 @@ _MODEL_NAMES = {
     "lda": "Linear discriminant analysis",
     "qda": "Quadratic discriminant analysis",
     "naive bayes": "Naive Bayes model",
-    "additive with interactions": "Additive model with interactions",
-    "multiplicative with interactions": "Multiplicative model with interactions",
+    "additive with interactions": "Additive model (with interactions)",
+    "multiplicative with interactions": "Multiplicative model (with interactions)",
 }
 _MOST_LINES = 12  # Of a confusion table or of costs in words; --json has them all.
 
