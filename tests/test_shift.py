@@ -207,3 +207,22 @@ def test_summaries_hold_no_rows_value_and_no_rare_label(rng):
     assert not np.isin(profile.cuts[:2], table[["a", "b"]]).any()
     assert profile.cuts.max() < 100
     assert "secret" not in str(profile.labels).lower()
+
+
+def test_shift_sees_the_words_that_a_model_sees(rng):
+    old, new = (
+        pd.DataFrame({"note": ["".join(rng.choice(list(signs), 12)) for _ in range(300)]})
+        for signs in ("你好世界天气很不错今", "你好世界天气很不错钱")
+    )
+    assert mr.NaiveBayes().fit(old, np.arange(300) % 2).likelihoods_ == {"note": "multinomial"}
+    with pytest.warns(mr.MinriskWarning, match="unlike any training rows"):
+        assert mr.detect_shift(old, new).columns == ["note"]
+    assert [found.values for found in Profile.learn(old, {"note": "text"}).departures(new)] == [("今",)]
+
+
+def test_a_text_may_have_no_words():
+    marks, gaps = pd.DataFrame({"note": ["!", "?"] * 20}), pd.DataFrame({"note": [None] * 40})
+    assert not mr.detect_shift(marks, marks, columns=mr.Columns(text="note")).shifted
+    with pytest.warns(mr.MinriskWarning, match="unlike any training rows"):
+        assert mr.detect_shift(marks, gaps, columns=mr.Columns(text="note")).shifted
+    assert [found.kind for found in Profile.learn(marks, {"note": "text"}).departures(gaps)] == ["missing"]

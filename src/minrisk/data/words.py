@@ -1,5 +1,6 @@
 """Splitting raw text into words, and counting them."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from minrisk.runtime.threads import chunks, parallel_map
 
 # Chinese and Japanese leave no spaces, so there each character is a word.
 _WORD = r"[\p{Han}\p{Hiragana}]|[\w--\p{Han}--\p{Hiragana}]{2,}"
+_UNSPACED = re.compile("[\u3041-\u30ff\u3400-\u9fff]")  # Kana and the common Chinese characters.
 _ROWS_PER_BLOCK = 4096
 _FEW_LABELS, _PROSE_WORDS = 20, 3
 
@@ -57,4 +59,8 @@ def is_prose(distinct: Sequence[Any], n_filled: int) -> bool:
         return False
     if not all(isinstance(value, str) for value in distinct):
         return False
-    return sum(value.count(" ") + 1 for value in distinct) >= _PROSE_WORDS * len(distinct)
+    lacking = _PROSE_WORDS * len(distinct) - sum(value.count(" ") + 1 for value in distinct)
+    if lacking <= 0:
+        return True
+    # Three such characters count as a word here, or a column of names would pass for prose.
+    return sum(len(_UNSPACED.findall(value)) for value in distinct if not value.isascii()) >= 3 * lacking

@@ -14,6 +14,7 @@ from scipy.special import ndtr, ndtri
 
 from minrisk.assess.shift.reading import common_levels, finite_numbers, level_codes, text_lengths, words_in
 from minrisk.data.table import Table
+from minrisk.data.vocabulary import Vocabulary
 from minrisk.errors import InputError
 
 Array = np.ndarray
@@ -117,12 +118,12 @@ def category_column(position: int, tables: tuple[Table, Table]) -> list[Part]:
 
 def text_column(position: int, tables: tuple[Table, Table]) -> list[Part]:
     """The length, and which words occur."""
-    vocabulary: dict[str, int] = {}
-    matrices = [words_in(table.labels(position), vocabulary, grow=True) for table in tables]
-    matrices[0].resize(tables[0].n_rows, matrices[1].shape[1])
-    pooled = scipy.sparse.vstack(matrices, format="csr")
-    owners = np.full(pooled.shape[1], position)
-    words = _sparse(owners, lambda table: words_in(table.labels(position), vocabulary), pooled, position)
+    vocabulary = Vocabulary.learn(position, tables[0].words(position)).with_words_of(
+        tables[1].words(position)
+    )
+    read = partial(words_in, vocabulary=vocabulary)
+    pooled = scipy.sparse.vstack([read(table) for table in tables], format="csr")
+    words = _sparse(np.full(pooled.shape[1], position), read, pooled, position)
     return [numeric(position, lambda table: text_lengths(table.labels(position)), tables), words]
 
 

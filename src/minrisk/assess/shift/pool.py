@@ -7,7 +7,7 @@ import numpy as np
 
 from minrisk.assess.shift import features
 from minrisk.assess.shift.features import GAP, LEVEL, SPREAD, Part
-from minrisk.assess.shift.reading import is_prose
+from minrisk.assess.shift.reading import holds_prose
 from minrisk.data.table import Table
 from minrisk.runtime.threads import chunks, parallel_map
 
@@ -43,7 +43,7 @@ class Pool:
         def read(j: int) -> list[Part]:
             if kinds[j] is None and not train.holds_text(j):
                 return features.number_column(j, tables_by_column)
-            if kinds[j] == "text" or (kinds[j] is None and is_prose(train.labels(j))):
+            if kinds[j] == "text" or (kinds[j] is None and holds_prose(train, j)):
                 return features.text_column(j, tables_by_column)
             return features.category_column(j, tables_by_column)
 

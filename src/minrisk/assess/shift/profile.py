@@ -21,6 +21,7 @@ from minrisk.assess.shift.reading import (
     words_in,
 )
 from minrisk.data.table import Table, as_table
+from minrisk.data.vocabulary import Vocabulary
 
 Array = np.ndarray
 _QUANTILES = np.array([0.01, 0.04, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.96, 0.99])
@@ -218,21 +219,19 @@ def _learn_labels(table: Table, name: str, kind: str) -> tuple[str, list[str], A
         if counts[-2] <= table.n_rows * _LEAST_CHANGE:
             return kind, levels, counts, table.n_rows
     choosing, counting = np.array_split(np.random.default_rng(0).permutation(table.n_rows), 2)
-    labels, vocabulary = table.take(choosing).labels(j), dict[str, int]()
+    part = table.take(choosing)
     if kind == "text":
-        rows = words_in(labels, vocabulary, grow=True).sum(axis=0)
-        common = sorted(
-            (word for word, k in vocabulary.items() if rows[k] >= _LEAST_ROWS),
-            key=lambda word: -rows[vocabulary[word]],
-        )
-        known = common[:_MOST_LABELS]
+        vocabulary = Vocabulary.learn(j, part.words(j))
+        rows = words_in(part, vocabulary).sum(axis=0)
+        commonest = np.argsort(-rows, kind="stable")[:_MOST_LABELS]
+        known = [vocabulary.words[k] for k in commonest[rows[commonest] >= _LEAST_ROWS]]
     else:
-        known = common_levels([labels], _LEAST_ROWS // 2, _MOST_LABELS)
+        known = common_levels([part.labels(j)], _LEAST_ROWS // 2, _MOST_LABELS)
     return kind, known, _count_labels(table.take(counting), name, kind, known), len(counting)
 
 
 def _count_labels(table: Table, name: str, kind: str, known: list[str]) -> Array:
-    labels = table.labels(table.position(name, "The model"))
+    j = table.position(name, "The model")
     if kind == "text":
-        return words_in(labels, {word: k for k, word in enumerate(known)}).sum(axis=0)[: len(known)]
-    return np.bincount(level_codes(labels, known), minlength=len(known) + 2)
+        return words_in(table, Vocabulary(j, tuple(known))).sum(axis=0)
+    return np.bincount(level_codes(table.labels(j), known), minlength=len(known) + 2)

@@ -1,19 +1,15 @@
 """What a column holds, as far as shift goes: numbers, labels or text."""
 
-import re
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from minrisk.data.levels import label
 from minrisk.data.table import Labels, Table
+from minrisk.data.vocabulary import Vocabulary
+from minrisk.data.words import is_prose
 from minrisk.errors import InputError
-
-_WORD = re.compile(r"\w\w+")
-_MOST_PHRASES = 20  # So few are the levels of a category, however long.
 
 
 def sample_rows(n_rows: int, most: int, rng: np.random.Generator) -> np.ndarray:
@@ -32,12 +28,12 @@ def finite_numbers(table: Table, position: int) -> np.ndarray:
     return values
 
 
-def is_prose(labels: Labels) -> bool:
-    """Many different values, of three words or more on average."""
-    if len(labels.values) <= _MOST_PHRASES:
+def holds_prose(table: Table, position: int) -> bool:
+    """Whether an estimator would read this column of strings as text, without being told to."""
+    if table.is_declared_category(position):
         return False
-    values = labels.values[:: len(labels.values) // 500 + 1]
-    return sum(len(str(value).split()) for value in values) >= 3 * len(values)
+    codes, values = table.labels(position)
+    return is_prose(values, int(np.count_nonzero(codes >= 0)))
 
 
 def level_codes(labels: Labels, levels: Sequence[str]) -> np.ndarray:
@@ -58,18 +54,9 @@ def common_levels(parts: Sequence[Labels], least: int, most: int) -> list[str]:
     return sorted((level for level in counts if counts[level] >= least), key=lambda k: (-counts[k], k))[:most]
 
 
-def words_in(labels: Labels, vocabulary: dict[str, int], grow: bool = False) -> Any:
-    """Which rows have which words, as a sparse matrix. With `grow`, new words join the vocabulary."""
-    found = [set(_WORD.findall(str(value).lower())) for value in labels.values]
-    if grow:
-        for word in sorted(set().union(*found).difference(vocabulary)):
-            vocabulary[word] = len(vocabulary)
-    else:
-        found = [words & vocabulary.keys() for words in found]
-    indices = np.fromiter(map(vocabulary.__getitem__, chain.from_iterable(found)), np.intp)
-    starts = np.cumsum([0, *map(len, found), 0])  # The last row, without words, is for gaps.
-    shape = len(found) + 1, max(len(vocabulary), 1)
-    return scipy.sparse.csr_array((np.ones(len(indices)), indices, starts), shape=shape)[labels.codes]
+def words_in(table: Table, vocabulary: Vocabulary) -> Any:
+    """Which rows have which words, as a sparse matrix of ones."""
+    return vocabulary.count(table.words(vocabulary.position)).sign()
 
 
 def text_lengths(labels: Labels) -> np.ndarray:
