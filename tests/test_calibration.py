@@ -252,7 +252,8 @@ def test_validation_and_the_cap_on_rejections_are_for_rows_of_the_new_priors(rng
         ({"priors": [1.5, -0.5]}, "0 or more"),
         ({"priors": [1]}, "for each of"),
         ({"priors": {0: 1}}, "lacks the class '1'"),
-        ({"priors": {"0": 0.5, "1": 0.5}}, "unknown class '0'"),
+        ({"priors": {"no": 0.5, 1: 0.5}}, "unknown class 'no'"),
+        ({"priors": {0: 0.5, "0": 0.2, 1: 0.5}}, "names 0 twice"),
         ({"classifier": KNeighborsClassifier()}, "takes no sample_weight"),
         ({"cv": 1}, "at least 2"),
     ],
@@ -260,3 +261,39 @@ def test_validation_and_the_cap_on_rejections_are_for_rows_of_the_new_priors(rng
 def test_faults_are_named(rng, options, cause):
     with pytest.raises(mr.InputError, match=cause):
         mr.DecisionRule(**{"classifier": GaussianNB(), **options}).fit(*gaussians(rng, 50)[:2], np.ones(50))
+
+
+@pytest.mark.parametrize("method", [None, "temperature", "auto"])
+@pytest.mark.parametrize(
+    "classifier", [mr.NaiveBayes(), make_pipeline(StandardScaler(), GaussianNB()), mr.LinearClassifier()]
+)
+def test_new_priors_replace_a_frozen_classifiers_own_not_those_of_the_rows(rng, classifier, method):
+    frozen = FrozenEstimator(classifier.fit(*gaussians(rng, 4000, (0.85, 0.15))[:2]))
+    rule = mr.DecisionRule(frozen, priors=[0.3, 0.7], calibrate=method).fit(*gaussians(rng, 2000)[:2])
+    X, _, best = gaussians(rng, 500, (0.3, 0.7))
+    # A temperature that is learnt under other shares is too high, which no priors undo.
+    assert np.abs(rule.predict_proba(X) - best).mean() < (0.1 if method == "temperature" else 0.03)
+
+
+@pytest.mark.parametrize("method", [None, "temperature", "auto"])
+@pytest.mark.parametrize(
+    "classifier",
+    [
+        LogisticRegression(class_weight="balanced"),
+        mr.BaggedClassifier(mr.DiscriminantAnalysis(priors=[0.2, 0.3, 0.5]), rounds=3),
+    ],
+)
+def test_new_priors_allow_for_a_classifier_that_reweights_its_classes(rng, classifier, method):
+    rule = mr.DecisionRule(classifier, priors=[0.3, 0.6, 0.1], calibrate=method)
+    rule.fit(*gaussians(rng, 3000, (0.7, 0.2, 0.1))[:2])
+    X, _, best = gaussians(rng, 500, (0.3, 0.6, 0.1))
+    assert np.abs(rule.predict_proba(X) - best).mean() < 0.03
+
+
+@pytest.mark.parametrize("priors", [[0.33] * 3, {"0": 0.33, 1.0: 0.33, 2: 0.33}])
+def test_rules_and_generative_models_read_priors_alike(rng, priors):
+    X, y, _ = gaussians(rng, 200, (0.6, 0.3, 0.1))
+    pipeline = make_pipeline(StandardScaler(), mr.DiscriminantAnalysis(priors=priors)).fit(X, y)
+    assert_allclose(mr.DecisionRule(mr.NaiveBayes(priors=priors)).fit(X, y).priors_, 1 / 3)
+    adopted = mr.DecisionRule(pipeline, priors=priors).adopt(pipeline)
+    assert_allclose(adopted.predict_proba(X), pipeline.predict_proba(X))

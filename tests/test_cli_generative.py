@@ -31,7 +31,8 @@ def test_one_command_makes_a_spam_filter_that_names_its_words(tmp_path):
     assert [spam["reason_1"][:14], spam["reason_2"][:14]] == ["text[claim] (+", "text[prize] (+"]
     assert ham["reason_1"].startswith("text[lor] (+")
     assert missing["notes"] == "text is missing"
-    assert (unknown["reason_1"], unknown["p_spam"]) == (None, pytest.approx(747 / 5574))
+    assert (unknown["reason_1"], unknown["p_spam"]) == (None, missing["p_spam"])
+    assert unknown["p_spam"] == pytest.approx(747 / 5574, abs=0.07)  # Calibration moves it from the prior.
 
 
 @pytest.mark.parametrize(
@@ -64,7 +65,9 @@ def test_the_command_line_fits_the_librarys_model(tmp_path, options, estimator):
     assert "log loss" in succeed("evaluate", model, table).out
 
 
-@pytest.mark.parametrize("options", [[], ["--model", "lda"], ["--model", "svm", "--C", "1"]])
+@pytest.mark.parametrize(
+    "options", [["--model", "linear"], ["--model", "lda"], ["--model", "svm", "--C", "1"]]
+)
 def test_text_beside_other_columns_is_used_when_declared(rng, tmp_path, options):
     frame, y = notes(rng, 90, n_classes=3)
     table, model = (
@@ -127,3 +130,13 @@ def test_parts_that_do_not_fit_together_are_refused(rng, tmp_path, model, damage
     mr.save(model, tmp_path / "m")
     with pytest.raises(mr.ModelFileError, match="do not fit"):
         mr.load(tmp_path / "m")
+
+
+@pytest.mark.parametrize("model", ["naive-bayes", "lda", "svm"])
+def test_an_offset_is_refused_by_a_model_that_takes_none(tmp_path, model):
+    table, out = saved(loans(80), tmp_path / "loans.csv"), tmp_path / "model.mr"
+    succeed("fit", table, "--target", "risk", "--model", model, "--out", out)
+    assert "takes no offset" in error_of("evaluate", out, table, "--offset", "amount")
+    assert "takes no offset" in error_of(
+        "predict", out, table, "--offset", "amount", "--out", tmp_path / "o.csv"
+    )

@@ -221,7 +221,7 @@ def test_explanations_add_up_to_the_score(rng, boundary, n_classes, n_words):
         ({"boundary": "cubic"}, "boundary must be one of"),
         ({"shrinkage": 1.5}, "shrinkage must be"),
         ({"shrinkage": "auto"}, "shrinkage must be"),
-        ({"priors": [1, 1, 1]}, "add up to 1"),
+        ({"priors": [1, 1, 1]}, "sum to 1"),
     ],
 )
 def test_bad_options_name_their_cause(rng, options, cause):

@@ -280,8 +280,8 @@ X4 = pd.DataFrame({"a": [1.0, 2, 3, 5], "b": [1.0, 0, 4, 2], "g": pd.Categorical
         ({"columns": mr.Columns(missing="error")}, np.nan, "'a' is missing"),
         ({"columns": mr.Columns(offset="b")}, 1, "no exposure or offset"),
         ({"smoothing": -1}, 1, "smoothing must be"),
-        ({"priors": [0.5, 0.6]}, 1, "add up to 1"),
-        ({"priors": {0: 0.5, 2: 0.5}}, 1, "priors must name each class"),
+        ({"priors": [0.5, 0.6]}, 1, "sum to 1"),
+        ({"priors": {0: 0.5, 2: 0.5}}, 1, "unknown class 2"),
     ],
 )
 def test_bad_input_names_its_cause(options, a, cause):

@@ -11,10 +11,11 @@ from minrisk.app.options import FitOptions
 from minrisk.app.probabilities import shares_in_words
 from minrisk.app.training import Training
 from minrisk.decisions.calibration import METHODS
-from minrisk.decisions.priors import as_priors, class_shares
+from minrisk.decisions.priors import class_shares
 from minrisk.decisions.rejection import check_rejection
 from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError, check_choice, listed
+from minrisk.models.class_priors import as_priors
 
 _FORMS = "--priors takes CLASS=SHARE between commas, as in bad=0.05,good=0.95, or `equal`"
 

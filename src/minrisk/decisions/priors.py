@@ -1,42 +1,31 @@
-"""Class priors: reading them, moving probabilities to new ones, and estimating them from unlabelled rows."""
+"""Class priors: finding a classifier's, moving probabilities to new ones, and estimating them."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from minrisk.errors import InputError, listed
+from minrisk.models.class_priors import as_priors
 
 Array = np.ndarray
 
 
-def as_priors(priors: Any, classes: Array) -> Array:
-    """From a mapping by class, or a list in the order of the classes."""
-    labels = classes.tolist()
-    if hasattr(priors, "to_dict"):  # A pandas series, such as value_counts gives, is not in class order.
-        priors = priors.to_dict()
-    if isinstance(priors, Mapping):
-        if unknown := [label for label in priors if label not in labels]:
-            known = ", ".join(map(repr, labels[:10]))
-            raise InputError(f"priors names the unknown class {unknown[0]!r}. The classes are {known}.")
-        if absent := [label for label in labels if label not in priors]:
-            raise InputError(f"priors lacks the class {listed(absent)}.")
-        priors = [priors[label] for label in labels]
-    try:
-        shares = np.array(priors, dtype=np.float64)
-    except (TypeError, ValueError):
-        shares = np.empty(0)
-    if shares.shape != (len(labels),) or not (shares >= 0).all():
-        raise InputError(f"priors needs a share of 0 or more for each of {listed(labels)}; got {priors!r}.")
-    if not abs(shares.sum() - 1) <= 0.0101:  # Thirds may be typed as 0.33.
-        raise InputError(f"The priors must sum to 1; they sum to {shares.sum():.6g}.")
-    return shares / shares.sum()
+def _last_step(classifier: Any) -> Any:
+    while hasattr(classifier, "steps"):
+        classifier = classifier.steps[-1][1]
+    return classifier
+
+
+def learnt_priors(classifier: Any) -> Array | None:
+    """Those that a fitted generative classifier uses, whether it was given them or not."""
+    classifier = _last_step(classifier)
+    if hasattr(classifier, "class_log_prior_"):
+        return np.exp(classifier.class_log_prior_) / np.exp(classifier.class_log_prior_).sum()
+    return getattr(classifier, "priors_", getattr(classifier, "class_prior_", None))
 
 
 def stated_priors(classifier: Any, classes: Array) -> Array | None:
     """Those that a generative classifier was given, and which its probabilities already reflect."""
-    while hasattr(classifier, "steps"):
-        classifier = classifier.steps[-1][1]
+    classifier = _last_step(classifier)
     for name in ("priors", "class_prior"):
         if (priors := getattr(classifier, name, None)) is not None and not isinstance(priors, str):
             return as_priors(
@@ -48,6 +37,22 @@ def stated_priors(classifier: Any, classes: Array) -> Array | None:
 def class_shares(truth: Array, weights: Array | None, n_classes: int) -> Array:
     totals = np.bincount(truth, weights, n_classes)
     return totals / totals.sum()
+
+
+def implied_priors(proba: Array, truth: Array, counts: Array) -> Array | None:
+    """The priors behind these probabilities, or None if they agree with the rows' own shares.
+
+    Where the classes have the shares that a classifier assumes, its mean probabilities are those shares.
+    So they are the stationary distribution of the matrix of each class's mean probabilities.
+    """
+    n_classes = proba.shape[1]
+    totals, errors = np.bincount(truth, counts, n_classes), proba - (truth[:, None] == np.arange(n_classes))
+    if not totals.all() or (np.abs(counts @ errors) <= 3.3 * np.sqrt(counts @ errors**2)).all():
+        return None
+    means = np.array([np.bincount(truth, counts * column, n_classes) for column in proba.T]) / totals
+    system = np.vstack([means - np.eye(n_classes), np.ones(n_classes)])
+    priors = np.linalg.lstsq(system, np.r_[np.zeros(n_classes), 1.0])[0]
+    return priors / priors.sum() if priors.min() > 1e-9 else None
 
 
 def reweighted(truth: Array, weights: Array | None, priors: Array) -> Array:

@@ -13,12 +13,13 @@ from minrisk.data.vectors import as_vector, as_weights
 from minrisk.decisions.calibration import METHODS, Calibrator, as_counts
 from minrisk.decisions.costs import Cost, Costs, CostTable, as_probabilities
 from minrisk.decisions.evaluation import Evaluation, evaluate_decisions
-from minrisk.decisions.priors import as_priors, likeliest_priors, shifted
+from minrisk.decisions.priors import learnt_priors, likeliest_priors, shifted
 from minrisk.decisions.rejection import Rejection, check_rejection
-from minrisk.decisions.rows import as_groups, class_positions, column_of, count_rows, given, take_rows
-from minrisk.decisions.scores import Labelled, fit_arguments, read_scores
+from minrisk.decisions.rows import as_groups, class_positions, column_of, count_rows, take_rows
+from minrisk.decisions.scores import Labelled, fit_arguments, output_of, read_scores
 from minrisk.decisions.training import Trial
 from minrisk.errors import InputError, check_choice, counted, listed, notify
+from minrisk.models.class_priors import as_priors
 from minrisk.runtime.threads import check_jobs
 
 
@@ -84,7 +85,7 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             return self.adopt(fitted)._cap_rejections(X, offset, as_weights(sample_weight, count_rows(X)))
         data = Labelled.of(fitted.classes_, X, y, sample_weight, offset, groups, params)
         trial = Trial(fitted, data, method, self.cv, self.random_state, self.n_jobs)
-        self.adopt(fitted, None, trial.calibrator(), trial.shares if trial.stated is None else trial.stated)
+        self.adopt(fitted, None, calibrator := trial.calibrator(), trial.assumed_priors(calibrator))
         if not self.max_reject_rate:
             return self
         priors = trial.stated if self.priors is None else self.priors_
@@ -112,8 +113,8 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.calibrator_ = calibrator or Calibrator()
         self.calibrator_.check(len(self.classes_))
         self.calibration_ = self.calibrator_.method
-        for name in ("priors_", "class_prior_") if training_priors is None else ():
-            training_priors = getattr(fitted_classifier, name, training_priors)
+        if training_priors is None:
+            training_priors = learnt_priors(fitted_classifier)
         self.training_priors_ = None if training_priors is None else as_priors(training_priors, self.classes_)
         if (
             self.costs is not None or len(self.decisions_) > len(self.actions_)
@@ -209,9 +210,9 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 read_scores(self.classifier_, self.calibrator_.source, X, offset)
             )
         elif self.has_probabilities:
-            proba = self.classifier_.predict_proba(X, **given(offset=offset))
+            proba = output_of(self.classifier_, "predict_proba", X, offset)
         else:
-            proba = 1.0 * (self.classifier_.predict(X, **given(offset=offset))[:, None] == self.classes_)
+            proba = 1.0 * (output_of(self.classifier_, "predict", X, offset)[:, None] == self.classes_)
         return as_probabilities(proba, len(self.classes_))
 
     def _under_priors(self, proba: np.ndarray) -> np.ndarray:

@@ -74,11 +74,22 @@ def fit_arguments(model: Any, sample_weight: Any, offset: Any, groups: Any) -> d
         params = {f"{name}__{k}": v for k, v in fit_arguments(last, sample_weight, offset, groups).items()}
         weighing = [name for name, step in earlier if has_fit_parameter(step, "sample_weight")]
         return params | given(**{f"{name}__sample_weight": sample_weight for name in weighing})
-    params, known = given(sample_weight=sample_weight, offset=offset), signature(model.fit).parameters
-    takes_any = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in known.values())
-    for name in () if takes_any else params.keys() - known.keys():
-        raise InputError(f"{type(model).__name__} takes no {name}.")
-    return params | (given(groups=groups) if "groups" in known else {})
+    params = _accepted(model, "fit", sample_weight=sample_weight, offset=offset)
+    return params | (given(groups=groups) if has_fit_parameter(model, "groups") else {})
+
+
+def _accepted(model: Any, method: str, **params: Any) -> dict[str, Any]:
+    """Those that are set. The method must take them."""
+    if params := given(**params):
+        known = signature(getattr(model, method)).parameters
+        takes_any = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in known.values())
+        for name in () if takes_any else params.keys() - known.keys():
+            raise InputError(f"{type(model).__name__} takes no {name}.")
+    return params
+
+
+def output_of(model: Any, method: str, X: Any, offset: Any) -> Any:
+    return getattr(model, method)(X, **_accepted(model, method, offset=offset))
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
@@ -88,16 +99,16 @@ def softmax(scores: np.ndarray) -> np.ndarray:
 
 
 def read_scores(model: Any, source: str, X: Any, offset: Any = None) -> np.ndarray:
-    extra = given(offset=offset)
     if source != "log probabilities":
-        scores = np.asarray(model.decision_function(X, **extra), dtype=np.float64)
+        scores = np.asarray(output_of(model, "decision_function", X, offset), dtype=np.float64)
         if scores.size == len(scores):
             return np.multiply.outer([-0.5, 0.5], scores.ravel())
         return np.ascontiguousarray(scores.T)
     with np.errstate(divide="ignore"):
         if hasattr(model, "predict_log_proba"):  # Naive Bayes's probabilities round to 0; their logs do not.
-            return np.ascontiguousarray(np.transpose(model.predict_log_proba(X, **extra)), dtype=np.float64)
-        return np.log(np.transpose(model.predict_proba(X, **extra)), dtype=np.float64, order="C")
+            logs = output_of(model, "predict_log_proba", X, offset)
+            return np.ascontiguousarray(np.transpose(logs), dtype=np.float64)
+        return np.log(np.transpose(output_of(model, "predict_proba", X, offset)), dtype=np.float64, order="C")
 
 
 def source_of(fitted: Any, data: Labelled) -> str:

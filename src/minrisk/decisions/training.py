@@ -8,10 +8,12 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from minrisk.decisions.calibration import Calibrator, as_counts, could_gain, fit_calibrator
-from minrisk.decisions.priors import class_shares, reweighted, stated_priors
+from minrisk.decisions.priors import class_shares, implied_priors, learnt_priors, reweighted, stated_priors
 from minrisk.decisions.scores import ENOUGH_ROWS, Labelled, at_most, held_out_scores, plan_folds, source_of
 from minrisk.errors import InputError, listed, notify
 from minrisk.runtime.threads import own_threads
+
+_BALANCING = ("class_weight", "scale_pos_weight", "priors", "class_prior")
 
 
 @dataclass
@@ -88,6 +90,29 @@ class Trial:
                 # These may be the rows that it was fitted to, and there every model looks too modest.
                 may_sharpen=not (self.is_frozen and is_optional),
             )
+
+    def assumed_priors(self, calibrator: Calibrator) -> np.ndarray:
+        """Those behind the calibrated probabilities. Only a map with intercepts moves them to the rows'."""
+        if self.stated is not None:
+            return self.stated
+        if calibrator.method in ("sigmoid", "isotonic") or not self._may_assume_other_shares():
+            return self.shares
+        if calibrator.method == "none" and (learnt := learnt_priors(self.fitted)) is not None:
+            return learnt
+        rows = at_most(self.data.weighed(), 2 * ENOUGH_ROWS)
+        proba = calibrator.probabilities(self.data.scored(self.fitted, calibrator.source, rows))
+        implied = implied_priors(proba, self.data.truth[rows], as_counts(self.weights(rows, None), len(rows)))
+        return self.shares if implied is None else implied
+
+    def _may_assume_other_shares(self) -> bool:
+        """Whether it was fitted to other rows, or it or a model within it gives the classes other weights."""
+        if self.is_frozen:
+            return True
+        options = [(name.split("__")[-1], value) for name, value in self.fitted.get_params().items()]
+        return any(
+            value is False if name == "fit_prior" else name in _BALANCING and value is not None
+            for name, value in options
+        )
 
     def _could_gain(self) -> bool:
         """Spares the folds for a logistic model with many rows to a term."""

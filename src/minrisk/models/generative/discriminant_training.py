@@ -81,7 +81,7 @@ def estimate(
         message = (
             f"Separation by {names}: within {where} these terms, "
             "or a mix of them, do not vary, so the covariance is singular. Those directions alone get the "
-            "pooled variance, or else that of one more row. Shrinkage 'cv' is likely to do better."
+            "pooled variance, or else that of one more row. Any shrinkage above 0 avoids this."
         )
         notices.append((message, SeparationWarning))
     directions, shares = fisher_directions(covariances, shrinkage, priors)

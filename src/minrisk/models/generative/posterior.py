@@ -1,14 +1,13 @@
 """Bayes' rule: from priors and log-likelihoods, classes by rows, to what a classifier reports."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from math import isfinite
 from typing import Any
 
 import numpy as np
 
-from minrisk.data.levels import label
 from minrisk.data.numbers import NotFinite
-from minrisk.errors import InputError, listed
+from minrisk.models.class_priors import as_priors
 from minrisk.runtime.threads import chunks, parallel_map
 
 Array = np.ndarray
@@ -23,22 +22,7 @@ def read_priors(given: Any, classes: Array, weights: Array) -> Array:
     """By default the classes' shares. A class that has had no rows yet gets 0."""
     if given is None:
         return weights / weights.sum()
-    values = given
-    if hasattr(given, "keys"):
-        by_label = {label(key): value for key, value in dict(given).items()}
-        if by_label.keys() != set(map(label, classes.tolist())):
-            raise InputError(f"priors must name each class, {listed(classes)}; it names {listed(by_label)}.")
-        values = [by_label[label(name)] for name in classes.tolist()]
-    try:
-        priors = np.array(values, dtype=np.float64)
-    except (TypeError, ValueError):
-        priors = np.empty(0)
-    if priors.shape != classes.shape or not (priors.min() >= 0 and abs(priors.sum() - 1) < 1e-3 + 1e-9):
-        shown = dict(given) if isinstance(given, Mapping) else given
-        raise InputError(
-            f"priors must be {len(classes)} numbers of 0 or more that add up to 1, for the classes "
-            f"{listed(classes)}; got {shown!r}."
-        )
+    priors = as_priors(given, classes)
     priors[weights == 0] = 0.0
     return priors / priors.sum() if priors.any() else weights / weights.sum()
 
