@@ -372,7 +372,7 @@ def test_processes_give_what_threads_give(rng, monkeypatch):
         expected = clone(bag).fit(X, y)
     for name, value in {"_START_SECONDS": 0, "_DISPATCH_SECONDS": 0, "process_time": float}.items():
         monkeypatch.setattr(running, name, value)
-    monkeypatch.setattr(running, "_thread_count", lambda: 2)
+    monkeypatch.setattr(running, "thread_count", lambda: 2)
     with pytest.warns(UserWarning, match="In 12 of 12 rounds: A word"):
         bag.fit(X, y)
     assert bag.estimators_[-1].process_ != os.getpid()

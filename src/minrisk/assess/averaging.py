@@ -11,7 +11,7 @@ from minrisk.assess.refitting import answers, readied
 from minrisk.assess.running import run_each
 from minrisk.decisions.rows import count_rows
 from minrisk.errors import InputError
-from minrisk.models.fitted_linear import FittedLinear, _logistic_pairs
+from minrisk.models.fitted_linear import FittedLinear, logistic_pairs
 from minrisk.models.stacked import Stacked
 from minrisk.objective.loss import Loss
 from minrisk.runtime.threads import chunks, own_threads, parallel_map, split_evenly
@@ -81,7 +81,7 @@ class Average:
             has_gap = 0.0 * eta.sum()
             if self.classes is None:
                 return loss.mean(eta).mean(axis=0) + has_gap
-            return _logistic_pairs(eta.ravel()).T.reshape(2, *eta.shape).mean(axis=1).T + has_gap
+            return logistic_pairs(eta.ravel()).T.reshape(2, *eta.shape).mean(axis=1).T + has_gap
 
         n_fits = len(stacked.coefs)
         size = storage.n_rows if n_fits == 1 else max(_CACHED_ENTRIES // n_fits, 64, storage.n_terms)

@@ -9,7 +9,7 @@ import numpy as np
 
 from minrisk.decisions.estimate import Estimate, estimate_mean
 from minrisk.errors import InputError, check_choice, counted, listed, printable
-from minrisk.inference.summary import _aligned, _number
+from minrisk.inference.summary import aligned, format_number
 
 Array = np.ndarray
 
@@ -113,14 +113,14 @@ class Comparison:
         for name, values in self._columns.items():
             heading = titles.get(name) or name.rpartition("_")[2]
             digits = 4 if name in ("loss", "cost") else 2
-            own = [_number(values[k], digits) for k in self._order]
+            own = [format_number(values[k], digits) for k in self._order]
             cells.append([heading, "" if "gap" in name else own[0], *own[1:]])
         held_out = (
             f"{counted(len(self.rows), 'held-out row')} in {counted(len(np.unique(self.folds)), 'fold')}"
         )
         notes = ["A gap is the excess over the first model. Its standard error is paired, row by row."]
         notes += [f"Set aside: {printable(name)}. {printable(why)}" for name, why in self.failures.items()]
-        return "\n\n".join([f"Means over {held_out}", _aligned(list(zip(*cells)), 1), "\n".join(notes)])
+        return "\n\n".join([f"Means over {held_out}", aligned(list(zip(*cells)), 1), "\n".join(notes)])
 
     def _repr_html_(self) -> str:
         return f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(repr(self))}</pre>'

@@ -12,7 +12,7 @@ from minrisk.assess.tally import Tally
 from minrisk.data.storage import Rows
 from minrisk.data.table import as_table
 from minrisk.errors import InputError, counted, listed, printable
-from minrisk.inference.summary import _aligned, _number
+from minrisk.inference.summary import aligned, format_number
 
 Array = np.ndarray
 MOST_KEPT_FITS, _MOST_KEPT_ROWS = 20, 500
@@ -179,11 +179,11 @@ class BiasVariance:
 
     def __repr__(self) -> str:
         columns = [
-            [name.lower().replace("²", "^2"), *map(_number, v)] for name, v in self._labelled().items()
+            [name.lower().replace("²", "^2"), *map(format_number, v)] for name, v in self._labelled().items()
         ]
         labels = [[self.knob, *self._labels()]] if self.knob else []
         title = f"Mean {self.loss_name} of {counted(self.rounds, 'fit')}, on {counted(self.n_rows, 'row')}"
-        return f"{title}\n\n{_aligned(list(zip(*labels, *columns)), len(labels))}"
+        return f"{title}\n\n{aligned(list(zip(*labels, *columns)), len(labels))}"
 
     def _repr_html_(self) -> str:
         return f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(repr(self))}</pre>'

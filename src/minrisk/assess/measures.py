@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minrisk.assess.anatomy import inside, is_own, last_step
-from minrisk.models.fitted_linear import _logistic_pairs
+from minrisk.models.fitted_linear import logistic_pairs
 from minrisk.models.linear_fit import held_out_measure, measure_name
 from minrisk.objective.deviance import Deviance, deviance, estimates_theta, regression_loss
 from minrisk.objective.families import NegativeBinomial
@@ -36,7 +36,7 @@ def answer_of_scores(loss: Any, classifies: bool, scale: str = "squared") -> Cal
         return lambda eta: 1.0 * np.array([eta <= 0, eta > 0])
 
     def probabilities(eta: Array) -> Array:
-        proba = _logistic_pairs(eta.ravel()).T.reshape(2, *eta.shape)
+        proba = logistic_pairs(eta.ravel()).T.reshape(2, *eta.shape)
         return floored_logs(proba) if scale == "log_loss" else proba
 
     return probabilities

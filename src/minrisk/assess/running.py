@@ -14,7 +14,7 @@ from sklearn import config_context, get_config
 
 from minrisk.assess.anatomy import is_own, shares_a_generator
 from minrisk.assess.notices import listening
-from minrisk.runtime.threads import _thread_count, own_threads, parallel_map, split_evenly
+from minrisk.runtime.threads import own_threads, parallel_map, split_evenly, thread_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -58,7 +58,7 @@ def run_each(
     run = partial(_run, function, get_config() | {"enable_metadata_routing": False}, is_foreign)
     results: list[Result] = []
     with listening(), own_threads(n_jobs):
-        n_threads, seconds = _thread_count(), 0.0
+        n_threads, seconds = thread_count(), 0.0
 
         def on_threads(items: Sequence[Item]) -> list[Result]:
             return list(map(run, items)) if is_serial else parallel_map(run, items)

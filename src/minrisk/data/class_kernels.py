@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from minrisk.data.gram_kernels import _add_dot_products
+from minrisk.data.gram_kernels import add_dot_products
 from minrisk.data.turning import AHEAD, fetch_row, gather_to_columns
 from minrisk.runtime.compiler import in_place, kernel, scratch
 
@@ -84,6 +84,6 @@ def add_class_products(
             for i in range(n_rows):
                 roots[i] = columns[width, i] = np.sqrt(weights[low + i]) if len(weights) else 1.0
             gather_to_columns(matrix, rows[low:], n_rows, anchor, roots, columns)
-            _add_dot_products(columns, n_rows, out)
+            add_dot_products(columns, n_rows, out)
         for j in range(width):
             firsts[k, j], out[j, width] = out[j, width], 0.0

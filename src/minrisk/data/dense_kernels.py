@@ -52,7 +52,7 @@ def _column(columns: Array, j: int, start: int, buffer: Array, share: int) -> Ar
     return buffer
 
 
-def _by_layout(for_matrix: Callable[..., None], for_columns: Callable[..., None]) -> Any:
+def by_layout(for_matrix: Callable[..., None], for_columns: Callable[..., None]) -> Any:
     """One name for kernels to call, which compiles only the layout that it is given."""
 
     def operation(*_: Any) -> None:
@@ -187,7 +187,7 @@ def _matrix_by_column(matrix: Array, start: int, centres: Array, scales: Array, 
             out[j, last] = (rows[last, j] - centres[j]) * scales[last]
 
 
-def _columns_by_column(columns: Array, start: int, centres: Array, scales: Array, out: Array) -> None:
+def columns_by_column(columns: Array, start: int, centres: Array, scales: Array, out: Array) -> None:
     buffer = scratch(len(scales), 0.0)
     for j in range(len(centres)):
         column, centre = _column(columns, j, start, buffer, 0), centres[j]
@@ -195,11 +195,11 @@ def _columns_by_column(columns: Array, start: int, centres: Array, scales: Array
             out[j, i] = (column[i] - centre) * scales[i]
 
 
-add_scores = _by_layout(_matrix_scores, _column_scores)
-add_products = _by_layout(_matrix_products, _column_products)
-add_moments = _by_layout(_matrix_moments, _column_moments)
-pack_by_column = _by_layout(_matrix_by_column, _columns_by_column)
+add_scores = by_layout(_matrix_scores, _column_scores)
+add_products = by_layout(_matrix_products, _column_products)
+add_moments = by_layout(_matrix_moments, _column_moments)
+pack_by_column = by_layout(_matrix_by_column, columns_by_column)
 
 # Centred copies of a chunk for BLAS, each in the order that its source is stored in.
 copy_rows = kernel(_matrix_by_row)
-copy_columns = kernel(_columns_by_column)
+copy_columns = kernel(columns_by_column)

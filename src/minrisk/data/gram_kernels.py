@@ -24,7 +24,7 @@ def _plus_multiple(sums: Four, factor: float, values: Four) -> Four:
 
 
 @callee
-def _add_dot_products(columns: Array, n_rows: int, out: Array) -> None:
+def add_dot_products(columns: Array, n_rows: int, out: Array) -> None:
     """The upper triangle, in tiles of products whose sums stay in registers.
 
     BLAS repacks its input for each call, which makes it the slower on up to a few hundred columns.
@@ -73,7 +73,7 @@ def dense_strip(
             roots[i] = columns[width - 1, i] = np.sqrt(weights[low + i]) if len(weights) else 1.0
         if dense is not None:
             pack_by_column(dense.values, low, dense.centres, roots[:n_rows], columns)
-        _add_dot_products(columns, n_rows, square)
+        add_dot_products(columns, n_rows, square)
         if len(strip):
             for j in range(width):
                 for i in range(n_rows):

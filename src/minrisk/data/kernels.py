@@ -36,11 +36,11 @@ class Sparse(NamedTuple):
     values: Array
 
 
-def _row_terms(formula: Any, y: float, eta: float) -> Any:
+def row_terms(formula: Any, y: float, eta: float) -> Any:
     return formula.terms(y, eta)
 
 
-@overload(_row_terms, jit_options={"forceinline": True}, strict=False)
+@overload(row_terms, jit_options={"forceinline": True}, strict=False)
 def _compile_formula(formula: Any, y: Any, eta: Any) -> Any:
     """The loss's own NumPy formula, with `np` rebound to functions of one number that vectorise."""
     written = formula.instance_class.terms
@@ -110,7 +110,7 @@ def _apply_loss(formula: Any, y: Array, weights: Array, eta: Array, curvature: A
     """Turn `eta` into weighted slopes of the loss. Returns the sums of the loss and of the slopes."""
     total = total_slope = 0.0
     for i in range(len(eta)):
-        value, slope, bend = _row_terms(formula, y[i], eta[i])
+        value, slope, bend = row_terms(formula, y[i], eta[i])
         weight = weights[i]
         total += weight * value
         total_slope += weight * slope

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from minrisk.data.dense_kernels import _by_layout, _columns_by_column, pack_by_column
+from minrisk.data.dense_kernels import by_layout, columns_by_column, pack_by_column
 from minrisk.runtime.compiler import in_place, kernel, summand
 from minrisk.runtime.memory import prefetch
 from minrisk.runtime.tiles import SIDE, turn_tile
@@ -42,7 +42,7 @@ def _run_to_columns(matrix: Array, start: int, centres: Array, scales: Array, ou
 
 
 # As `pack_by_column`, for a contiguous `out`.
-copy_to_columns = _by_layout(_run_to_columns, _columns_by_column)
+copy_to_columns = by_layout(_run_to_columns, columns_by_column)
 
 
 @kernel

@@ -13,7 +13,7 @@ import numpy as np
 from minrisk.errors import printable
 from minrisk.inference.wald import ColumnTest
 
-_MOST_PRINTED_TERMS = 300
+MOST_PRINTED_TERMS = 300
 _STATISTICS = ("deviance", "null_deviance", "df_resid", "dispersion", "aic")
 
 
@@ -97,15 +97,17 @@ class Summary:
         parts = [printable(self.title), self._coefficient_table()]
         if self.edf:
             rows = [[printable(name), f"{edf:.2f}"] for name, edf in self.edf.items()]
-            parts.append(_aligned([["smooth term", "effective df"], *rows], 1))
+            parts.append(aligned([["smooth term", "effective df"], *rows], 1))
         if any(test.df > 1 for test in self.column_tests):
-            tests = self.column_tests[:_MOST_PRINTED_TERMS]
-            rows = [[printable(t.column), str(t.df), _number(t.statistic), _p_value(t.p)] for t in tests]
-            parts.append(_aligned([["whole column", "df", "chi-square", "p"], *rows], 1))
+            tests = self.column_tests[:MOST_PRINTED_TERMS]
+            rows = [
+                [printable(t.column), str(t.df), format_number(t.statistic), _p_value(t.p)] for t in tests
+            ]
+            parts.append(aligned([["whole column", "df", "chi-square", "p"], *rows], 1))
         names = ("deviance", "null deviance", "residual df", "dispersion", "AIC")
         values = (getattr(self, name) for name in _STATISTICS)
         statistics = ", ".join(
-            f"{name} {_number(value, 6)}" for name, value in zip(names, values) if not isnan(value)
+            f"{name} {format_number(value, 6)}" for name, value in zip(names, values) if not isnan(value)
         )
         notes = [textwrap.fill(printable(note), 100) for note in self.notes]
         return "\n\n".join(
@@ -128,17 +130,17 @@ class Summary:
         n_labels, n_rows = 1 + (self.classes is not None), len(columns["term"])
         cells = []
         for k, (name, values) in enumerate(columns.items()):
-            show = printable if k < n_labels else _p_value if name == "p" else _number
+            show = printable if k < n_labels else _p_value if name == "p" else format_number
             end = name.rpartition("_")[2]
             heading = f"{100 * self.level:g}% {end}" if end in ("low", "high") else name.replace("_", " ")
             if k < n_labels or not np.all(np.isnan(values)):
-                cells.append([heading, *map(show, values[:_MOST_PRINTED_TERMS])])
-        table = _aligned(list(zip(*cells)), n_labels)
-        hidden = n_rows - _MOST_PRINTED_TERMS
+                cells.append([heading, *map(show, values[:MOST_PRINTED_TERMS])])
+        table = aligned(list(zip(*cells)), n_labels)
+        hidden = n_rows - MOST_PRINTED_TERMS
         return table if hidden <= 0 else f"{table}\n... and {hidden:,} more terms."
 
 
-def _number(value: float, digits: int = 4) -> str:
+def format_number(value: float, digits: int = 4) -> str:
     return (
         "" if isnan(value) else f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:,.{digits}g}"
     )
@@ -148,7 +150,7 @@ def _p_value(value: float) -> str:
     return "" if isnan(value) else "<0.0001" if value < 1e-4 else f"{value:.4f}"
 
 
-def _aligned(rows: Sequence[Sequence[str]], n_labels: int) -> str:
+def aligned(rows: Sequence[Sequence[str]], n_labels: int) -> str:
     widths = [max(map(len, column)) for column in zip(*rows)]
     lines = (
         "  ".join(

@@ -31,7 +31,7 @@ _EVEN_ODDS = {link: float(LINKS[link].forward(0.5)) for link in TWO_CLASSES.link
 _BOTH_SIGNS = np.array([-1.0, 1.0])
 
 
-def _logistic_pairs(eta: np.ndarray) -> np.ndarray:
+def logistic_pairs(eta: np.ndarray) -> np.ndarray:
     """Both classes' probabilities, each accurate in its own tail."""
     if len(eta) < 200:  # One call, but its exp is not vectorised.
         return expit(eta[:, None] * _BOTH_SIGNS)
@@ -200,7 +200,7 @@ class Classification(ClassifierMixin, FittedLinear):
         if eta.ndim == 2:
             proba = fit.loss.mean(eta).T
         elif fit.loss.link == "logit":
-            proba = _logistic_pairs(eta)
+            proba = logistic_pairs(eta)
         else:
             positive = np.clip(fit.means_of(eta), 0.0, 1.0)
             proba = np.column_stack([1 - positive, positive])

@@ -39,7 +39,7 @@ def summarise(fit: LinearFit, classes: np.ndarray | None, positive: Any, level: 
         else None
     )
     labels = None if classes is None else classes.tolist()
-    sign = _sign(labels, positive, link)
+    sign = positive_sign(labels, positive, link)
     coef, se = sign * fit.in_user_units(), np.full(fit.coef.shape, nan)
     tests: list[ColumnTest] = []
     shrunk, opaque = shrunk_terms(fit)
@@ -93,7 +93,7 @@ def _residual_freedom(fit: LinearFit) -> float:
     return int(fit.n_rows - n_estimated) * fit.loss.n_outputs
 
 
-def _sign(labels: list[Any] | None, positive: Any, link: str | None) -> int:
+def positive_sign(labels: list[Any] | None, positive: Any, link: str | None) -> int:
     if positive is None:
         return 1
     if labels is None or len(labels) != 2:

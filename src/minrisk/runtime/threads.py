@@ -99,7 +99,7 @@ def own_threads(n_jobs: int | None = None) -> Iterator[None]:
         _n_jobs.reset(token)
 
 
-def _thread_count() -> int:
+def thread_count() -> int:
     n_jobs = _n_jobs.get() or -1
     return min(n_jobs, _core_count()) if n_jobs > 0 else max(_core_count() + 1 + n_jobs, 1)
 
@@ -119,7 +119,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
             for _ in waiting:  # After an error or Ctrl-C, leave nothing for the other threads.
                 pass
 
-    n_helpers = min(_thread_count(), len(items)) - 1
+    n_helpers = min(thread_count(), len(items)) - 1
     helpers = [_pool().submit(copy_context().run, work) for _ in range(n_helpers)]
     work()
     for helper in helpers:

@@ -9,14 +9,14 @@ from minrisk.models.generative.classifier import GenerativeClassifier
 from minrisk.models.generative.discrete import Categorical, Counts
 from minrisk.models.generative.discriminant_fit import DiscriminantFit
 from minrisk.models.generative.gaussian import NormalColumns
-from minrisk.store.consistency import _are_floats, _check_schema, _require
+from minrisk.store.consistency import are_floats, check_schema, require
 
 
 def check_generative(model: GenerativeClassifier) -> None:
     fit, n_classes = model.fitted_, len(model.classes_)
-    n_terms = _check_schema(fit.schema)
-    _require(fit.schema.formula is None and n_classes > 1, "classes")
-    _require(_are_counts(fit.priors, (n_classes,)) and abs(fit.priors.sum() - 1) < 1e-9, "priors")
+    n_terms = check_schema(fit.schema)
+    require(fit.schema.formula is None and n_classes > 1, "classes")
+    require(_are_counts(fit.priors, (n_classes,)) and abs(fit.priors.sum() - 1) < 1e-9, "priors")
     if isinstance(fit, BayesFit):
         _check_bayes(fit, n_classes)
     else:
@@ -24,44 +24,42 @@ def check_generative(model: GenerativeClassifier) -> None:
 
 
 def _are_counts(array: np.ndarray, shape: tuple[int, ...]) -> bool:
-    return _are_floats(array, shape) and bool((array >= 0).all())
+    return are_floats(array, shape) and bool((array >= 0).all())
 
 
 def _check_weights(weights: ClassWeights, n_classes: int) -> None:
-    _require(all(_are_counts(sums, (n_classes,)) for sums in (weights.total, weights.squares)), "weights")
+    require(all(_are_counts(sums, (n_classes,)) for sums in (weights.total, weights.squares)), "weights")
 
 
 def _check_bayes(fit: BayesFit, n_classes: int) -> None:
     schema = fit.schema
     _check_weights(fit.weights, n_classes)
     covered = sorted(j for part in fit.parts for j in part.positions.tolist())
-    _require(covered == sorted([*schema.numbers.tolist(), *schema.named_terms]), "likelihoods")
+    require(covered == sorted([*schema.numbers.tolist(), *schema.named_terms]), "likelihoods")
     for part in fit.parts:
         positions = part.positions
-        _require(positions.dtype.kind == "i" and len(positions) and np.all(np.diff(positions) > 0), "columns")
+        require(positions.dtype.kind == "i" and len(positions) and np.all(np.diff(positions) > 0), "columns")
         if isinstance(part, Categorical):
             width = sum(level is not None for level in schema.category(positions.item()).levels)
         elif isinstance(part, Counts) and part.is_text:
             width = len(schema.text(positions.item()).words)
         else:
             width = len(positions)
-            _require(np.isin(positions, schema.numbers).all(), "likelihoods")
+            require(np.isin(positions, schema.numbers).all(), "likelihoods")
         shape = (n_classes, width)
         if isinstance(part, NormalColumns):
             _check_weights(part.weights, n_classes)
             weight, mean, squares = part.moments.weight, part.moments.mean, part.moments.squares
-            _require(
-                _are_counts(weight, shape) and _are_floats(mean, shape) and _are_counts(squares, shape),
+            require(
+                _are_counts(weight, shape) and are_floats(mean, shape) and _are_counts(squares, shape),
                 "means",
             )
             continue
         assert isinstance(part, Categorical | Counts)
-        _require(_are_counts(part.counts, shape) and 0 <= part.smoothing < np.inf, "counts")
+        require(_are_counts(part.counts, shape) and 0 <= part.smoothing < np.inf, "counts")
         if isinstance(part, Counts):
-            _require(part.kind in ("bernoulli", "multinomial"), "likelihoods")
-            _require(
-                _are_counts(part.observed, shape) or _are_counts(part.observed, (n_classes, 1)), "counts"
-            )
+            require(part.kind in ("bernoulli", "multinomial"), "likelihoods")
+            require(_are_counts(part.observed, shape) or _are_counts(part.observed, (n_classes, 1)), "counts")
 
 
 def _check_discriminant(fit: DiscriminantFit, n_classes: int, n_terms: int) -> None:
@@ -84,7 +82,7 @@ def _check_discriminant(fit: DiscriminantFit, n_classes: int, n_terms: int) -> N
         shapes += [] if boundary.term_weights is None else [(boundary.term_weights, (n_classes, 1, width))]
     if (sums := fit.sums) is not None:
         _check_weights(sums.weights, n_classes)
-        _require(len(sums.scatters) in (1, n_classes), "covariances")
+        require(len(sums.scatters) in (1, n_classes), "covariances")
         shapes += [(sums.centres, (width,)), (sums.means, (n_classes, width))]
         shapes += [(part, (len(part) if sums.are_roots else width, width)) for part in sums.scatters]
-    _require(all(_are_floats(*pair) for pair in shapes) and fit.status.shape == (n_terms,), "estimates")
+    require(all(are_floats(*pair) for pair in shapes) and fit.status.shape == (n_terms,), "estimates")

@@ -91,7 +91,7 @@ def detect_shift(
     check_seed(random_state)
     rng, train = np.random.default_rng(random_state), _as_table(X_train)
     kinds = _kinds(train, columns or Columns())
-    new = _aligned(_as_table(X_new), train, kinds)
+    new = aligned(_as_table(X_new), train, kinds)
     most = min(MOST_ROWS, max(20 * min(train.n_rows, new.n_rows), 2000))  # More would add little power.
     tables = [sample_of(table, sample_rows(table.n_rows, most, rng)) for table in (train, new)]
     with own_threads():
@@ -192,7 +192,7 @@ def _kinds(table: Table, columns: Columns) -> dict[int, str | None]:
     return kinds
 
 
-def _aligned(new: Table, train: Table, kinds: dict[int, str | None]) -> Table:
+def aligned(new: Table, train: Table, kinds: dict[int, str | None]) -> Table:
     if new.names is None or train.names is None:
         if new.n_columns != train.n_columns:
             raise InputError(

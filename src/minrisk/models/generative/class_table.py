@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from minrisk.errors import printable
-from minrisk.inference.summary import _MOST_PRINTED_TERMS, Summary, _aligned, _number
+from minrisk.inference.summary import MOST_PRINTED_TERMS, Summary, aligned, format_number
 
 Array = np.ndarray
 
@@ -57,9 +57,9 @@ class ClassTable(Summary):
         assert self.printed is not None
         shown = np.flatnonzero(self.printed)
         rows = [
-            [printable(self.terms[j]), *map(_number, self.coef[:, j].tolist())]
-            for j in shown[:_MOST_PRINTED_TERMS]
+            [printable(self.terms[j]), *map(format_number, self.coef[:, j].tolist())]
+            for j in shown[:MOST_PRINTED_TERMS]
         ]
-        table = _aligned([["term", *map(printable, self.classes)], *rows], 1)
+        table = aligned([["term", *map(printable, self.classes)], *rows], 1)
         hidden = len(shown) - len(rows)
         return f"{table}\n... and {hidden:,} more terms." if hidden else table

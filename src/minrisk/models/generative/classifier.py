@@ -59,7 +59,7 @@ class GenerativeClassifier(ClassifierMixin, TableReader):
         known = read_classes(classes) if is_first else self.classes_
         if classes is not None and not np.array_equal(read_classes(classes), known):
             raise InputError(f"classes must stay {listed(known)}, as in the first call.")
-        table = as_table(X, self._keeps_integers) if is_first else self._aligned(X)
+        table = as_table(X, self._keeps_integers) if is_first else self.aligned(X)
         return read_more_rows(table, y, sample_weight, None, known)
 
     def _check_options(self) -> None:
@@ -69,12 +69,12 @@ class GenerativeClassifier(ClassifierMixin, TableReader):
         if self.columns is not None and (self.columns.exposure, self.columns.offset) != (None, None):
             raise InputError(f"{type(self).__name__} takes no exposure or offset.")
 
-    def _aligned(self, X: Any) -> Table:
+    def aligned(self, X: Any) -> Table:
         return self.schema_.align(as_table(X, self._keeps_integers))
 
     @np.errstate(all="ignore")
     def _posterior(self, X: Any, finish: posterior.Finish) -> Array:
-        with self._threads(table := self._aligned(X)):
+        with self._threads(table := self.aligned(X)):
             return self.fitted_.posterior(table, finish)
 
     @property
@@ -112,7 +112,7 @@ class GenerativeClassifier(ClassifierMixin, TableReader):
         Three or more classes add a middle axis. With text, or after a fit to a wide sparse matrix, the result
         is a SciPy sparse array, with an entry for each word that a row has.
         """
-        return self.fitted_.explain(self._aligned(X))
+        return self.fitted_.explain(self.aligned(X))
 
     @property
     def explained_columns_(self) -> list[str]:

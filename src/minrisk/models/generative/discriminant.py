@@ -170,7 +170,7 @@ class DiscriminantAnalysis(TransformerMixin, GenerativeClassifier):
     @np.errstate(all="ignore")
     def transform(self, X: Any) -> Array:
         """Fisher's projection: the directions that best separate the classes, of variance 1 within them."""
-        with self._threads(table := self._aligned(X)):
+        with self._threads(table := self.aligned(X)):
             return self.fitted_.project(table)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:

@@ -22,7 +22,7 @@ from minrisk.models.estimation import Status
 from minrisk.models.generative.boundaries import Boundary, LinearBoundary
 from minrisk.models.generative.class_table import ClassTable, without_inference
 from minrisk.models.generative.posterior import Finish, contrast, in_blocks, prior_scores
-from minrisk.models.linear_summary import _sign
+from minrisk.models.linear_summary import positive_sign
 from minrisk.models.telling_words import telling_words
 from minrisk.runtime.threads import chunks
 
@@ -187,7 +187,7 @@ class DiscriminantFit:
             notes.insert(0, "Each class also has its own correlations.")
             title = "Quadratic discriminant analysis" + details
             return without_inference(ClassTable, title, names, values, classes, printed, notes)
-        coef, sign = self.linear_scores(), _sign(classes, positive, None)
+        coef, sign = self.linear_scores(), positive_sign(classes, positive, None)
         if len(classes) == 2:
             coef, others, side = (
                 sign * coef[0] + 0.0,

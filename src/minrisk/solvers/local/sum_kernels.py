@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from minrisk.data.kernels import _row_terms
+from minrisk.data.kernels import row_terms
 from minrisk.runtime.compiler import in_place, inlined, kernel, summand
 from minrisk.solvers.local.basis import EDGE, tricube
 
@@ -51,7 +51,7 @@ def nearness(cubed_distance: float, twice: bool) -> tuple[float, bool]:
 def weighted_terms(formula: Any, y: Array, offset: Any, i: Any, eta: float, weight: float) -> Any:
     if offset is not None:
         eta += offset[i]
-    value, slope, curvature = _row_terms(formula, y[i], eta)
+    value, slope, curvature = row_terms(formula, y[i], eta)
     return weight * value, weight * slope, weight * curvature
 
 
