@@ -12,7 +12,7 @@ from minrisk.models.rows import Rows
 
 Array = np.ndarray
 MOST_LEVELS = 24
-_MOST_ROWS = 40_000
+_FEW_ROWS, _MOST_ROWS = 3000, 40_000
 _MOST_COLUMNS = 500
 _WAVES = 5
 _STRENGTHS = 4 ** np.arange(-8, 5, dtype=np.float32)
@@ -69,6 +69,7 @@ class PairSearch:
                 bases[k] = basis
         self.owners, self.edges = list(bases), np.cumsum([0, *(len(own) for _, own in bases.values())])
         self.is_open = np.triu(np.ones((len(bases),) * 2, dtype=bool), 1)
+        self.least = 1.5 + 0.5 * np.log(max(self.is_open.sum(), 1))  # More pairs give chance more tries.
         if bases:
             self.columns, roughness = (
                 np.concatenate(parts, dtype=np.float32) for parts in zip(*bases.values())
@@ -83,7 +84,7 @@ class PairSearch:
         slopes, curvature = _working_rows(fit, self.rows)
         bends = np.array([(squares * own) @ squares.T for own in curvature])
         volumes = _by_pair(np.array([np.log1p(bends / ridge).sum(axis=0) for ridge in ridges]), edges)
-        least, found = 1.5 + 0.5 * np.log(self.is_open.sum()), list[Pair]()
+        found: list[Pair] = []
         while len(found) < most:
             pulls = np.array([(columns * own) @ columns.T for own in slopes])
             # Where residuals are larger than usual, as around an outlier, they are less evidence.
@@ -92,8 +93,12 @@ class PairSearch:
             fits = _by_pair(np.array([(evidence / (bends + ridge)).sum(axis=0) for ridge in ridges]), edges)
             gains = np.where(self.is_open, 0.5 * (fits - volumes), -np.inf)
             level, a, b = map(int, np.unravel_index(gains.argmax(), gains.shape))
-            if not gains[level, a, b] > least:
+            if not gains[level, a, b] > self.least:
                 break
+            if gains[level, a, b] > 2 * self.least and columns.shape[1] < _FEW_ROWS:
+                self.least = (
+                    0.5  # Where one pair is clear, others are likely, and few rows show them faintly.
+                )
             found.append(Pair(self.owners[a], self.owners[b], float(gains[level, a, b]) / self.share))
             self.is_open[a, b], first, second = False, slice(*edges[a : a + 2]), slice(*edges[b : b + 2])
             products = (columns[first, None] * columns[None, second]).reshape(-1, columns.shape[1])

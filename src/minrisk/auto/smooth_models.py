@@ -46,7 +46,12 @@ def main_terms(variables: Sequence[Variable], n_rows: int, n_outputs: int) -> li
     """Curves and large categories are as rich as the rows support and the time allows."""
     room = _MOST_COEFFICIENTS // n_outputs
     n_curves = sum(v.kind == "number" and v.n_values > 2 for v in variables)
-    df = int(min(np.clip(1.5 * n_rows ** (1 / 3), 5, 40), max(0.6 * room / max(n_curves, 1), 1)))
+    df = int(
+        min(
+            np.clip(1.5 * n_rows ** (1 / 3), 5, 40),
+            max(min(0.6 * room, max(n_rows / 3, 150)) / max(n_curves, 1), 1),
+        )
+    )
     large = sorted(
         (v for v in variables if v.kind == "category" and v.n_values > FEW_LEVELS), key=lambda v: -v.n_values
     )
@@ -91,7 +96,7 @@ def _trimmed(shaped: Shaped) -> list[tuple[Term, float]]:
 
 def _crossed(pair: Pair, variables: Sequence[Variable], room: int) -> tuple[Term, int]:
     """Finer, the more there is to gain. Returns its size too."""
-    df = int(np.clip(2.5 * pair.gain**0.3, 3, 14))
+    df = int(np.clip(3 * pair.gain**0.3, 5, 14))
     members = [variables[pair.first], variables[pair.second]]
     while True:
         levels = min(MOST_LEVELS, 4 * df)
@@ -120,7 +125,7 @@ def with_interactions(fit: FitTerms, start: Shaped, rows: Rows, n_outputs: int) 
     ranked = sorted(_trimmed(start), key=lambda entry: -entry[1])
     variables = [term[0].variable for term, _ in ranked]
     shaped, search = start, PairSearch(variables, rows)
-    room = int(np.clip(14 * len(rows.y) ** 0.5, 150, _MOST_COEFFICIENTS)) // n_outputs
+    room = int(np.clip(18 * len(rows.y) ** 0.5, 150, _MOST_COEFFICIENTS)) // n_outputs
     for _ in range(_ROUNDS):
         added = []
         for pair in search.best(shaped.model.fitted_, _PAIRS_PER_ROUND):

@@ -83,7 +83,7 @@ class Smoother:
             smoothness.set_model(point, risk.hessian(self._curvature(risk, point)))
             point, ridge, gain = self._step(risk, point, precisions)
             self.coef = point.coef
-            if gain < 5 * smoothness.settled:
+            if gain < max(count, 5) * smoothness.settled:  # A long crawl is not worth its end.
                 break
         flattened = smoothness.flattened
         coef = np.where(np.tile(flattened, loss.n_outputs), 0.0, self.coef)
