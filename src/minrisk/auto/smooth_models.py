@@ -15,6 +15,7 @@ FitTerms = Callable[[Sequence[Term]], Any]
 FEW_LEVELS = 12  # More have a shrinkage of their own.
 _MOST_COEFFICIENTS = 1500  # Beside the largest category's, whose part of the work is cheap.
 _ROUNDS, _PAIRS_PER_ROUND = 2, 12
+_WORTH_A_FIT = 0.004  # In log-likelihood for each row: under 1% of the loss.
 
 
 class Shaped(NamedTuple):
@@ -49,7 +50,7 @@ def main_terms(variables: Sequence[Variable], n_rows: int, n_outputs: int) -> li
     df = int(
         min(
             np.clip(1.5 * n_rows ** (1 / 3), 5, 40),
-            max(min(0.6 * room, max(n_rows / 3, 150)) / max(n_curves, 1), 1),
+            max(min(0.6 * room, max(min(n_rows / 3, 4 * n_rows**0.5), 150)) / max(n_curves, 1), 1),
         )
     )
     large = sorted(
@@ -126,9 +127,11 @@ def with_interactions(fit: FitTerms, start: Shaped, rows: Rows, n_outputs: int) 
     variables = [term[0].variable for term, _ in ranked]
     shaped, search = start, PairSearch(variables, rows)
     room = int(np.clip(18 * len(rows.y) ** 0.5, 150, _MOST_COEFFICIENTS)) // n_outputs
-    for _ in range(_ROUNDS):
-        added = []
-        for pair in search.best(shaped.model.fitted_, _PAIRS_PER_ROUND):
+    for done in range(_ROUNDS):
+        added, pairs = [], search.best(shaped.model.fitted_, _PAIRS_PER_ROUND)
+        if done and sum(pair.gain for pair in pairs) < _WORTH_A_FIT * len(rows.y):
+            break
+        for pair in pairs:
             term, size = _crossed(pair, variables, room // 3)
             if size <= room:
                 added.append(term)

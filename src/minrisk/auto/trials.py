@@ -36,6 +36,8 @@ def plan(rows: Rows, cv: Any, random_state: Any) -> list[Nest]:
         if len(inner) > (4 if n_rows < FEW_ROWS else 2):  # Neighbours on both sides choose each other.
             reach = 2 if n_rows < FEW_ROWS else 1
             inner = [*inner[:reach], *inner[-reach:]]
+        if n_rows >= 2 * FEW_ROWS and len(inner) == 2 and len(folds) > 2:  # One neighbour is enough.
+            inner = [inner[k % 2 or -(k == len(folds) - 1)]]
         if not inner:
             inner = _split_again(rows, outer.train, random_state)
         nests.append(Nest(_capped(outer), list(map(_capped, inner))))
