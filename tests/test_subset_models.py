@@ -1,6 +1,7 @@
 """The subset estimators: choosing a size, invariances, limits, model files and bad input."""
 
 import _thread
+import signal
 import subprocess
 import sys
 from itertools import count
@@ -267,7 +268,10 @@ def test_past_the_time_limit_the_bounds_hold(rng, kind, n_columns, ticking, caps
     assert "Searching: " in capsys.readouterr().err
 
 
-def test_ctrl_c_stops_a_search_without_a_limit(rng, monkeypatch):
+def test_ctrl_c_stops_a_search_without_a_limit(rng, monkeypatch, request):
+    # A job in a shell's background starts with Ctrl-C ignored, and this search would never end.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     explore, turns = compiled_tree.CompiledTree.explore, count()
 
     def interrupted(*arguments):

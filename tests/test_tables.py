@@ -32,7 +32,7 @@ def column(table):
     def read(cells, separator=",", decimal=None, name="x", **options):
         rows = [(name, "other", "y"), *((f'"{cell}"', str(i % 2), str(i)) for i, cell in enumerate(cells))]
         text = "\n".join(separator.join(row) for row in rows)
-        X = read_training(table(text, decimal=decimal), FitOptions(target="y", **options)).X
+        X = read_training(table(text, decimal=decimal), FitOptions(model="linear", target="y", **options)).X
         return X[name].to_list() if name in X else None
 
     return read
@@ -61,7 +61,7 @@ def column(table):
     ],
 )
 def test_a_file_as_people_save_it_reads_like_the_clean_one(table, content):
-    data = read_training(table(content), FitOptions(target="y"))
+    data = read_training(table(content), FitOptions(model="linear", target="y"))
     assert data.X.to_dict(as_series=False) == {
         "größe": [1.5, -2.25, None, 1000],
         "city": ["Köln", "São Paulo", "Köln", None],
@@ -157,7 +157,7 @@ def test_indices_and_identifiers_are_left_out_aloud(column, name, cells):
 
 def test_decimal_commas_in_one_column_make_a_point_in_another_doubtful(table):
     with pytest.raises(InputError, match=r"'1\.234' in line 2.*--decimal"):
-        read_training(table('a,b,y\n"0,5",1.234,1\n2,12,2\n3,7,4\n'), FitOptions(target="y"))
+        read_training(table('a,b,y\n"0,5",1.234,1\n2,12,2\n3,7,4\n'), FitOptions(model="linear", target="y"))
 
 
 def test_a_measurement_that_counts_up_stays(column):
