@@ -47,6 +47,7 @@ _NAMES_BY_MODULE = {
     "objective.loss": ["Loss"],
     "objective.taylor": ["taylor"],
     "plots.solvers": ["plot_histories", "plot_tracks"],
+    "runtime.passes": ["count_passes"],
     "selection.path": ["Path"],
     "solvers.history": ["History"],
     "solvers.settings": [

@@ -5,22 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from minrisk.data.lazy import span, total
+from minrisk.data.order_statistics import quantiles
 from minrisk.errors import InputError
 
 MOST_BASIS_TERMS = 1000
-
-
-def weighted_quantiles(x: np.ndarray, weights: np.ndarray | None, levels: np.ndarray) -> np.ndarray:
-    """NumPy's default quantiles, where an integer weight counts as that many rows."""
-    if weights is None:
-        return np.quantile(x, levels)
-    if np.any(weights != np.round(weights)):
-        weights = weights / weights.mean()
-    order = np.argsort(x)
-    ends = np.cumsum(weights[order])
-    ranks = (ends[-1] - 1) * levels
-    below, above = (x[order[np.searchsorted(ends[:-1], np.floor(ranks) + k, "right")]] for k in (0, 1))
-    return below + (ranks - np.floor(ranks)) * (above - below)
 
 
 def basis_size(value: Any, name: str, least: int, most: int = MOST_BASIS_TERMS) -> int:
@@ -57,12 +46,12 @@ def b_spline(
     x: np.ndarray, weights: np.ndarray | None, df: Any = None, knots: Any = None, degree: Any = 3
 ) -> Spline:
     """Inner knots lie at quantiles. The first B-spline is left out, since the intercept spans it."""
-    degree, low, high = basis_size(degree, "degree", 1), x.min(), x.max()
+    degree, (low, high) = basis_size(degree, "degree", 1), span(x)
     if low == high:
         raise InputError("a spline needs at least two different values")
     if knots is None:
         n_inner = basis_size(degree if df is None else df, "df", degree) - degree
-        knots = weighted_quantiles(x, weights, np.arange(1, n_inner + 1) / (n_inner + 1))
+        knots = quantiles(x, weights, np.arange(1, n_inner + 1) / (n_inner + 1))
     inner = np.unique(np.asarray(knots, dtype=np.float64))
     all_knots = np.r_[[low] * (degree + 1), inner[(inner > low) & (inner < high)], [high] * (degree + 1)]
     return Spline(all_knots, degree, np.eye(len(all_knots) - degree - 1)[:, 1:])
@@ -101,9 +90,9 @@ def polynomials(x: np.ndarray, weights: np.ndarray | None, degree: Any = 1, raw:
     basis = Polynomials(np.zeros(degree), np.zeros(degree), np.ones(degree))
     if raw:
         return basis
-    if len(np.unique(x)) <= degree:
+    if len(total(lambda values: np.unique(values)[: degree + 1], x, combine=np.union1d)) <= degree:
         raise InputError(f"degree {degree} needs more than {degree} different values")
-    before, current = np.zeros(len(x)), np.ones(len(x))
+    before, current = 0 * x, 0 * x + 1
     for k in range(degree):
         basis.shifts[k] = np.average(x * current**2, weights=weights)
         basis.carries[k] = basis.scales[k - 1] if k else 0.0

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minrisk.data.blocks import Blocks
-from minrisk.data.design import Costs, Design, RowLoss
+from minrisk.data.design import Design, RowLoss, blocked_costs
 from minrisk.data.moments import Moments, centred_sums
 from minrisk.data.storage import Storage
 
@@ -27,16 +27,7 @@ class BlockedDesign(Design):
     ) -> None:
         super().__init__(storage, moments, y, weights, offset)
         self.blocks = Blocks(storage)
-        dense = len(storage.dense_terms) + 1
-        indexed = len(storage.level_terms) + (
-            0 if storage.sparse is None else storage.sparse.nnz / self.n_rows
-        )
-        self.costs = Costs(
-            1e5 + self.n_rows * (3 + 0.3 * dense + 1.2 * indexed),
-            1e5
-            + self.n_rows * (dense * (0.6 + dense / 80) + indexed * (indexed + 0.5 * dense))
-            + self.n_terms**2,
-        )
+        self.costs = blocked_costs(storage, self.n_rows)
 
     def products(self, coef: Array, offset: Array | None = None) -> Array:
         return self.blocks.scores(coef, offset)

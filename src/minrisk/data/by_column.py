@@ -1,11 +1,13 @@
 """The model matrix by columns, for solvers that walk them one at a time."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from minrisk.data.design import Design, make_design
+from minrisk.data.lazy import lazily
 from minrisk.data.moments import Moments
 from minrisk.data.storage import Storage
 
@@ -62,7 +64,7 @@ def largest_sizes(storage: Storage, dense_terms: Array) -> Array:
 
 def with_terms(design: Design, terms: Array) -> Design:
     """The intercept and then these terms, which rise, centred as they are here."""
-    storage, own = _only_terms(design.storage, terms), np.r_[0, terms]
+    storage, own = design.storage.derived(partial(_only_terms, terms=terms)), np.r_[0, terms]
     means = (design.moments.mean - design.storage.term_centres())[own] + storage.term_centres()
     moments = Moments(means, design.moments.variance[own])
     return make_design(storage, moments, design.y, design.weights, design.offset)
@@ -94,8 +96,11 @@ def _only_terms(storage: Storage, terms: Array) -> Storage:
 
 def rough_leverages(design: Design) -> Array | float:
     """Each row's x' H^-1 x for a diagonal H, with dense columns at their usual size. Rare terms raise it."""
-    storage = design.storage
     inverse = 1 / np.maximum(design.mean_squares, 1e-300)
+    return lazily(_leverages, design.storage.local, inverse)
+
+
+def _leverages(storage: Storage, inverse: Array) -> Array | float:
     leverages: Any = 1.0 + len(storage.dense_terms)
     for terms, codes in zip(storage.level_terms, () if storage.codes is None else storage.codes):
         leverages = leverages + inverse[terms][codes]

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
+from typing import Any, cast
 
 import numpy as np
 
 from minrisk.data.design import Design
+from minrisk.data.lazy import total
 from minrisk.runtime.threads import chunks
 
 Array = np.ndarray
@@ -35,6 +37,8 @@ class CrossProducts:
 
 def cross_products(design: Design, shift: float, rows: Array | None = None) -> CrossProducts:
     """Of all rows, or of these. They are gathered a few at a time, so the copy stays in the cache."""
+    if design.is_partitioned:
+        return total(_of_marked, cast(Any, design).local, shift, rows)
     if rows is None:
         target = design.y - shift if design.offset is None else design.y - shift - design.offset
         weight = design.total_weight
@@ -46,3 +50,9 @@ def cross_products(design: Design, shift: float, rows: Array | None = None) -> C
     size = max(2**20 // (len(design.storage.dense_terms) + 1), 10 * design.n_terms)
     parts = chunks(slice(0, len(rows)), -(-len(rows) // max(len(rows) // size, 1)))
     return reduce(add, (cross_products(design.take(rows[part]), shift) for part in parts))
+
+
+def _of_marked(design: Design, shift: float, mask: Array | None) -> CrossProducts | None:
+    if mask is None:
+        return cross_products(design, shift)
+    return cross_products(design, shift, np.flatnonzero(mask)) if mask.any() else None

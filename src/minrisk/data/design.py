@@ -1,13 +1,14 @@
 """All that solvers see of the data: a few reductions over its rows."""
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
+from minrisk.data.lazy import lazily
 from minrisk.data.moments import Moments
 from minrisk.data.storage import Rows, Storage
+from minrisk.runtime.caching import cached_property
 from minrisk.runtime.threads import chunks, parallel_map, parallel_sum, split_evenly
 
 Array = np.ndarray
@@ -48,6 +49,22 @@ class Costs(NamedTuple):
     gram: float
 
 
+def blocked_costs(storage: Storage, n_rows: int) -> Costs:
+    """For so many rows like these, read in blocks."""
+    dense, n_levels, n_patches = len(storage.dense_terms) + 1, len(storage.level_terms), len(storage.patches)
+    indexed = n_levels + (0 if storage.sparse is None else storage.sparse.nnz / storage.n_rows)
+    sweep = 1e5 + n_rows * (3 + 0.3 * dense + 1.2 * indexed)
+    gram = (
+        1e5 + n_rows * (dense * (0.6 + dense / 80) + indexed * (indexed + 0.5 * dense)) + storage.n_terms**2
+    )
+    if not n_patches:
+        return Costs(sweep, gram)
+    others = (dense - 1) / 2 + n_levels
+    return Costs(
+        2 * sweep + n_rows * (10 + 2 * n_patches), gram + n_rows * n_patches * 2 * (n_patches + others)
+    )
+
+
 class Design:
     """Rows with their targets, positive weights and offsets. Every result is a weighted mean over them.
 
@@ -63,6 +80,13 @@ class Design:
         self.storage, self.moments, self.y, self.weights, self.offset = storage, moments, y, weights, offset
         self.n_rows, self.n_terms = storage.n_rows, storage.n_terms
         self.total_weight = float(self.n_rows if weights is None else weights.sum())
+
+    @property
+    def is_partitioned(self) -> bool:
+        return self.storage.is_partitioned
+
+    def sharing_passes(self) -> "Design":
+        return self
 
     def products(self, coef: Array, offset: Array | None = None) -> Array:
         """X @ coef + offset."""
@@ -132,6 +156,15 @@ class Design:
         return make_design(
             self.storage.take(rows), self.moments, np.ascontiguousarray(self.y[rows]), weights, offset
         )
+
+    def gathered(self, mask: Array) -> "Design | None":
+        """The marked rows, in memory. None if a partitioned table has too many to hand over."""
+        return self if mask.all() else self.take(np.flatnonzero(mask))
+
+    @property
+    def sampled_rows(self) -> "Design | None":
+        """Those that are at hand."""
+        return self
 
     def flattened(self) -> "Design":
         if not self.storage.patches:
@@ -205,17 +238,21 @@ class Design:
         return max(45 * self.n_terms, LEAST_SAMPLED_ROWS // 5)
 
     def _spaced_rows(self, size: int, strides: tuple[int, ...]) -> "Design | None":
-        if 5 * size > self.n_rows:
-            return None
-        if any(self.moments.mean[terms].min() * size < 20 for terms in self.storage.level_terms):
+        if 5 * size > self.n_rows or not self._has_every_level(size):
             return None
         # Evenly spaced rows need no copy, and a prime spacing is the least likely to follow a period.
         rows = slice(None, None, max(stride for stride in strides if stride * size <= self.n_rows))
-        sample = self.take(rows)
+        return sample if self._is_like(sample := self.take(rows)) else None
+
+    def _has_every_level(self, size: int) -> bool:
+        return all(self.moments.mean[terms].min() * size >= 20 for terms in self.storage.level_terms)
+
+    def _is_like(self, sample: "Design") -> bool:
+        """It may have missed a rare column."""
         varies = self.moments.variance > 0
         first, second = sample.gram_diagonal(None)
         ratio = (second - first * first)[varies] / self.moments.variance[varies]
-        return sample if np.all((ratio > 1 / 3) & (ratio < 3)) else None  # It may have missed a rare column.
+        return bool(np.all((ratio > 1 / 3) & (ratio < 3)))
 
     @property
     def smallest_sample(self) -> "Design":
@@ -283,6 +320,10 @@ def make_design(
 ) -> Design:
     if storage.is_small:
         return ExpandedDesign(storage, moments, y, weights, offset)
+    if storage.is_partitioned:
+        from minrisk.data.partitioned_design import PartitionedDesign
+
+        return PartitionedDesign(cast(Any, storage), moments, y, weights, offset)
     if storage.patches:
         from minrisk.data.patched_design import PatchedDesign
 
@@ -297,6 +338,8 @@ def scores(storage: Storage, coef: Array, offset: Array | None) -> Array:
     if storage.is_small:
         eta = coef.dot(storage.expand())
         return eta if offset is None else eta + offset
+    if storage.is_partitioned:
+        return lazily(scores, storage.local, coef, offset, ndim=coef.ndim)
     from minrisk.data.blocks import Blocks
 
     eta = Blocks(storage).scores(coef, offset)

@@ -33,6 +33,8 @@ def encode(
 
     Looking costs a pass, so callers first try without, and come back if a result is not finite.
     """
+    if table.is_partitioned:
+        return table.encoded(schema, suspects)  # type: ignore[attr-defined]
     if suspects is None and table.matrix is not None and schema.is_plain:
         return Encoded(_plain_storage(table.matrix), None, [])
     if schema.formula is not None:

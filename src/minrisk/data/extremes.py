@@ -1,9 +1,11 @@
 """Each term's least and greatest value within groups of rows."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from minrisk.data.lazy import sampled, total
 from minrisk.data.storage import Storage
 from minrisk.runtime.threads import chunks, parallel_map
 
@@ -17,6 +19,8 @@ def group_extremes(
 
     Dense columns are first read on a few rows, and read whole only if `still_matters` of those extremes.
     """
+    if storage.is_partitioned:
+        return _over_partitions(storage, groups, n_groups, still_matters)
     low, high = np.full((n_groups, storage.n_terms), np.inf), np.full((n_groups, storage.n_terms), -np.inf)
     sizes = np.array([np.count_nonzero(groups == group) for group in range(n_groups)])
     present = np.flatnonzero(sizes)
@@ -43,7 +47,7 @@ def group_extremes(
     if storage.dense is not None:
         stride, terms = max(storage.n_rows // 1000, 1), storage.dense_terms
         low[:, terms], high[:, terms] = read(slice(None, None, stride), None)
-        if stride > 1 and len(columns := np.flatnonzero(still_matters(low[:, terms], high[:, terms]))):
+        if stride > 1 and len(columns := np.flatnonzero(still_matters(low, high)[terms])):
             blocks = chunks(slice(0, storage.n_rows), max(2**18 // len(columns), 1024))
             lows, highs = zip(
                 *parallel_map(
@@ -52,3 +56,20 @@ def group_extremes(
             )
             low[:, terms[columns]], high[:, terms[columns]] = np.min(lows, axis=0), np.max(highs, axis=0)
     return low, high
+
+
+def _over_partitions(
+    storage: Any, groups: Any, n_groups: int, still_matters: Callable[[Array, Array], Array]
+) -> tuple[Array, Array]:
+    """The sample's extremes lie within the whole's, and mostly settle the question without a pass."""
+    matters = np.ones(storage.n_terms, dtype=bool)
+    if (own := sampled(storage.local)) is not None:
+        found = group_extremes(own.flattened(), sampled(groups), n_groups, still_matters)
+        if not (matters := still_matters(*found))[1:].any():
+            return found
+    return total(
+        lambda part, numbers: group_extremes(part.flattened(), numbers, n_groups, lambda *_: matters),
+        storage.local,
+        groups,
+        combine=lambda a, b: (np.minimum(a[0], b[0]), np.maximum(a[1], b[1])),
+    )

@@ -9,6 +9,7 @@ import numpy as np
 from minrisk.data import bases
 from minrisk.data.bases import Polynomials, Spline
 from minrisk.data.expressions import Expression, evaluate, positions_in
+from minrisk.data.lazy import lazily
 from minrisk.data.levels import Category
 from minrisk.data.smooths import Smooth, smooth
 from minrisk.data.vectors import refuse_rows
@@ -85,7 +86,9 @@ def learn_factor(
         return Factor(name, expression, levels, base=category.base)
     if learner is None:
         return Factor(name, expression)
-    x = Factor(name, expression).argument(numbers)
+    used = sorted(set(positions_in(expression)))
+    argument = Factor(name, expression).argument
+    x = lazily(lambda *columns: argument(dict(zip(used, columns))), *(numbers[j] for j in used))
     try:
         basis = LEARNERS[learner](x, weights, *arguments, **options)
     except (TypeError, ValueError) as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 
 from minrisk.data.expressions import positions_in
 from minrisk.data.factors import Factor, Request, learn_factor
+from minrisk.data.lazy import at_once, span, together
 from minrisk.data.levels import Category
 from minrisk.data.smooths import Smooth
 from minrisk.errors import InputError
@@ -59,10 +60,14 @@ class Formula:
         categories: Mapping[int, Category],
         weights: np.ndarray | None,
     ) -> "Formula":
-        size = max(map(len, numbers.values()), default=0)
-        factors = over_factors(lambda r: learn_factor(r, numbers, categories, weights), parsed.requests, size)
-        ranges = {j: (float(values.min()), float(values.max())) for j, values in numbers.items()}
-        formula = cls(tuple(factors), tuple(parsed.terms), parsed.intercept, ranges)
+        rows = next(iter(numbers.values()), np.empty(0))
+
+        def learn_factors() -> list[Factor]:
+            learn = partial(learn_factor, numbers=numbers, categories=categories, weights=weights)
+            return together(rows, learn, parsed.requests, lambda f, items: over_factors(f, items, len(rows)))
+
+        factors, ends = at_once(rows, learn_factors, lambda: together(rows, span, list(numbers.values())))
+        formula = cls(tuple(factors), tuple(parsed.terms), parsed.intercept, dict(zip(numbers, ends)))
         if (size := sum(width for *_, width in formula.layout())) > MOST_FORMULA_TERMS:
             raise InputError(f"The formula has {size:,} coefficients; the limit is {MOST_FORMULA_TERMS:,}.")
         return formula

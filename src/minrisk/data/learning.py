@@ -1,22 +1,21 @@
 """Learning a schema from a training table."""
 
 from math import isfinite
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-import scipy.sparse
 
 from minrisk.data.columns import Columns
 from minrisk.data.encoding import encode, missing_rows
 from minrisk.data.expressions import positions_in
 from minrisk.data.formula import Formula, Parsed
+from minrisk.data.lazy import lazily
 from minrisk.data.levels import Category
 from minrisk.data.moments import Moments, measure
 from minrisk.data.schema import Gap, Schema
 from minrisk.data.storage import SMALL, Storage
 from minrisk.data.table import Labels, Table
 from minrisk.data.vocabulary import Vocabulary
-from minrisk.data.words import is_prose
 from minrisk.errors import InputError, listed
 from minrisk.runtime.threads import parallel_map
 
@@ -35,19 +34,35 @@ def learn(table: Table, columns: Columns | None, formula: str | None, weights: n
     """The schema, and the training table encoded by it. Call with NumPy's floating-point warnings off."""
     table = table.with_whole_entries()
     schema, labels = learn_roles(table, columns, formula, weights)
+    if table.is_partitioned:
+        return _from_totals(schema, table, weights)
     while True:
         storage, offset, gaps = encode(schema, table, labels=labels)
         storage, moments = measure(storage, weights)
         if isfinite(moments.variance.sum()):
             break
         if schema.formula is not None or schema.indicated or not _learn_gaps(schema, table, weights):
-            huge = [g.name for g in schema.groups if not np.isfinite(moments.variance[g.terms]).all()]
-            raise InputError(f"The values of {listed(huge)} are too large to square. Rescale them.")
+            raise _too_large(schema, moments)
     if schema.is_plain:
         schema.means = moments.mean[1:]
     elif schema.formula is None:
         schema.means = moments.mean[schema.first_terms()[schema.numbers]]
     return Learnt(schema, storage, moments, offset, gaps)
+
+
+def _from_totals(schema: Schema, table: Any, weights: Any) -> Learnt:
+    _learn_gaps(schema, table, weights)
+    storage, offset, gaps = table.encoded(schema, None)
+    is_known = schema.formula is None and not schema.texts
+    storage, moments = storage.measured(weights, table.moments(schema) if is_known else None)
+    if not isfinite(moments.variance.sum()):
+        raise _too_large(schema, moments)
+    return Learnt(schema, storage, moments, offset, gaps)
+
+
+def _too_large(schema: Schema, moments: Moments) -> InputError:
+    huge = [g.name for g in schema.groups if not np.isfinite(moments.variance[g.terms]).all()]
+    return InputError(f"The values of {listed(huge)} are too large to square. Rescale them.")
 
 
 def learn_roles(
@@ -60,7 +75,7 @@ def learn_roles(
         )
     names = None if table.names is None else tuple(table.names)
     schema = Schema(names, table.n_columns, np.arange(table.n_columns), np.zeros(table.n_columns))
-    schema.is_sparse = table.n_columns > _MOST_DENSE_COLUMNS and scipy.sparse.issparse(table.matrix)
+    schema.is_sparse = table.n_columns > _MOST_DENSE_COLUMNS and table.is_sparse
     if columns is None and formula is None and table.matrix is not None:
         return schema, {}
     return schema, _assign_roles(schema, table, columns or Columns(), formula, weights)
@@ -105,15 +120,27 @@ def _assign_roles(
             f"base needs categorical columns, but {listed(map(table.name, strays))} holds {kind}."
         )
 
+    def may_be_text(j: int) -> bool:
+        return not (j in declared or j in bases or table.is_declared_category(j))
+
     def learn_category(j: int) -> tuple[Labels, Category] | None:
         """None for free text."""
-        labels = table.labels(j)
-        may_be_text = not (j in declared or j in bases or table.is_declared_category(j))
-        if may_be_text and is_prose(labels.values, int(np.count_nonzero(labels.codes >= 0))):
+        labels, own_weights, n_missing = table.weighed_labels(j, weights)
+        if not table.is_partitioned and may_be_text(j) and table.is_prose(j, labels):
             return None
-        return labels, Category.learn(j, table.name(j), labels, weights, bases.get(j), largest)
+        if n_missing:
+            schema.n_missing[j] = n_missing
+        return labels, Category.learn(j, table.name(j), labels, own_weights, bases.get(j), largest)
 
-    large = table.n_rows * len(categorical) > SMALL
+    if table.is_partitioned:  # Roles must be known before the pass that counts levels and words.
+        texts = texts.intersection(predictors) | {
+            j for j in categorical if may_be_text(j) and table.is_prose(j)
+        }
+        categorical = [j for j in categorical if j not in texts]
+        cast(Any, table).prepare(
+            np.setdiff1d(predictors, [*categorical, *texts]).tolist(), categorical, sorted(texts)
+        )
+    large = table.n_rows * len(categorical) > SMALL and not table.is_partitioned
     found = parallel_map(learn_category, categorical) if large else list(map(learn_category, categorical))
     learnt = [pair for pair in found if pair is not None]
     texts = texts.intersection(predictors) | {j for j, pair in zip(categorical, found) if pair is None}
@@ -122,21 +149,25 @@ def _assign_roles(
         if n_missing := int(np.count_nonzero(table.words(j).is_missing)):
             schema.n_missing[j] = n_missing
     schema.categories = tuple(category for _, category in learnt)
-    for labels, category in learnt:
-        if category.levels[-1] is None:
-            schema.n_missing[category.position] = int(np.count_nonzero(labels.codes < 0))
+    schema.n_missing = dict(sorted(schema.n_missing.items()))
     schema.numbers = np.setdiff1d(predictors, [*categorical, *texts]).astype(np.intp)
     schema.means = np.zeros(len(schema.numbers))
     if formula is not None:
         _learn_gaps(schema, table, weights)
         numbers = {}
         for k, j in enumerate(schema.numbers.tolist()):
-            values = table.numbers(j).astype(np.float64)
-            values[np.isnan(values)] = schema.means[k]
-            numbers[j], schema.means[k] = values, np.average(values, weights=weights)
+            numbers[j] = lazily(_filled, table.numbers(j), schema.means[k])
+            if not table.is_partitioned:
+                schema.means[k] = np.average(numbers[j], weights=weights)
         categories = {category.position: category for category in schema.categories}
         schema.formula = Formula.learn(_without(parsed, texts, table), numbers, categories, weights)
     return {category.position: labels for labels, category in learnt}
+
+
+def _filled(values: np.ndarray, mean: float) -> np.ndarray:
+    values = values.astype(np.float64)
+    values[np.isnan(values)] = mean
+    return values
 
 
 def _without(parsed: Parsed, texts: set[int], table: Table) -> Parsed:
@@ -164,6 +195,8 @@ def _without(parsed: Parsed, texts: set[int], table: Table) -> Parsed:
 
 def _learn_gaps(schema: Schema, table: Table, weights: np.ndarray | None) -> bool:
     """Record the numbers that have gaps, and the means of their other rows. Returns whether any do."""
+    if table.is_partitioned:
+        return table.learn_gaps(schema)  # type: ignore[attr-defined]
     missing = missing_rows(table, schema.numbers, schema.refuse_missing)
     for j, rows in missing.items():
         schema.n_missing[j] = len(rows)

@@ -47,8 +47,19 @@ def centred_sums(storage: Storage, weights: np.ndarray | None) -> np.ndarray:
     return sums
 
 
+def far_from_zero(storage: Storage, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """The sparse terms that need a centre. Such a column is all but full anyway."""
+    is_far = mean * mean > 1e3 * variance
+    is_far[0] = is_far[storage.dense_terms] = False
+    for terms in (*storage.level_terms, *(patch.terms for patch in storage.patches)):
+        is_far[terms] = False
+    return np.flatnonzero(is_far)
+
+
 def measure(storage: Storage, weights: np.ndarray | None) -> tuple[Storage, Moments]:
     """The moments, which are not finite for a column that is not, and the storage centred on its means."""
+    if storage.is_partitioned:
+        return storage.measured(weights)  # type: ignore[attr-defined]
     if storage.dense is not None:  # Sums of squares about one of its own values keep a column's digits.
         anchor = 0 if weights is None else weights.argmax()
         storage.centres = storage.dense_values(slice(anchor, anchor + 1))[0].astype(np.float64)
@@ -60,13 +71,8 @@ def measure(storage: Storage, weights: np.ndarray | None) -> tuple[Storage, Mome
         sums = centred_sums(storage, weights)
         mean, square = sums / sums[0, 0]
     variance = square - mean * mean
-    if storage.sparse is not None:
-        far_from_zero = (mean * mean > 1e3 * variance)[1:]
-        far_from_zero[storage.dense_terms - 1] = False
-        for terms in (*storage.level_terms, *(patch.terms for patch in storage.patches)):
-            far_from_zero[terms.start - 1 : terms.stop - 1] = False
-        if far_from_zero.any():  # Such a column is all but full anyway.
-            return measure(storage.with_dense(np.flatnonzero(far_from_zero) + 1), weights)
+    if storage.sparse is not None and len(far := far_from_zero(storage, mean, variance)):
+        return measure(storage.with_dense(far), weights)
     mean[storage.dense_terms] += storage.centres
     storage.centres = mean[storage.dense_terms]
     variance[variance < 1e-11 * square + np.square(4 * EPSILON * mean)] = 0.0  # Rounding, and no more.

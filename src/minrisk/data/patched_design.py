@@ -4,9 +4,7 @@ import numpy as np
 
 from minrisk.data import patch_products
 from minrisk.data.blocked_design import BlockedDesign
-from minrisk.data.design import Costs, Design, RowLoss
-from minrisk.data.moments import Moments
-from minrisk.data.storage import Storage
+from minrisk.data.design import Design, RowLoss
 from minrisk.runtime.threads import chunks, parallel_map, parallel_sum
 
 Array = np.ndarray
@@ -14,16 +12,6 @@ Array = np.ndarray
 
 class PatchedDesign(BlockedDesign):
     """Blocks see the other terms. A patch costs the same however many terms it has."""
-
-    def __init__(
-        self, storage: Storage, moments: Moments, y: Array, weights: Array | None, offset: Array | None
-    ) -> None:
-        super().__init__(storage, moments, y, weights, offset)
-        count, others = len(storage.patches), len(storage.dense_terms) / 2 + len(storage.level_terms)
-        self.costs = Costs(
-            2 * self.costs.sweep + self.n_rows * (10 + 2 * count),
-            self.costs.gram + self.n_rows * count * 2 * (count + others),
-        )
 
     def products(self, coef: Array, offset: Array | None = None) -> Array:
         eta = super().products(coef, offset)

@@ -1,7 +1,7 @@
 """What was learnt of a table's columns at fit, and the terms that they become."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -29,11 +29,11 @@ class Input(NamedTuple):
 
 
 class Gap(NamedTuple):
-    """Rows whose value in a column is "missing" or "unseen"."""
+    """Rows whose value in a column is "missing" or "unseen". A partitioned table gives only their number."""
 
     column: str
     kind: str
-    rows: np.ndarray
+    rows: Any
 
 
 class Group(NamedTuple):
@@ -71,6 +71,9 @@ class Schema:
 
     def name(self, position: int) -> str:
         return f"x{position}" if self.names is None else self.names[position]
+
+    def lenient(self) -> "Schema":
+        return replace(self, refuse_missing=False, refuse_unseen=False)
 
     @property
     def is_plain(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from minrisk.data.bases import basis_size
+from minrisk.data.lazy import Lazy, sampled, span
 from minrisk.data.patches import Patch
 from minrisk.errors import InputError
 from minrisk.runtime.threads import chunks
@@ -74,6 +75,8 @@ def smooth(
     df = basis_size(df, "df", 1, MOST_SMOOTH_TERMS)
     if degree not in (1, 3) or damped not in (True, False) or others:
         raise InputError("its options are df, degree (1 or 3) and damped (True or False)")
+    if isinstance(x, Lazy):
+        x, weights = _sample_with_ends(x, weights)
     if weights is None:
         values, masses = np.unique(x, return_counts=True)
         counts = masses
@@ -98,6 +101,13 @@ def smooth(
     table, roughness = _waves(*_cardinal_splines(knots), knots, grid, lines)
     table[[0, -1], 1] *= not damped
     return Smooth(centre, knots, table, np.r_[0.0, roughness], np.r_[spread, np.ones(len(roughness))], limits)
+
+
+def _sample_with_ends(x: Lazy, weights: Any) -> tuple[Array, Array | None]:
+    """Knots need only follow the rows, so a partitioned table's are set by its sample."""
+    own, own_weights = sampled(x), sampled(weights)
+    own = np.r_[[] if own is None else own, span(x)]
+    return own, None if own_weights is None else np.r_[own_weights, [own_weights.min()] * 2]
 
 
 def _waves(pieces: Array, penalty_root: Array, knots: Array, grid: Array, free: Array) -> tuple[Array, Array]:

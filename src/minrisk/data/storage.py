@@ -1,5 +1,6 @@
 """The model matrix as it lies in memory: dense, categorical and sparse columns side by side."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -43,6 +44,7 @@ class Storage:
     sparse: Any = None
     averaged: tuple[Averaged, ...] = ()
     patches: tuple[Patch, ...] = ()
+    is_partitioned = False
 
     @classmethod
     def intercept_only(cls, n_rows: int) -> "Storage":
@@ -106,6 +108,15 @@ class Storage:
         for terms, shares, unseen in self.averaged:
             matrix[terms, unseen[(unseen >= start) & (unseen < stop)] - start] = shares[:, None]
         return matrix
+
+    @property
+    def local(self) -> Any:
+        """For `lazily` and `total`: itself, or each partition's."""
+        return self
+
+    def derived(self, change: Callable[["Storage"], "Storage"]) -> "Storage":
+        """What `change` makes of it, row by row."""
+        return change(self)
 
     def term_centres(self) -> np.ndarray:
         centres = np.zeros(self.n_terms)

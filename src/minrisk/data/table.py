@@ -16,8 +16,9 @@ import scipy.sparse
 
 from minrisk.data.storage import SMALL
 from minrisk.data.vectors import is_missing
-from minrisk.data.words import Words, count_words
+from minrisk.data.words import Words, count_words, is_prose
 from minrisk.errors import InputError, listed
+from minrisk.runtime.passes import is_partitioned
 
 _SECONDS_PER_DAY = 86_400
 _NUMBER_TYPES = (Real, Decimal, np.bool_, date, timedelta)
@@ -32,6 +33,8 @@ class Labels(NamedTuple):
 
 class Table:
     """Either one numeric `matrix`, dense or CSR, or separate `columns`: arrays or Narwhals series."""
+
+    is_partitioned = False
 
     def __init__(
         self, n_rows: int, names: Sequence[str] | None, matrix: Any = None, columns: Sequence[Any] = ()
@@ -53,6 +56,10 @@ class Table:
         if isinstance(column, int | np.integer) and -self.n_columns <= column < self.n_columns:
             return int(column) % self.n_columns
         raise InputError(f"{option} names the column {column!r}, which X lacks. It has {listed(names, 30)}.")
+
+    @property
+    def is_sparse(self) -> bool:
+        return scipy.sparse.issparse(self.matrix)
 
     def _column(self, position: int) -> Any:
         if self.matrix is None:
@@ -112,6 +119,15 @@ class Table:
         except TypeError as error:
             message = f"Each value of the column {self.name(position)!r} must be text or a number: {error}."
             raise InputError(message) from None
+
+    def weighed_labels(self, position: int, weights: Any) -> tuple[Labels, Any, int]:
+        """Labels and weights from which to learn a category, and how many rows are missing."""
+        labels = self.labels(position)
+        return labels, weights, int(np.count_nonzero(labels.codes < 0))
+
+    def is_prose(self, position: int, labels: Labels | None = None) -> bool:
+        codes, values = labels or self.labels(position)
+        return is_prose(values, int(np.count_nonzero(codes >= 0)))
 
     def are_boolean(self, positions: np.ndarray) -> np.ndarray:
         if self.matrix is not None:
@@ -179,6 +195,8 @@ def as_table(X: Any, keeps_integers: bool = False) -> Table:
     """A sparse matrix of integers or Booleans is turned into floats, unless the caller `keeps_integers`."""
     if isinstance(X, Table):
         return X
+    if is_partitioned(X):
+        raise needs_all_rows("This")
     if _is_list_of_texts(X):
         table = Table(len(X), None, columns=[np.asarray(X, dtype=object)])
     elif isinstance(X, np.ndarray):
@@ -194,6 +212,17 @@ def as_table(X: Any, keeps_integers: bool = False) -> Table:
     if table.n_rows == 0:
         raise InputError("X is empty: it has 0 rows.")
     return table
+
+
+def needs_all_rows(subject: str, instead: str | None = None) -> InputError:
+    instead = instead or (
+        "the fit of a linear model, a subset search, a linear SVM, naive Bayes, a discriminant or an "
+        "automatic model, which take Dask collections"
+    )
+    return InputError(
+        f"{subject} needs all rows at once, and X is a Dask collection. Use {instead}; or pass a sample that "
+        "fits in memory, such as X.sample(frac=0.01).compute()."
+    )
 
 
 def _is_list_of_texts(X: Any) -> bool:

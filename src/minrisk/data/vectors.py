@@ -86,6 +86,18 @@ def encode_labels(vector: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray
     return labels, np.searchsorted(labels, vector)
 
 
+def labels_of(values: Any, name: str, n_rows: int, kept: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """As `encode_labels`, for the `kept` rows of part of a table, which may have one label only."""
+    if hasattr(values, "factorize") and kept is None and values.dtype.kind == "O":  # pandas hashes quicker.
+        codes, distinct = values.factorize()
+        refuse_rows(codes < 0, f"{name} is missing")
+        labels, numbers = labels_of(np.asarray(distinct), name, len(distinct), None)
+        return labels, numbers[codes]
+    vector = as_vector(values, name, n_rows)
+    labels, codes = encode_labels(vector if kept is None else vector[kept], name)
+    return (labels[:1], codes * 0) if labels[0] == labels[-1] else (labels, codes)
+
+
 def is_missing(objects: np.ndarray) -> np.ndarray:
     """None, NaN, NaT and pandas' NA, whose comparison with itself is neither true nor false."""
     return np.array([v is None or (v == v) not in _TRUE for v in objects.tolist()], dtype=bool)

@@ -6,11 +6,15 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from minrisk.data.table import needs_all_rows
 from minrisk.data.vectors import as_numbers, as_vector, encode_labels
 from minrisk.errors import InputError, listed
+from minrisk.runtime.passes import is_partitioned
 
 
 def count_rows(X: Any) -> int:
+    if is_partitioned(X):
+        raise needs_all_rows("This")
     if hasattr(X, "shape"):
         return X.shape[0]
     return len(X) if hasattr(X, "__len__") else len(np.asarray(X))

@@ -1,7 +1,6 @@
 """What a rule learns about its fitted classifier: whether to calibrate it, and how sure it is of new rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from minrisk.decisions.calibration import Calibrator, as_counts, could_gain, fit
 from minrisk.decisions.priors import class_shares, implied_priors, learnt_priors, reweighted, stated_priors
 from minrisk.decisions.scores import ENOUGH_ROWS, Labelled, at_most, held_out_scores, plan_folds, source_of
 from minrisk.errors import InputError, listed, notify
+from minrisk.runtime.caching import cached_property
 from minrisk.runtime.threads import own_threads
 
 _BALANCING = ("class_weight", "scale_pos_weight", "priors", "class_prior")

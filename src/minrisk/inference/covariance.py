@@ -1,15 +1,20 @@
 """The covariance of unpenalised coefficients, held as a root F with F F' the covariance."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.sparse import csr_array, hstack
 
+from minrisk.data.by_column import compressed_columns
+from minrisk.data.lazy import total
+from minrisk.data.storage import Storage
 from minrisk.objective.risk import Risk
 from minrisk.runtime.threads import chunks, parallel_sum, split_evenly
 from minrisk.solvers.factors import factorise
 
 Array = np.ndarray
+_MOST_CLUSTER_SUMS = 2**23
 
 
 class Covariance(NamedTuple):
@@ -43,8 +48,8 @@ def _intercept_rests_on_prior(risk: Risk, root: Array) -> bool:
 
 
 def _sandwich_root(risk: Risk, coef: Array, root: Array, whiten: bool, clusters: Array | None) -> Array:
-    design = risk.design
-    slopes = design.weighted(design.map_rows(lambda y, eta: risk.loss.terms(y, eta)[1], risk.shaped(coef)))
+    design, loss = risk.design, risk.loss
+    slopes = design.weighted(design.map_rows(lambda y, eta: loss.terms(y, eta)[1], risk.shaped(coef)))
     assert slopes is not None
     if clusters is None and slopes.ndim == 1 and not whiten:
         squares = slopes**2 if design.weights is None else slopes**2 / design.weights
@@ -59,24 +64,51 @@ def _sandwich_root(risk: Risk, coef: Array, root: Array, whiten: bool, clusters:
 
 def _summed_squares(risk: Risk, slopes: Array, clusters: Array | None, whitener: Array | None) -> Array:
     """The sum of s s' over clusters, where s is the sum of a cluster's rows' scores."""
-    n_rows, storage = risk.design.n_rows, risk.design.storage
+    storage = risk.design.storage
+    if clusters is None or not storage.is_partitioned:
+        return total(_squares_in_memory, storage.local, slopes, clusters, whitener)
+    squares, count = 0.0, max(_MOST_CLUSTER_SUMS // risk.size, 1)
+    for some in chunks(slice(0, clusters.max() + 1), count):  # A cluster may lie in many partitions.
+        sums = total(_cluster_sums, storage.local, slopes, clusters, some).toarray()
+        sums = sums if whitener is None else sums @ whitener
+        squares += sums.T @ sums
+    return np.asarray(squares)
+
+
+def _cluster_sums(storage: Storage, slopes: Array, clusters: Array, some: slice) -> Any:
+    """These clusters by coefficients."""
+    rows, shape = (
+        np.flatnonzero((clusters >= some.start) & (clusters < some.stop)),
+        (some.stop - some.start, len(clusters)),
+    )
+    matrix = compressed_columns(storage.flattened()).tocsr()
+    members = (
+        csr_array((own[rows], (clusters[rows] - some.start, rows)), shape) for own in np.atleast_2d(slopes)
+    )
+    return hstack([each @ matrix for each in members], format="csr")
+
+
+def _squares_in_memory(
+    storage: Storage, slopes: Array, clusters: Array | None, whitener: Array | None
+) -> Array:
+    n_rows, n_coef = storage.n_rows, storage.n_terms * len(np.atleast_2d(slopes))
     clusters = np.arange(n_rows) if clusters is None else clusters
     order = np.argsort(clusters, kind="stable")
     sorted_clusters, slopes = clusters[order], np.atleast_2d(slopes)
 
     def block(rows: slice) -> Array:
-        size = risk.size if whitener is None else whitener.shape[1]
-        total, unfinished = np.zeros((size, size)), np.zeros(size)
-        for part in chunks(rows, max(2**18 // risk.size, 256)):
+        size = n_coef if whitener is None else whitener.shape[1]
+        squares, unfinished = np.zeros((size, size)), np.zeros(size)
+        for part in chunks(rows, max(2**18 // n_coef, 256)):
             scores = slopes[:, None, order[part]] * storage.take(order[part]).expand()
             firsts = np.flatnonzero(np.diff(sorted_clusters[part], prepend=-1))
-            sums = np.add.reduceat(scores.reshape(risk.size, -1), firsts, axis=1)
+            sums = np.add.reduceat(scores.reshape(n_coef, -1), firsts, axis=1)
             sums = sums if whitener is None else whitener.T @ sums
             sums[:, 0] += unfinished
             goes_on = part.stop < rows.stop and sorted_clusters[part.stop] == sorted_clusters[part.stop - 1]
             sums, unfinished = (sums[:, :-1], sums[:, -1]) if goes_on else (sums, np.zeros(size))
-            total += sums @ sums.T
-        return total
+            squares += sums @ sums.T
+        return squares
 
     starts = [
         np.searchsorted(sorted_clusters, sorted_clusters[rows.start]) for rows in split_evenly(n_rows, 2)

@@ -1,10 +1,12 @@
 """What must be worked out while the training rows are at hand, for summaries and intervals."""
 
 from dataclasses import dataclass
+from functools import partial
 from math import inf, nan
 
 import numpy as np
 
+from minrisk.data.lazy import at_once
 from minrisk.errors import InputError
 from minrisk.inference.covariance import covariance
 from minrisk.inference.sparsity import stand_in
@@ -61,50 +63,60 @@ def gather(
     family = loss.family if isinstance(loss, Deviance) else None
     if kind == "auto":  # A user's own loss need be no likelihood, and the sandwich holds for any.
         kind = "cluster" if clusters is not None else "model" if family or loss.n_outputs > 1 else "hc1"
-    evidence = Evidence(null_deviance(risk, intercept), kind, dispersion=1.0)
-    if isinstance(loss, Cornered):
-        return _about_corner(evidence, risk, coef, n_coef, clusters)
-    if not loss.is_smooth:
-        return Evidence(evidence.null_deviance)
+    if not (loss.is_smooth or isinstance(loss, Cornered)):
+        return Evidence(null_deviance(risk, intercept))
+    evidence = Evidence(nan, kind, dispersion=1.0)
     estimates_dispersion = kind == "quasi" or (family is not None and not family.fixed_dispersion)
-    if df_resid > 0 and (estimates_dispersion or family not in (None, Binomial(proportions=False))):
-        evidence.pearson_ratio = (deviance if loss.is_quadratic else _pearson(risk, coef)) / df_resid
-    if estimates_dispersion:
-        evidence.dispersion, evidence.df = evidence.pearson_ratio, df_resid
-    if isinstance(loss, Multinomial):
-        evidence.aic = deviance + 2 * n_coef
-    elif family is not None and kind != "quasi":
-        scale = np.float64(1.0 if family.fixed_dispersion else deviance / n_rows)
-        saturated = design.sum_rows(lambda y, _, weights: family.saturated(y, weights, scale), None)
-        evidence.aic = float(deviance / scale - 2 * saturated + 2 * (n_coef + family.n_shape_parameters))
-    inflation = 1.0 if kind == "hc0" else evidence.dispersion
-    return _with_covariance(evidence, risk, coef, n_coef, clusters, inflation, kind not in ("model", "quasi"))
+
+    def find_null() -> None:
+        evidence.null_deviance = null_deviance(risk, intercept)
+
+    def find_dispersion() -> None:
+        if df_resid > 0 and (estimates_dispersion or family not in (None, Binomial(proportions=False))):
+            evidence.pearson_ratio = (deviance if loss.is_quadratic else _pearson(risk, coef)) / df_resid
+        if estimates_dispersion:
+            evidence.dispersion = evidence.pearson_ratio
+
+    def find_aic() -> None:
+        if isinstance(loss, Multinomial):
+            evidence.aic = deviance + 2 * n_coef
+        elif family is not None and kind != "quasi":
+            scale = np.float64(1.0 if family.fixed_dispersion else deviance / n_rows)
+            saturated = design.sum_rows(lambda y, _, weights: family.saturated(y, weights, scale), None)
+            evidence.aic = float(deviance / scale - 2 * saturated + 2 * (n_coef + family.n_shape_parameters))
+
+    if isinstance(loss, Cornered):
+        at_once(design.y, find_null, partial(_about_corner, evidence, risk, coef, n_coef, clusters))
+        return evidence
+    evidence.df = df_resid if estimates_dispersion else inf
+    is_sandwich = kind not in ("model", "quasi")
+    find_covariance = partial(_add_covariance, evidence, risk, coef, n_coef, clusters, is_sandwich)
+    at_once(design.y, find_null, find_dispersion, find_aic, find_covariance)
+    if not is_sandwich and evidence.root is not None:
+        evidence.root = evidence.root * np.sqrt(evidence.dispersion) if evidence.dispersion >= 0 else None
+    return evidence
 
 
 def _about_corner(
     evidence: Evidence, risk: Risk, coef: np.ndarray, n_coef: float, clusters: np.ndarray | None
-) -> Evidence:
+) -> None:
     """Always a sandwich. The "model" kind assumes that all rows' errors have one distribution."""
     evidence.kind = "model" if evidence.kind == "quasi" else evidence.kind
     evidence.dispersion, evidence.df = nan, risk.n_rows - n_coef
     smooth = stand_in(risk, coef, round(n_coef), str(evidence.kind)) if evidence.df > 0 else None
-    return (
-        evidence
-        if smooth is None
-        else _with_covariance(evidence, risk.under(smooth), coef, n_coef, clusters, 1.0, True)
-    )
+    if smooth is not None:
+        _add_covariance(evidence, risk.under(smooth), coef, n_coef, clusters, True)
 
 
-def _with_covariance(
+def _add_covariance(
     evidence: Evidence,
     risk: Risk,
     coef: np.ndarray,
     n_coef: float,
     clusters: np.ndarray | None,
-    inflation: float,
     is_sandwich: bool,
-) -> Evidence:
-    kind, n_rows = evidence.kind, risk.n_rows
+) -> None:
+    kind, n_rows, inflation = evidence.kind, risk.n_rows, 1.0
     spare_rows = n_rows - n_coef / risk.loss.n_outputs
     if kind in ("hc1", "cluster"):
         inflation = n_rows / spare_rows if spare_rows > 0 else nan
@@ -119,7 +131,6 @@ def _with_covariance(
         units = clusters if kind == "cluster" else None
         evidence.root, evidence.intercept_rests_on_prior = covariance(risk, coef, is_sandwich, units)
         evidence.root *= np.sqrt(inflation)
-    return evidence
 
 
 def _pearson(risk: Risk, coef: np.ndarray) -> float:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from minrisk.data.lazy import at_once, lazily
+from minrisk.data.order_statistics import at_ranks, quantiles
 from minrisk.objective.corners import Cornered
 from minrisk.objective.loss import Array, Loss
 from minrisk.objective.risk import Risk
@@ -47,18 +49,22 @@ def stand_in(risk: Risk, coef: Array, n_coef: int, kind: str) -> Loss | None:
     eta = design.products(coef, design.offset)
     if loss.is_smooth:
         smooth = _StandIn(loss, 0.0)
-        slopes, is_inside = loss.derivatives(design.y, eta)
-        if is_inside.sum() < 2 * n_coef:
+        slopes, is_inside = (
+            lazily(lambda y, e, k: loss.derivatives(y, e)[k], design.y, eta, k) for k in (0, 1)
+        )
+        n_inside, mean_square = at_once(eta, is_inside.sum, lambda: design.mean_of(slopes * slopes))
+        if n_inside < 2 * n_coef:
             return None
-        mean_square = design.mean_of(slopes * slopes)
     else:
         level = loss.low / (loss.low - loss.high)
         residuals = eta - design.y
         sizes = np.abs(residuals)
         # The fit passes through as many rows as it has coefficients, which says nothing of the spread.
-        others = residuals[sizes >= np.partition(sizes, n_coef)[n_coef]]
-        spread = min(others.std(), np.subtract(*np.quantile(others, [0.75, 0.25])) / 1.34)
-        if not spread > 1e-9 * sizes.mean():
+        least, usual = at_once(eta, lambda: at_ranks(sizes, None, np.array([n_coef]))[0], sizes.mean)
+        others = residuals[sizes >= least]
+        sd, quartiles = at_once(eta, others.std, lambda: quantiles(others, None, np.array([0.75, 0.25])))
+        spread = min(sd, np.subtract(*quartiles) / 1.34)
+        if not spread > 1e-9 * usual:
             return None
         smooth, mean_square = _StandIn(loss, spread * _bandwidth(level, design.n_rows)), -loss.low * loss.high
         if np.count_nonzero(sizes <= 1e-8 * spread) <= n_coef:
@@ -67,7 +73,7 @@ def stand_in(risk: Risk, coef: Array, n_coef: int, kind: str) -> Loss | None:
     if kind == "model":
         smooth.slope, smooth.curvature = (
             np.sqrt(mean_square),
-            design.mean_of(smooth.information(design.y, eta)),
+            design.mean_of(lazily(smooth.information, design.y, eta)),
         )
     return smooth
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minrisk.data.design import Design
+from minrisk.data.lazy import lazily
 from minrisk.errors import InputError
 from minrisk.objective.corners import may_be_sharp
 from minrisk.objective.deviance import Deviance, deviance, estimates_theta
@@ -136,7 +137,8 @@ def _minimise(
     """Bounds on very many terms pin most of them, and coordinate descent is quicker to find which."""
     is_bounded = risk.restraint is not None and risk.restraint.shape is None and not may_be_sharp(risk.loss)
     is_wide = risk.size > min(max(risk.n_rows, 100), MOST_MODEL_TERMS)
-    if settings.coordinate is not None or (is_bounded and is_wide and settings.solver.name == "auto"):
+    walks = settings.coordinate is not None or (is_bounded and is_wide and settings.solver.name == "auto")
+    if walks and not risk.design.is_partitioned:
         return descend_once(risk, start, settings)
     return minimise_risk(risk, start, settings, is_penalised, has_no_minimum)
 
@@ -146,7 +148,7 @@ def _fit_and_inspect(
 ) -> tuple[Solution, Array]:
     """The fit, and the terms that turn out to have no finite estimate."""
     unsupported = np.zeros(len(free), dtype=bool)
-    if risk.loss.open_sides(risk.design.y[:1]) is None:
+    if risk.loss.sides is None:
         return _minimise(risk, start, settings, False), unsupported
     if settings.is_first_order or (settings.coordinate and settings.coordinate.sweeps):
         # Only Newton's steps go far enough to show separation. What a sample determines, the whole does.
@@ -188,7 +190,7 @@ def with_theta(
     for _ in range(100):
         estimate = solve(deviance(NegativeBinomial(theta), loss.link), start)
         start, previous = estimate.solution.coef, theta
-        theta = best_theta(design, loss.mean(design.products(start, design.offset)), theta)
+        theta = best_theta(design, lazily(loss.mean, design.products(start, design.offset)), theta)
         if abs(theta - previous) <= 1e-9 * theta * max(1.0, theta / design.mean_of(design.y)):
             return estimate
     return estimate._replace(solution=estimate.solution._replace(converged=False))

@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from minrisk.data.schema import Schema
 from minrisk.data.vectors import as_numbers, as_vector
 from minrisk.inference.summary import Summary
+from minrisk.models import by_partition
 from minrisk.models.effects import effects
 from minrisk.models.estimation import Status
 from minrisk.models.linear_fit import LinearFit, held_out_measure, measure_name
@@ -104,6 +105,7 @@ class FittedLinear(TableReader):
         """The coefficient table. Of two classes, `positive` is the one whose odds it describes."""
         return summarise(self.fitted_, getattr(self, "classes_", None), positive, level)
 
+    @by_partition.giving(lambda model: by_partition.per_output(model, 2))
     def predict_interval(
         self, X: Any, offset: Any = None, *, level: float = 0.95, kind: str = "mean"
     ) -> np.ndarray:
@@ -113,6 +115,7 @@ class FittedLinear(TableReader):
         """
         return intervals(self.fitted_, X, offset, level, kind)
 
+    @by_partition.giving(by_partition.explanations)
     def explain(self, X: Any) -> Any:
         """What each of `explained_columns_` adds to each row's score, from `baseline_`, on the link scale.
 
@@ -151,10 +154,12 @@ class Regression(RegressorMixin, FittedLinear):
     loss: Any
     _classifies = False
 
+    @by_partition.giving(by_partition.numbers)
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """The mean of the target."""
         return self.fitted_.means_of(self.fitted_.scores(X, offset))
 
+    @by_partition.giving(by_partition.numbers)
     @np.errstate(all="ignore")
     def row_losses(self, X: Any, y: Any, offset: Any = None) -> np.ndarray:
         """Each row's `loss_name_`."""
@@ -182,6 +187,7 @@ class Classification(ClassifierMixin, FittedLinear):
     loss: Any
     _classifies = True
 
+    @by_partition.giving(by_partition.class_scores)
     def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
         """The linear predictor of the positive class, or with more classes one score for each."""
         fit = self.fitted_
@@ -193,6 +199,7 @@ class Classification(ClassifierMixin, FittedLinear):
         return True
 
     @available_if(_check_probabilities)
+    @by_partition.giving(by_partition.per_class)
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
         """Rows by `classes_`."""
         fit = self.fitted_
@@ -212,6 +219,7 @@ class Classification(ClassifierMixin, FittedLinear):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X, offset))
 
+    @by_partition.giving(by_partition.labels)
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """The likeliest class. `DecisionRule` takes costs into account."""
         eta = self.decision_function(X, offset)
@@ -220,6 +228,7 @@ class Classification(ClassifierMixin, FittedLinear):
         loss = self.fitted_.loss
         return self.classes_.take(eta > (0.0 if loss.is_margin else _EVEN_ODDS[loss.link]))
 
+    @by_partition.giving(by_partition.numbers)
     @np.errstate(all="ignore")
     def row_losses(self, X: Any, y: Any, offset: Any = None) -> np.ndarray:
         """Each row's `loss_name_`. A class that training did not have counts as having probability 1e-15."""

@@ -1,11 +1,13 @@
 """Rows that took no part in a fit, ready to judge many sets of its coefficients."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from minrisk.data.design import scores
 from minrisk.data.encoding import encode
+from minrisk.data.lazy import lazily, together
 from minrisk.models.linear_fit import add_offsets, held_out_measure
 from minrisk.models.linear_training import Training
 from minrisk.models.rows import Rows
@@ -29,12 +31,19 @@ class HeldOut:
         """For each fit. `coefs` has a row for each, or for each of its classes, and is overwritten."""
         coefs[:, 0] -= coefs @ self.uncentred
         etas = scores(self.storage, coefs[0] if len(coefs) == 1 else coefs, self.offset)
+        width, measure = len(coefs) // len(losses), partial(_measure, self.estimates_theta)
         return [
-            held_out_measure(
-                loss, self.estimates_theta, self.rows.y, eta[0] if len(eta) == 1 else eta[1:] - eta[0]
-            )
-            for eta, loss in zip(etas.reshape(len(losses), -1, len(self.rows.y)), losses)
+            lazily(measure, loss, self.rows.y, etas, slice(k * width, (k + 1) * width), ndim=1)
+            for k, loss in enumerate(losses)
         ]
+
+    def mean_losses(self, coefs: Array, losses: Sequence[Loss]) -> list[float]:
+        return together(self.rows.y, self.mean, self.row_losses(coefs, losses))
 
     def mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.rows.weights))
+
+
+def _measure(is_theta_estimated: bool, loss: Loss, y: Array, etas: Array, outputs: slice) -> Array:
+    eta = np.atleast_2d(etas)[outputs]
+    return held_out_measure(loss, is_theta_estimated, y, eta[0] if len(eta) == 1 else eta[1:] - eta[0])

@@ -47,7 +47,7 @@ class LinearRegressor(Regression, LinearModel):
 
     def _loss_for(self, rows: Rows) -> Loss:
         loss = regression_loss(self.loss, self.link)
-        loss.check_target(rows.y)
+        rows.check_targets(loss.check_target)
         return loss
 
 

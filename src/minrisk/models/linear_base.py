@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from minrisk.data.columns import Columns
 from minrisk.data.encoding import report_gaps
 from minrisk.data.schema import Schema
+from minrisk.data.table import needs_all_rows
 from minrisk.errors import InputError, check_choice, listed, notify
 from minrisk.inference.evidence import KINDS
 from minrisk.models.early_stopping import set_aside, stop_early
@@ -21,11 +22,12 @@ from minrisk.models.fitted_linear import FittedLinear
 from minrisk.models.linear_path import estimate_model, trace_path
 from minrisk.models.linear_training import Training
 from minrisk.models.penalties import lasso_share
-from minrisk.models.rows import Rows, read_classes, read_more_rows, read_rows
+from minrisk.models.rows import Rows, read_any_rows, read_classes, read_more_rows, read_rows
 from minrisk.models.streaming import learn_batch
 from minrisk.objective.constraints import Constraint
 from minrisk.objective.corners import Cornered, EachAgainstRest
 from minrisk.objective.loss import Loss
+from minrisk.runtime.passes import is_partitioned
 from minrisk.runtime.threads import check_jobs, own_threads
 from minrisk.selection.path import Path
 from minrisk.solvers.settings import Stochastic, as_solver, check_limits, check_seed, check_suits
@@ -91,7 +93,9 @@ class LinearModel(FittedLinear):
         `validation` is rows to stop early by: (X, y), and then their weights and offset if they have any.
         """
         self._check_options(groups)
-        rows = read_rows(X, y, sample_weight, offset, groups, self._classifies)
+        if (self.early_stopping or validation is not None) and is_partitioned(X):
+            raise needs_all_rows("Early stopping", "penalty='ridge', whose strength is cross-validated")
+        rows = read_any_rows(X, y, sample_weight, offset, groups, self._classifies)
         if rows.table.n_rows * rows.table.n_columns <= _TINY:
             return self._fit(rows, validation)
         with own_threads(self.n_jobs):
@@ -178,7 +182,7 @@ class LinearModel(FittedLinear):
     def path(self, X: Any, y: Any, values: Any = None, sample_weight: Any = None, offset: Any = None) -> Path:
         """Fit each of these penalties, by default `alpha`'s or an automatic grid, without choosing one."""
         self._check_options(groups=True)
-        rows = read_rows(X, y, sample_weight, offset, None, self._classifies)
+        rows = read_any_rows(X, y, sample_weight, offset, None, self._classifies)
         values = self.alpha if values is None else values
         values = "cv" if isinstance(values, str) and values == "reml" else values
         with own_threads(self.n_jobs):
@@ -239,7 +243,10 @@ class LinearModel(FittedLinear):
 
     def constant_on(self, schema: Schema, X: Any, y: Any, sample_weight: Any, offset: Any) -> Self:
         exposure, own_offset = (j if j is None else schema.name(j) for j in (schema.exposure, schema.offset))
-        X, columns = schema.align(X), Columns(exposure=exposure, offset=own_offset)
+        X, columns = (
+            X if is_partitioned(X) else schema.align(X),
+            Columns(exposure=exposure, offset=own_offset),
+        )
         options: dict[str, Any] = {
             "formula": "1",
             "penalty": None,

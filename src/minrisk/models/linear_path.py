@@ -1,11 +1,13 @@
 """A linear model's `Path`, and the estimate that the penalty's options ask for."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
+from minrisk.data.lazy import lazily, together
 from minrisk.errors import ConvergenceWarning, listed
 from minrisk.models.additive import estimate_additive
 from minrisk.models.estimation import Estimate, Status
@@ -32,15 +34,16 @@ def estimate_model(
     A `spacing` takes only every so many values of the grid.
     """
     options, parts = training.options, training.binary_parts()
+    each = partial(together, training.design.y)
     if isinstance(alpha, str):
-        found, strengths = zip(*(estimate_additive(part, shrinks_all=True) for part in parts))
+        found, strengths = zip(*each(partial(estimate_additive, shrinks_all=True), parts))
         return joined(training, list(found)), min(strengths), None, []
     if isinstance(alpha, float):
-        return joined(training, [_estimate_at(part, alpha) for part in parts]), alpha, None, []
+        return joined(training, each(partial(_estimate_at, alpha=alpha), parts)), alpha, None, []
     problems = list(map(Penalised, parts))
     alphas = _grid(problems)[::spacing] if alpha is None else alpha
     cv = options.cv if len(parts) == 1 else training.rows.folds(options.cv, options.random_state)
-    results = [cross_validate(problem, alphas, cv, options.random_state) for problem in problems]
+    results = each(lambda problem: cross_validate(problem, alphas, cv, options.random_state), problems)
     losses = np.sum([r.losses for r in results], axis=0)
     weights = np.max([r.weights for r in results], axis=0)
     choice = choose(losses[weights > 0], weights[weights > 0], options.cv_rule, simplicity=alphas)
@@ -96,13 +99,13 @@ def joined(training: Training, estimates: list[Estimate]) -> Estimate:
 
 
 def _grid(problems: list[Penalised]) -> Array:
-    return np.max([problem.grid() for problem in problems], axis=0)
+    return np.max(together(problems[0].design.y, Penalised.grid, problems), axis=0)
 
 
 def trace_path(training: Training, alphas: Array | None) -> tuple[Path, list[Notice]]:
     problems = list(map(Penalised, training.binary_parts()))
     alphas = _grid(problems) if alphas is None else alphas
-    traces = [problem.trace(alphas) for problem in problems]
+    traces = together(training.design.y, lambda problem: problem.trace(alphas), problems)
     notices = status_notices(training.schema, problems[0].status) + _unconverged(alphas, traces)
     return make_path(problems, alphas, traces), notices
 
@@ -123,7 +126,9 @@ def make_path(
     """From one problem, or from one for each class."""
     problem = problems[0]
     training, design = problem.training, problem.design
-    train_loss = np.sum([[_training_loss(problem, step) for step in traced] for traced in traces], axis=0)
+    train_loss = np.sum(
+        [together(design.y, partial(_training_loss, problem), traced) for traced in traces], axis=0
+    )
     path = Path(
         np.array(alphas), train_loss, "alpha", measure_name(training.loss, estimates_theta(training.loss))
     )
@@ -164,4 +169,4 @@ def _training_loss(problem: Penalised, step: Traced) -> float:
     if not estimates_theta(problem.training.loss):
         return point.mean_loss * loss.held_out_factor
     assert isinstance(loss, Deviance)
-    return point.mean_loss - problem.design.mean_of(loss.family.saturated(problem.design.y, 1.0, 1.0))
+    return point.mean_loss - problem.design.mean_of(lazily(loss.family.saturated, problem.design.y, 1.0, 1.0))

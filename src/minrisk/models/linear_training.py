@@ -1,7 +1,6 @@
 """From checked rows and options to a `LinearFit`."""
 
 from copy import copy
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,7 @@ from minrisk.objective.deviance import Deviance, class_loss, estimates_theta
 from minrisk.objective.loss import Loss
 from minrisk.objective.penalty import Penalty
 from minrisk.objective.restraint import Restraint
+from minrisk.runtime.caching import cached_property
 from minrisk.solvers.boundary import has_boundary
 from minrisk.solvers.settings import Settings, as_solver
 
@@ -53,6 +53,8 @@ class Training:
             options.tol, options.max_iter, as_solver(options.solver), options.random_state
         )
         self.lasso_share = lasso_share(options.penalty, options.l1_ratio)
+        if rows.table.is_partitioned:
+            self.settings = self.settings.for_partitions()
         learnt = learnt or learn(rows.table, options.columns, options.formula, rows.weights)
         self.schema, storage, moments, offset, self.gaps = learnt
         self.schema.owner = type(options).__name__

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minrisk.data.cross_products import CrossProducts, cross_products
+from minrisk.data.lazy import together
 from minrisk.data.moments import Moments
 from minrisk.errors import InputError
 from minrisk.models.held_out import HeldOut
 from minrisk.models.penalised import Penalised, Traced
 from minrisk.runtime.threads import chunks, parallel_map
-from minrisk.selection.folds import Fold
+from minrisk.selection.folds import Complementary, Fold
 from minrisk.solvers import row_space
 from minrisk.solvers.gram_paths import gram_path
 from minrisk.solvers.leave_one_out import leave_one_out
@@ -52,7 +53,7 @@ def cross_validate(problem: Penalised, alphas: Array, cv: Any, random_state: Any
         sums, parts = _share_sums(problem, folds)
         tasks = [partial(_from_sums, problem, alphas, fold, *part) for fold, part in zip(folds, parts)]
     tasks.insert(0, partial(problem.trace, alphas, sums))
-    traced, *results = parallel_map(lambda task: task(), tasks)
+    traced, *results = together(problem.design.y, lambda task: task(), tasks, parallel_map)
     losses, weights, converged = map(np.array, zip(*results))
     return _validated(traced, losses, weights, converged.all())
 
@@ -82,14 +83,17 @@ def _refit(problem: Penalised, alphas: Array, fold: Fold) -> FoldResult:
     part = Penalised(whole.on_part(train))
     # A penalty on the summed loss is a stronger one on the mean of fewer rows.
     factor = whole.design.total_weight / part.design.total_weight if whole.penalises_sum else 1.0
-    traced, losses = part.trace(factor * alphas), list[float]()
+    traced = part.trace(factor * alphas)
     held_out = HeldOut(
         part.training, test, np.array(whole.schema.indicated) if whole.schema.indicated else None
     )
     per_batch = max(min(2**22 // part.design.n_terms, 2**23 // len(test.y)) // part.n_classes, 1)
-    for batch in chunks(slice(0, len(alphas)), per_batch):
+
+    def score(batch: slice) -> list[float]:
         coefs = np.vstack([part.coefficients(point) for point, _ in traced[batch]])
-        losses += map(held_out.mean, held_out.row_losses(coefs, [loss for _, loss in traced[batch]]))
+        return held_out.mean_losses(coefs, [loss for _, loss in traced[batch]])
+
+    losses = np.concatenate(together(test.y, score, chunks(slice(0, len(alphas)), per_batch)))
     weight = len(test.y) if test.weights is None else test.weights.sum()
     return FoldResult(np.array(losses), float(weight), all(point.converged for point, _ in traced))
 
@@ -100,7 +104,12 @@ def _share_sums(
     """The whole table's cross-products if they come free, and each fold's training and held-out ones."""
     design = problem.design
     of_rows = partial(cross_products, design, target_shift(design, problem.penalty))
-    tests = parallel_map(of_rows, [fold.test for fold in folds])
+    if design.is_partitioned and not isinstance(folds, Complementary):
+        return None, together(design.y, lambda fold: tuple(together(design.y, of_rows, fold)), folds)
+    tests = together(design.y, of_rows, [fold.test for fold in folds], parallel_map)
+    if isinstance(folds, Complementary):
+        others = [reduce(add, tests[:k] + tests[k + 1 :]) for k in range(len(tests))]
+        return reduce(add, tests), list(zip(others, tests))
     owner = np.full(design.n_rows, len(folds))
     for k, fold in enumerate(folds):
         owner[fold.test] = k
@@ -127,9 +136,9 @@ def _from_sums(
     variance = squares - means * means
     faint = variance <= 1e-7 * squares
     doubtful = np.flatnonzero((faint & ~problem.penalty.held)[storage.dense_terms])
-    if (
-        len(doubtful)
-        and np.ptp(np.array(storage.dense_values(slice(None), doubtful)[fold.train], float), axis=0).any()
+    if len(doubtful) and (
+        storage.is_partitioned
+        or np.ptp(np.array(storage.dense_values(slice(None), doubtful)[fold.train], float), axis=0).any()
     ):
         return _refit(problem, alphas, fold)  # A held-out outlier dragged the centre too far off.
     variance[faint] = 0.0
@@ -145,6 +154,8 @@ def _from_sums(
 
 def _is_leave_one_out(cv: Any, problem: Penalised) -> bool:
     rows = problem.training.rows
+    if problem.design.is_partitioned:
+        return False
     if isinstance(cv, Integral):
         return rows.groups is None and int(cv) >= len(rows.y) > 2
     return type(cv).__name__ == "LeaveOneOut" and len(rows.y) > 2

@@ -1,12 +1,12 @@
 """A penalised linear model on one training table, at any number of penalties."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from minrisk.data.by_column import with_terms
 from minrisk.data.cross_products import CrossProducts
+from minrisk.data.lazy import lazily
 from minrisk.models.additive import estimate_additive, smooth_beside_penalty
 from minrisk.models.estimation import Estimate, Status, estimate_unpenalised, screen, with_theta
 from minrisk.models.linear_training import Training
@@ -15,6 +15,7 @@ from minrisk.objective.deviance import estimates_theta
 from minrisk.objective.loss import Loss
 from minrisk.objective.multinomial import against_first_class, over_all_classes
 from minrisk.objective.risk import make_risk
+from minrisk.runtime.caching import cached_property
 from minrisk.solvers.dispatch import fit_intercept
 from minrisk.solvers.history import History
 from minrisk.solvers.paths import (
@@ -44,6 +45,10 @@ class Null(NamedTuple):
     coef: Array
     loss: Loss
     prior: Array
+
+
+def _over_classes(curvature: Array) -> Array:
+    return np.atleast_2d(curvature).mean(axis=0)
 
 
 class Penalised:
@@ -89,7 +94,7 @@ class Penalised:
         n_rows = design.n_observations
         is_wide = np.count_nonzero(~penalty.held) > n_rows
         bend = (
-            1.0 if point.curvature is None else design.mean_of(np.atleast_2d(point.curvature).mean(axis=0))
+            1.0 if point.curvature is None else design.mean_of(lazily(_over_classes, point.curvature, ndim=1))
         ) or 1.0
         if may_be_sharp(loss := self.null.loss):
             bend = spread_curvature(loss, design, self.null.coef)
@@ -132,7 +137,9 @@ class Penalised:
         """A point of a long path, as accurate as a fit at that penalty alone."""
         point, loss = traced
         settings, is_exact = self.training.settings, suits_cross_products(self.design, loss)
-        is_rough = self.training.lasso_share and has_own_path(loss, self.penalty, settings)
+        is_rough = (self.training.lasso_share or self.design.is_partitioned) and has_own_path(
+            loss, self.penalty, settings
+        )
         if settings.tol is not None or is_exact or not is_rough:
             return traced
         start = point.dense(len(self.null.coef))

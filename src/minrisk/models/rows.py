@@ -1,14 +1,17 @@
 """The arguments of `fit`, checked and kept together."""
 
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from minrisk.data.lazy import as_rows
 from minrisk.data.table import Table, as_table
 from minrisk.data.vectors import as_numbers, as_vector, as_weights, encode_labels
 from minrisk.errors import InputError, listed
 from minrisk.objective.loss import Loss
+from minrisk.runtime.passes import is_partitioned
 from minrisk.selection.folds import Fold, make_folds, thinned
 
 MOST_CLASSES = 10_000
@@ -34,6 +37,12 @@ class Rows(NamedTuple):
         )
         return Rows(self.table.take(rows), self.y[rows], weights, offset, groups, self.classes)
 
+    def take_both(self, fold: Fold) -> list["Rows"]:
+        return [self.take(fold.train), self.take(fold.test)]
+
+    def check_targets(self, check: Callable[[np.ndarray], None]) -> None:
+        check(self.y)
+
     def at_most(self, count: int) -> "Rows":
         return self if len(self.y) <= count else self.take(thinned(np.arange(len(self.y)), count))
 
@@ -44,19 +53,18 @@ class Rows(NamedTuple):
 
     def split(self, fold: Fold) -> tuple["Rows", "Rows"]:
         """Classes are numbered as training has them. Held-out rows of other classes are left out."""
-        train, test = self.take(fold.train), self.take(fold.test)
+        train, test = self.take_both(fold)
         if (
             self.classes is None
             or len(self.classes) == 2
             or len(present := np.unique(train.y)) == len(self.classes)
         ):
             return train, test
-        test = self.take(fold.test[np.isin(test.y, present)])
+        test = test.take(as_rows(np.isin(test.y, present)))
         number = np.full(len(self.classes), -1, dtype=np.float64 if len(present) == 2 else np.intp)
         number[present] = np.arange(len(present))
-        return train._replace(y=number[train.y], classes=self.classes[present]), test._replace(
-            y=number[test.y]
-        )
+        train = train._replace(y=np.take(number, train.y), classes=self.classes[present])
+        return train, test._replace(y=np.take(number, test.y))
 
     def scored_for(self, loss: Loss) -> "Rows":
         """A margin loss takes two classes as -1 and 1."""
@@ -79,6 +87,15 @@ class Rows(NamedTuple):
         return make_folds([fold for fold in folds if len(fold.train) and len(fold.test)], self.y)
 
 
+def read_any_rows(X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any, classify: bool) -> Rows:
+    """For a model that needs only sums over the rows, and so takes a Dask collection too."""
+    if not is_partitioned(X):
+        return read_rows(X, y, sample_weight, offset, groups, classify)
+    from minrisk.models.partitioned_rows import read_partitioned
+
+    return read_partitioned(X, y, sample_weight, offset, groups, classify)
+
+
 def read_rows(X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any, classify: bool) -> Rows:
     table = as_table(X)
     n_rows = table.n_rows
@@ -96,7 +113,7 @@ def read_rows(X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any, clas
     if not classify:
         return rows
     classes, codes = encode_labels(rows.y, "y")
-    _check_classes(classes)
+    check_classes(classes)
     codes = codes.astype(np.float64 if len(classes) == 2 else np.intp)
     return Rows(rows.table, codes, rows.weights, rows.offset, rows.groups, classes, rows.kept)
 
@@ -116,7 +133,7 @@ def read_more_rows(X: Any, y: Any, sample_weight: Any, offset: Any, classes: np.
 
 def read_classes(labels: Any) -> np.ndarray:
     classes = encode_labels(as_vector(labels, "classes", len(labels)), "classes")[0]
-    _check_classes(classes)
+    check_classes(classes)
     return classes
 
 
@@ -127,7 +144,7 @@ def class_numbers(classes: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.array([number_of.get(label, -1) for label in labels.tolist()])[codes]
 
 
-def _check_classes(classes: np.ndarray) -> None:
+def check_classes(classes: np.ndarray) -> None:
     if len(classes) == 1:
         raise InputError(f"y has only one class, {listed(classes)}. Classification needs at least two.")
     if classes.dtype.kind in "fO":

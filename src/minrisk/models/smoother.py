@@ -1,11 +1,13 @@
 """Choosing the smoothness of a model under any loss, by way of its quadratic approximations."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from minrisk.data.by_column import with_terms
 from minrisk.data.design import Design
+from minrisk.data.lazy import lazily, total
 from minrisk.errors import InputError
 from minrisk.models.estimation import (
     Status,
@@ -59,7 +61,7 @@ class Smoother:
         self.n_plain, self.loss = np.count_nonzero(~self.held[own]), plain.risk.loss
         self.prior = np.zeros(design.n_terms)
         self.prior[own] = 0.0 if plain.risk.ridge is None else plain.risk.ridge
-        if self.loss.is_margin or self.loss.open_sides(design.y[:1]) is not None:
+        if self.loss.is_margin or self.loss.sides is not None:
             unit = 1.0 if _has_unit_dispersion(self.loss) else min(plain.solution.value, 1.0)
             self.prior[in_block] = unit * design.mean_squares[in_block] / (_WAVE_SD**2 * design.total_weight)
         coef = np.zeros((self.loss.n_outputs, design.n_terms))
@@ -94,7 +96,9 @@ class Smoother:
         if self.reach == np.inf or risk.loss.name != "log loss" or point.curvature is None:
             return point.curvature
         if risk.loss.n_outputs > 1:
-            return 0.95 * point.curvature + 0.05 * (self.design.y == np.arange(len(point.curvature))[:, None])
+            return 0.95 * point.curvature + 0.05 * lazily(
+                np.equal, self.design.y, np.arange(risk.loss.n_outputs + 1)[:, None], ndim=2
+            )
         slopes = self.design.map_rows(lambda y, eta: risk.loss.terms(y, eta)[1], point.coef)
         return 0.95 * point.curvature + 0.05 * slopes**2
 
@@ -146,16 +150,18 @@ class Smoother:
     def _design_effect(self, block: Block, slopes: Array, groups: Array) -> float:
         """How much the groups add to the variance of the block's gradient, in steps of the root of 2."""
         design, by_group, by_row = self.design, 0.0, 0.0
-        weights = np.ones(design.n_rows) if design.weights is None else design.weights
-        shares = np.bincount(groups, weights) / design.total_weight
+        weights = 0.0 * design.y + 1 if design.weights is None else design.weights
+        by_groups = partial(total, partial(np.bincount, minlength=groups.max() + 1), groups)
+        shares = by_groups(weights) / design.total_weight
         for signs in np.random.default_rng(0).choice([-1.0, 1.0], (4, len(block.terms))):
             probe = np.zeros(design.n_terms)
             probe[block.terms] = signs / block.roughness**0.25
             values = design.products(probe)
-            for scores in np.atleast_2d(slopes * (values - design.mean_of(values))):
-                sums = np.bincount(groups, weights * scores)  # What all groups share is signal.
+            scaled = slopes * (values - design.mean_of(values))
+            for scores in [scaled] if scaled.ndim == 1 else [scaled[k] for k in range(self.loss.n_outputs)]:
+                sums = by_groups(weights * scores)  # What all groups share is signal.
                 by_group += np.sum((sums - sums.sum() * shares) ** 2) / max(1 - shares @ shares, 1e-9)
-                by_row += np.sum(weights ** (1 if design.weights_are_counts else 2) * scores**2)
+                by_row += (weights ** (1 if design.weights_are_counts else 2) * scores**2).sum()
         return 2 ** (np.rint(2 * np.log2(by_group / by_row)) / 2) if by_group > by_row > 0 else 1.0
 
 

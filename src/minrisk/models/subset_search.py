@@ -1,7 +1,6 @@
 """One table, encoded once, on which subsets are searched for and then estimated."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from minrisk.models.subset_digits import finer_tie
 from minrisk.objective.deviance import Deviance, estimates_theta
 from minrisk.objective.loss import Loss
 from minrisk.objective.risk import Risk, make_risk
+from minrisk.runtime.caching import cached_property
 from minrisk.runtime.progress import Clock
 from minrisk.solvers.history import History
 from minrisk.solvers.separation import separating_terms

@@ -1,6 +1,6 @@
 """Cross-validating a subset's size. The whole search is repeated on each training part."""
 
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from itertools import pairwise
 from operator import add
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from minrisk.data.cross_products import CrossProducts, cross_products
 from minrisk.errors import InputError
 from minrisk.models.held_out import HeldOut
 from minrisk.models.subset_search import Method, Outcome, Search, at_size
+from minrisk.runtime.caching import cached_property
 from minrisk.runtime.progress import Clock
 from minrisk.runtime.threads import chunks, parallel_map
 from minrisk.selection.path import choose

@@ -11,18 +11,21 @@ from sklearn.utils.metaestimators import available_if
 
 from minrisk.data.columns import Columns
 from minrisk.data.schema import Schema
+from minrisk.data.table import needs_all_rows
 from minrisk.data.vectors import as_vector
 from minrisk.errors import InputError, check_choice
 from minrisk.inference.summary import Summary
+from minrisk.models import by_partition
 from minrisk.models.fitted_linear import Unfitted, class_losses
 from minrisk.models.kernel_fit import KernelFit, KernelSpace
 from minrisk.models.linear import LinearClassifier
 from minrisk.models.low_rank import choose_landmarks
-from minrisk.models.rows import Rows, read_rows
+from minrisk.models.rows import Rows, read_any_rows
 from minrisk.models.svm_fit import SVMFit
 from minrisk.models.svm_linear import fit_linear, fit_low_rank
 from minrisk.models.table_reader import TableReader
 from minrisk.objective.corners import MARGIN_LOSSES
+from minrisk.runtime.passes import is_partitioned
 from minrisk.runtime.threads import check_jobs, own_threads
 from minrisk.selection.path import Path
 from minrisk.solvers.settings import check_limits, check_seed
@@ -130,7 +133,11 @@ class SVMClassifier(ClassifierMixin, TableReader):
             )
         if not (isinstance(self.memory_mb, Real) and self.memory_mb >= 16):
             raise InputError(f"memory_mb must be 16 or more; got {self.memory_mb!r}.")
-        rows = read_rows(X, y, sample_weight, None, groups, True)
+        if self.kernel != "linear" and is_partitioned(X):
+            raise needs_all_rows(
+                "A kernel", "kernel='linear', or LinearClassifier with formula='s(.)' for curves"
+            )
+        rows = read_any_rows(X, y, sample_weight, None, groups, True)
         if is_exact and len(rows.y) > MOST_EXACT_ROWS:
             raise InputError(
                 "An exact kernel's time grows with the square of the rows, so it takes up to "
@@ -233,10 +240,12 @@ class SVMClassifier(ClassifierMixin, TableReader):
         return self.linear_.explained_columns_
 
     @available_if(lambda model: model.kernel == "linear")
+    @by_partition.giving(by_partition.explanations)
     def explain(self, X: Any) -> Array:
         """As `LinearClassifier`'s."""
         return self.linear_.explain(X)
 
+    @by_partition.giving(by_partition.class_scores)
     def decision_function(self, X: Any) -> Array:
         """The positive class's score, which is 1 on its margin, or with more classes one score for each."""
         if isinstance(scorer := self.fitted_.scorer, LinearClassifier):
@@ -244,17 +253,20 @@ class SVMClassifier(ClassifierMixin, TableReader):
         scores = scorer.scores(X, self.n_jobs)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
+    @by_partition.giving(by_partition.labels)
     def predict(self, X: Any) -> Array:
         scores = self.decision_function(X)
         return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
 
     @available_if(lambda model: model.loss == "log_loss")
+    @by_partition.giving(by_partition.per_class)
     def predict_proba(self, X: Any) -> Array:
         scores = self.decision_function(X)
         return softmax(
             scores if scores.ndim == 2 else np.column_stack([np.zeros(len(scores)), scores]), axis=1
         )
 
+    @by_partition.giving(by_partition.numbers)
     @np.errstate(all="ignore")
     def row_losses(self, X: Any, y: Any) -> Array:
         """Each row's `loss_name_`."""
@@ -268,7 +280,7 @@ class SVMClassifier(ClassifierMixin, TableReader):
     def constant(self, X: Any, y: Any, sample_weight: Any = None) -> LinearClassifier:
         """The model with this one's loss and only an intercept, fitted anew."""
         return LinearClassifier(self.loss, formula="1", standard_errors=None).fit(
-            self.schema_.align(X), y, sample_weight
+            X if is_partitioned(X) else self.schema_.align(X), y, sample_weight
         )
 
     def settled(self) -> Self:

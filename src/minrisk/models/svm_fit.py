@@ -39,10 +39,8 @@ class SVMFit:
         scorer, sign = self.scorer, -1 if positive is not None and str(positive) == str(classes[0]) else 1
         notes = []
         if self.budget is not None:
-            notes = [
-                f"{counted(len(self.support), 'support vector')}; the violations of the margin add up to "
-                f"{self.budget:,.4g}."
-            ]
+            opening = f"{counted(len(self.support), 'support vector')}; the" if len(self.support) else "The"
+            notes = [f"{opening} violations of the margin add up to {self.budget:,.4g}."]
         if isinstance(scorer, LinearClassifier):
             summary, kernel = scorer.summary(positive), "linear kernel"
         else:

@@ -34,7 +34,9 @@ def fit_linear(
     path, fit, design = model.path_, model.fitted_, training.design
     C = float(values[0 if path is None else path.chosen])
     slopes = solution.slopes
-    if slopes is None or risk.loss.is_smooth:
+    if design.is_partitioned:  # Support vectors are rows, and those stay where they are.
+        slopes = np.empty((len(fit.public_coef()) if fit.coef.ndim == 2 else 1, 0))
+    elif slopes is None or risk.loss.is_smooth:
         slopes = (
             np.empty((1, 0))
             if not risk.loss.is_margin

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from minrisk.data.design import Design
+from minrisk.data.lazy import lazily, sampled
+from minrisk.data.order_statistics import at_ranks
 from minrisk.errors import InputError
 from minrisk.objective import formulas
 from minrisk.objective.loss import Array, Loss
@@ -82,9 +84,12 @@ class Cornered(Loss):
         """For a sharp corner, this is the best intercept on its own."""
         if self.is_margin and self.width > 0:
             return design.mean_of(design.y)
-        level = -design.mean_of(self.slope_range(design.y)[0]) / (self.high - self.low)
+        low = design.mean_of(self.slope_range(design.y)[0]) if self.is_margin else self.low
+        level = -low / (self.high - self.low)
         targets = design.y if design.offset is None else design.y - design.offset
-        return float(np.quantile(targets, min(level, 1.0), method="inverted_cdf", weights=design.weights))
+        return float(
+            at_ranks(targets, design.weights, np.array([level * design.total_weight * (1 - 1e-13)]))[0]
+        )
 
     def level_slopes(self, design: Design, coef: Array) -> Array:
         """Each row's slope, where those on the corner share what makes the mean zero."""
@@ -106,11 +111,14 @@ def spread_curvature(loss: Loss, design: Design, coef: Array) -> float:
     spread = max(typical_size(eta - design.y), typical_size(eta - design.y, 0.95) / 10, loss.is_margin / 4)
     if isinstance(loss, Cornered):
         return 1 / (4 * spread / (loss.high - loss.low) + loss.width)
-    return design.mean_of(np.abs(loss.terms(design.y, eta)[1])) / (2 * spread) or 1.0
+    return (
+        design.mean_of(np.abs(lazily(lambda y, e: loss.terms(y, e)[1], design.y, eta))) / (2 * spread) or 1.0
+    )
 
 
 def typical_size(residuals: Array, level: float = 0.5) -> float:
     """A quantile of the sizes that neither outliers nor a majority of zeros decide."""
+    residuals = sampled(residuals)
     sizes = np.abs(residuals[:: len(residuals) // 4096 + 1])
     sizes = sizes[sizes > 1e-12 * np.quantile(sizes, 0.9)]
     return float(np.quantile(sizes, level)) if len(sizes) else float(np.abs(residuals).max()) or 1.0

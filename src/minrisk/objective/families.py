@@ -89,7 +89,7 @@ class Binomial(Family):
 
     def check_fittable(self, y: Array) -> None:
         if y.max() == 0 or y.min() == 1:
-            raise InputError(f"The target is {y[0]:g} in every row, so there is only one class.")
+            raise InputError(f"The target is {y.max():g} in every row, so there is only one class.")
 
     def saturated(self, y: Array, weights: Any, dispersion: float) -> Array:
         if not self.proportions:

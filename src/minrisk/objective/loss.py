@@ -57,12 +57,21 @@ class Loss:
     def start(self, design: Design) -> Any:
         """An intercept from which to start."""
         guesses = [0.0, design.mean_of(design.y)]
-        values = [design.mean_of(self.value(design.y, np.full(design.n_rows, b))) for b in guesses]
+        values = design.sum_rows(
+            lambda y, _, weights: weights * np.array([self.value(y, np.full(len(y), b)) for b in guesses]),
+            None,
+        )
         return guesses[int(np.nan_to_num(values, nan=np.inf).argmin())]
 
     def first_stride(self, gap: float) -> float:
         """How far to stretch Newton's first step from the intercept alone, which predicts this gap."""
         return 1.0
+
+    @property
+    def sides(self) -> Array | None:
+        """Those of `open_sides`, which are the same for any rows."""
+        found = self.open_sides(np.empty(0))
+        return None if found is None else found[1]
 
     def open_sides(self, y: Array) -> tuple[Array, Array] | None:
         """Where the loss can fall without end, if anywhere: a group per row, and groups' sides per output.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from minrisk.data.design import Design
+from minrisk.data.lazy import class_weights
 from minrisk.objective.loss import Array, Loss
 
 
@@ -50,7 +51,7 @@ class Multinomial(Loss):
         return weighted
 
     def start(self, design: Design) -> Array:
-        log_counts = np.log(np.bincount(design.y, design.weights, self.n_classes).clip(1e-3))
+        log_counts = np.log(class_weights(design.y, design.weights, self.n_classes).clip(1e-3))
         return log_counts[1:] - log_counts[0]
 
     def open_sides(self, y: Array) -> tuple[Array, Array]:

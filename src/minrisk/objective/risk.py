@@ -1,15 +1,17 @@
 """The function that solvers minimise: a mean loss over a design, plus penalties."""
 
-from functools import cached_property
+from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
 
 from minrisk.data.design import Costs, Design
+from minrisk.data.lazy import lazily, together, total
 from minrisk.objective.loss import Array, Loss
 from minrisk.objective.multinomial import against_first_class, over_all_classes
 from minrisk.objective.objective import Hessian, Objective, Point
 from minrisk.objective.restraint import Restraint
+from minrisk.runtime.caching import cached_property
 
 MOST_MODEL_TERMS = 2500  # That a quadratic model forms its Hessian for.
 
@@ -144,7 +146,8 @@ class Risk(Objective):
             diagonal = design.gram_diagonal(curvature)[1]
         else:
             own = (curvature * (1 - curvature))[not self.has_first_class :]
-            diagonal = np.concatenate([design.gram_diagonal(row)[1] for row in own])
+            outputs = range(self.size // design.n_terms)
+            diagonal = np.concatenate(together(own, lambda k: design.gram_diagonal(own[k])[1], outputs))
         diagonal = diagonal if self.ridge is None else diagonal + np.resize(self.ridge, self.size)
         return Hessian(lambda direction: self.hessian_product(curvature, direction), diagonal)
 
@@ -199,8 +202,13 @@ class MultinomialRisk(Risk):
         assert curvature is not None
         n_outputs, n_terms = self.loss.n_outputs, self.design.n_terms
         blocks = np.zeros((n_outputs, n_terms, n_outputs, n_terms))
-        for k, m in combinations(range(n_outputs + 1), 2):
-            gram = self.design.gram(curvature[k] * curvature[m])
+        pairs = list(combinations(range(n_outputs + 1), 2))
+        grams: Iterator[Array] = (self.design.gram(curvature[k] * curvature[m]) for k, m in pairs)
+        if self.design.is_partitioned:
+            grams = iter(
+                together(curvature, lambda p: self.design.gram(curvature[p[0]] * curvature[p[1]]), pairs)
+            )
+        for (k, m), gram in zip(pairs, grams):
             blocks[m - 1, :, m - 1] += gram
             if k > 0:
                 blocks[k - 1, :, k - 1] += gram
@@ -215,13 +223,17 @@ class MultinomialRisk(Risk):
         weighted = self.design.weighted(probabilities)
         assert probabilities is not None
         assert weighted is not None
-        overlap = weighted @ probabilities.T
+        overlap = total(lambda first, second: first @ second.T, weighted, probabilities)
         np.fill_diagonal(overlap, 0.0)
         classes = np.diag(overlap.sum(axis=1)) - overlap
-        uncertainty = np.maximum(1 - np.einsum("ki,ki->i", probabilities, probabilities), 1e-16)
+        uncertainty = np.maximum(
+            1 - lazily(lambda p: np.einsum("ki,ki->i", p, p), probabilities, ndim=1), 1e-16
+        )
         return classes[1:, 1:] / np.trace(classes), uncertainty
 
     def information(self, coef: Array) -> Array | None:
+        if self.design.is_partitioned:  # The Hessian's own pass can find them.
+            return lazily(self.loss.mean, self.design.products(self.shaped(coef)))
         return self.evaluate(coef).curvature
 
 

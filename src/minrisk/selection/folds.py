@@ -1,16 +1,31 @@
 """Splitting rows into training and held-out parts."""
 
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from minrisk.data.lazy import total
+from minrisk.data.vectors import encode_labels
 from minrisk.errors import InputError, counted
+from minrisk.selection.shuffling import class_ranks, shuffled_within, shuffling_keys
+
+MOST_PERMUTED_ROWS = 20_000  # More are shuffled as a partitioned table's are, which is quicker too.
 
 
 class Fold(NamedTuple):
     train: np.ndarray
     test: np.ndarray
+
+
+class Complementary(list[Fold]):
+    """Folds whose held-out parts divide the rows, and each trains on all the others."""
+
+
+def check_count(count: int) -> None:
+    if count < 2:
+        raise InputError(f"cv must be at least 2; got {count}.")
 
 
 def make_folds(
@@ -26,11 +41,10 @@ def make_folds(
     A count shuffles, keeps groups together, spreads each class evenly, and shrinks to fit few rows.
     """
     if isinstance(cv, Integral):
-        if int(cv) < 2:
-            raise InputError(f"cv must be at least 2; got {cv}.")
+        check_count(int(cv))
         fold_of_row = _shuffle(y, stratify, groups, random_state) % int(cv)
         held_out = (fold_of_row == k for k in range(fold_of_row.max() + 1))
-        return [Fold(np.flatnonzero(~test), np.flatnonzero(test)) for test in held_out]
+        return Complementary(Fold(np.flatnonzero(~test), np.flatnonzero(test)) for test in held_out)
     if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
         raise InputError(f"cv must be a count, a splitter, or pairs of training and test rows; got {cv!r}.")
     pairs = cv.split(np.empty((len(y), 1)), y, groups) if hasattr(cv, "split") else cv
@@ -65,21 +79,41 @@ def thinned(rows: np.ndarray, most: int) -> np.ndarray:
 
 def _shuffle(y: np.ndarray, stratify: bool, groups: np.ndarray | None, random_state: Any) -> np.ndarray:
     """Each row's place in a shuffled pack of rows, or of groups, that has one class after another."""
-    unit_of_row = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    sizes = np.bincount(unit_of_row)
-    if len(sizes) < 2:
-        unit = "sample" if groups is None else "group"
-        raise InputError(f"Holding out rows needs at least 2 {unit}s; there is {counted(len(sizes), unit)}.")
+    classes = encode_labels(y, "y")[1].astype(np.intp) if stratify else None
+    if groups is None and len(y) > MOST_PERMUTED_ROWS:
+        numbers = np.zeros(len(y), dtype=np.intp) if classes is None else classes
+        ends = np.cumsum(counts := np.bincount(numbers))
+        return shuffled_within(
+            (ends - counts)[numbers] + class_ranks(numbers), ends, shuffling_keys(random_state)
+        )
+    units = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    return shuffled_units(units, classes, random_state, "sample" if groups is None else "group")[units]
+
+
+def shuffled_units(units: Any, classes: Any, random_state: Any, unit: str = "group") -> np.ndarray:
+    """The place of each unit. Units and any classes are numbered from 0, and may be lazy."""
+    sizes = total(partial(np.bincount, minlength=units.max() + 1), units)
+    if (count := int(np.count_nonzero(sizes))) < 2:
+        raise InputError(f"Holding out rows needs at least 2 {unit}s; there is {counted(count, unit)}.")
     strata = np.zeros(len(sizes), dtype=np.intp)
-    if stratify:
-        _, classes, counts = np.unique(y, return_inverse=True, return_counts=True)
+    if classes is not None:
+        counts = total(
+            lambda y, count: np.bincount(y.astype(np.intp), None, count), classes, int(classes.max()) + 1
+        )
         rarity = np.argsort(np.argsort(-counts, kind="stable"))
-        np.maximum.at(strata, unit_of_row, rarity[classes])  # A group counts as its rarest class.
+        strata = total(_rarest, units, classes, rarity, len(sizes), combine=np.maximum)
     shuffled = np.random.default_rng(random_state).permutation(len(sizes))
-    order = shuffled[np.lexsort((-sizes[shuffled], strata[shuffled]))]
-    place = np.empty(len(sizes), dtype=np.intp)
-    place[order] = np.arange(len(sizes))
-    return place[unit_of_row]
+    order = shuffled[np.lexsort((-sizes[shuffled], strata[shuffled], sizes[shuffled] == 0))][:count]
+    place = np.zeros(len(sizes), dtype=np.intp)
+    place[order] = np.arange(count)
+    return place
+
+
+def _rarest(units: np.ndarray, classes: np.ndarray, rarity: np.ndarray, n_units: int) -> np.ndarray:
+    """A group counts as its rarest class."""
+    strata = np.zeros(n_units, dtype=np.intp)
+    np.maximum.at(strata, units, rarity[classes.astype(np.intp, copy=False)])
+    return strata
 
 
 def forward_folds(time: np.ndarray, n_folds: int = 5, groups: np.ndarray | None = None) -> list[Fold]:

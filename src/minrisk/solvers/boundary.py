@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from minrisk.data.design import Design, make_design
+from minrisk.data.lazy import lazily
 from minrisk.objective.deviance import Deviance, deviance
 from minrisk.objective.families import Binomial
 from minrisk.objective.loss import Loss
@@ -43,7 +44,7 @@ def approach_boundary(risk: Risk, tol: float | None, max_iter: int | None) -> tu
         solution = newton(risk.on(pulled).under(inside), True, start, tol, max_iter)
         history.record(solution.coef, risk.evaluate(solution.coef).value)
     assert solution is not None
-    means = loss.mean(design.products(solution.coef, design.offset))
+    means = lazily(loss.mean, design.products(solution.coef, design.offset))
     at_zero = loss.link == "identity" and means.min() < 1e-6 * design.mean_of(design.y)
     at_one = isinstance(loss.family, Binomial) and means.max() > 1 - 1e-6
     return solution._replace(value=history[-1], history=history), bool(at_zero or at_one)

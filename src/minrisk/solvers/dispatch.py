@@ -1,11 +1,13 @@
 """Running the solver that was asked for, or the one that suits."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 
 import numpy as np
 
 from minrisk.data.design import Design
+from minrisk.errors import InputError
 from minrisk.objective.corners import Cornered, may_be_sharp
 from minrisk.objective.deviance import Deviance
 from minrisk.objective.loss import Loss
@@ -36,7 +38,9 @@ def minimise_risk(
 ) -> Solution:
     """By any solver but coordinate descent, which takes whole paths. The dual one starts from `slopes`."""
     has_slopes = risk.held is None or not risk.held[1:].all()
-    if (isinstance(settings.solver, Dual) and has_slopes) or (
+    if risk.design.is_partitioned:
+        start, settings = _beyond_the_sample(risk, start, settings)
+    elif (isinstance(settings.solver, Dual) and has_slopes) or (
         isinstance(settings.solver, Auto) and _suits_dual(risk)
     ):
         from minrisk.solvers.dual import dual_ascent
@@ -52,6 +56,17 @@ def minimise_risk(
     found = newton(risk, is_penalised, start, tol, min(max_iter or HUBER_STEPS, HUBER_STEPS))
     is_done = found.converged or len(found.history) - 1 == max_iter
     return found if is_done else minimise_cornered(risk, found.coef, settings)
+
+
+def _beyond_the_sample(risk: Risk, start: Array | None, settings: Settings) -> tuple[Array | None, Settings]:
+    """A fair batch of a partitioned table costs a pass. So batches grow to the sample, then to all rows."""
+    if not isinstance(solver := settings.solver, Stochastic):
+        return start, settings
+    if start is None and (sample := risk.design.sampled_rows) is not None:
+        with suppress(InputError):  # The sample may hold one class only.
+            start = minimise_risk(risk.on(sample), None, settings._replace(max_iter=20)).coef
+    whole = (Gradient if risk.is_smooth else Subgradient)(strategy=solver.strategy)
+    return start, settings._replace(solver=whole, tol=_tol(settings))
 
 
 def _suits_dual(risk: Risk) -> bool:

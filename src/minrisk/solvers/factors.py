@@ -163,6 +163,8 @@ def hessian_fits(risk: Risk) -> bool:
 
 
 def qr_is_affordable(design: Design) -> bool:
+    if design.is_partitioned:  # Then it is as cheap as some passes, however many rows there are.
+        return design.n_terms <= 1000
     return design.n_rows * design.n_terms**2 <= _MOST_QR_OPERATIONS
 
 

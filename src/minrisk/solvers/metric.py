@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from minrisk.data.lazy import lazily
 from minrisk.objective.corners import may_be_sharp, spread_curvature
 from minrisk.objective.objective import Objective
 from minrisk.objective.risk import Risk
@@ -66,22 +67,23 @@ def make_metric(objective: Objective, coef: Array, is_tuned: bool, whiten: bool)
     rows = design.smallest_sample
     whiten &= is_tuned and objective.restraint is None and objective.size <= _MOST_WHITENED
     whiten &= grams * rows.n_rows / design.n_rows <= 10 * sweep + 1e7
-    if not whiten and rows.n_rows > 20_000:
+    if not whiten and rows.n_rows > 20_000 and not rows.is_partitioned:
         rows = rows.take(slice(None, None, rows.n_rows // 5000 | 1))
     bend, curvature = 1.0, None
     if is_tuned and may_be_sharp(objective.loss):
-        curvature = np.full(rows.n_rows, spread_curvature(objective.loss, rows, coef))
+        curvature = 0.0 * rows.y + spread_curvature(objective.loss, rows, coef)
     elif is_tuned:
         curvature = objective.on(rows).evaluate(coef).curvature
     if curvature is not None:
-        bend = (
-            rows.mean_of(curvature if curvature.ndim == 1 else (curvature * (1 - curvature)).mean(0)) or 1.0
-        )
+        own = curvature if curvature.ndim == 1 else lazily(lambda p: (p * (1 - p)).mean(0), curvature, ndim=1)
+        bend = rows.mean_of(own) or 1.0
     if whiten:
         # A row that has no curvature here may have some a step away.
         if curvature is not None:
             curvature = (
-                curvature + 0.1 * bend if curvature.ndim == 1 else 0.95 * curvature + 0.05 / len(curvature)
+                curvature + 0.1 * bend
+                if curvature.ndim == 1
+                else 0.95 * curvature + 0.05 / (objective.loss.n_outputs + 1)
             )
         return Whitened(objective, objective.on(rows).hessian(curvature))
     held = np.zeros(design.n_terms, dtype=bool) if objective.held is None else objective.held

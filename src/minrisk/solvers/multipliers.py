@@ -7,8 +7,10 @@ that row's last slope. Each such minimum is a bound below the true one.
 import numpy as np
 
 from minrisk.data.design import make_design
+from minrisk.data.lazy import lazily
 from minrisk.objective.corners import spread_curvature
 from minrisk.objective.envelope import envelope
+from minrisk.objective.loss import Loss
 from minrisk.objective.risk import Risk
 from minrisk.solvers.history import History
 from minrisk.solvers.newton import newton
@@ -21,7 +23,7 @@ _TOL, _MOST_ROUNDS = 1e-6, 200
 def move_corners(risk: Risk, coef: np.ndarray, settings: Settings, history: History) -> Solution:
     """From `coef`, the last point of `history`."""
     design, tol = risk.design, _TOL if settings.tol is None else settings.tol
-    width, slopes = 0.5 / spread_curvature(risk.loss, design, coef), np.zeros(design.n_rows)
+    width, slopes = 0.5 / spread_curvature(risk.loss, design, coef), 0.0 * design.y
     value, lower, narrowest = history[-1], -np.inf, 1e-7 * width
     gap, best = abs(value), coef
     while not history.is_over(settings.max_iter or _MOST_ROUNDS):
@@ -40,6 +42,10 @@ def move_corners(risk: Risk, coef: np.ndarray, settings: Settings, history: Hist
         gap, before = max(value - lower, 0.0), gap
         if gap <= tol * abs(value) + 1e-12 * abs(history[0]):
             return Solution(best, value, gap, True, history, None)
-        slopes = rounded.terms(design.y, shifted.products(coef, offset))[1]
+        slopes = lazily(_slopes, rounded, design.y, shifted.products(coef, offset))
         width = max(width / 2, narrowest) if gap > 0.2 * before else width
     return Solution(best, value, gap, False, history, None)
+
+
+def _slopes(loss: Loss, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+    return loss.terms(y, eta)[1]

@@ -6,6 +6,8 @@ interior point method solves for those alone.
 
 import numpy as np
 
+from minrisk.data.design import Design
+from minrisk.data.lazy import sampled, total
 from minrisk.objective.corners import Cornered, typical_size
 from minrisk.objective.risk import Risk
 from minrisk.solvers.multipliers import move_corners
@@ -24,12 +26,12 @@ def minimise_cornered(risk: Risk, start: Array | None, settings: Settings) -> So
         history, (point, _) = settings.history(), first_point(risk, start)
         history.record(point.coef, point.value)
         return move_corners(risk, point.coef, settings, history)
-    first = risk.on(risk.design.sample or risk.design).start() if start is None else risk.inside(start)
+    first = risk.on(_few_rows(risk.design)).start() if start is None else risk.inside(start)
     progress, n_terms, reach = Progress(risk, first, settings), len(working_terms(risk, first)), 0.0
     if progress.value == 0:  # No loss is below zero.
         return progress.solution()
     last_share = enough_rows(risk.n_rows, n_terms) / risk.n_rows
-    if n_terms <= MOST_TERMS and last_share < 1 / 3:
+    if (n_terms <= MOST_TERMS and last_share < 1 / 3) or risk.design.is_partitioned:
         reach = _narrow(progress, last_share, start is not None)
     else:
         progress.measure(first)
@@ -38,9 +40,13 @@ def minimise_cornered(risk: Risk, start: Array | None, settings: Settings) -> So
     return move_corners(risk, progress.coef, settings, progress.history)
 
 
+def _few_rows(design: Design) -> Design:
+    return design.sample or design.sampled_rows or design
+
+
 def _narrow(progress: Progress, last_share: float, is_warm: bool) -> float:
     """In stages, whose corner holds a falling share of the rows. Returns how far the last one reached."""
-    risk, loss, rows = progress.risk, progress.loss, progress.design.sample or progress.design
+    risk, loss, rows = progress.risk, progress.loss, _few_rows(progress.design)
     share = float(np.clip(30 * min(risk.size, 200) / rows.n_rows, last_share, 0.5))
     span = loss.high - loss.low
     coef = progress.coef if is_warm else _roughly(risk.on(rows), loss, progress.coef, share)
@@ -84,19 +90,23 @@ def _roughly(risk: Risk, loss: Cornered, coef: Array, last_share: float) -> Arra
 def _duality_gap(progress: Progress, rounded: Cornered, reach: float, rounded_gap: float) -> float:
     """From the rounded loss's slopes, with an allowance for the Newton step that would balance them."""
     loss, design = progress.loss, progress.design
-    rows = np.flatnonzero(np.abs(progress.residuals) <= reach + loss.width * (loss.high - loss.low))
-    y, residuals = design.y[rows], progress.residuals[rows]
-    shares = (np.ones(len(rows)) if design.weights is None else design.weights[rows]) / design.total_weight
-    slopes = rounded.terms(y, y + residuals)[1]
-    progress.keep_slopes(progress.residuals, rows, slopes)
-    gap = rounded_gap + shares.dot(
-        loss.value(y, y + residuals) - slopes * (residuals - 0.5 * loss.width * slopes)
-    )
-    return float(gap + np.sqrt(2 * rounded_gap * shares.dot(residuals * residuals) / rounded.width))
+
+    def near_corner(y: Array, residuals: Array, weights: Array | None) -> Array:
+        rows = np.flatnonzero(np.abs(residuals) <= reach + loss.width * (loss.high - loss.low))
+        y, near, weights = y[rows], residuals[rows], np.ones(len(rows)) if weights is None else weights[rows]
+        slopes = rounded.terms(y, y + near)[1]
+        keep_slopes(residuals, rows, slopes)
+        slack = loss.value(y, y + near) - slopes * (near - 0.5 * loss.width * slopes)
+        return np.array([weights.dot(slack), weights.dot(near * near)])
+
+    keep_slopes = (lambda *_: None) if design.is_partitioned else progress.keep_slopes
+    slack, squares = total(near_corner, design.y, progress.residuals, design.weights) / design.total_weight
+    return float(rounded_gap + slack + np.sqrt(2 * rounded_gap * squares / rounded.width))
 
 
 def _reach_of(residuals: Array, share: float) -> float:
     """How far from the corner that share of the rows reaches, ties aside."""
+    residuals = sampled(residuals)
     sizes = np.abs(residuals[:: int(len(residuals) * share) // 200 + 1])
     sizes = sizes[sizes > 0]
     place = int(share * len(sizes))

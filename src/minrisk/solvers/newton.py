@@ -30,6 +30,9 @@ def newton(
     one_step_suffices = risk.loss.is_quadratic and (
         isinstance(stepper, Exact) or (isinstance(stepper, Modelled) and not risk.samples_hessian)
     )
+    if tol is None and risk.design.is_partitioned and isinstance(stepper, Exact) and not one_step_suffices:
+        # The last step is taken untried, and squares the error. A rare term needs a gap as small as it is.
+        tol = 1e-10 if risk.design.sample else max(1e-7 / risk.n_rows, stepper.settled)
     point, size = first_point(risk, start, None if one_step_suffices or watch else is_penalised)
     return take_steps(risk, stepper, point, abs(size), tol, max_iter, history, has_no_minimum)
 

@@ -1,26 +1,31 @@
 """Fitting a sequence of penalties, by the method that suits the loss, the penalty and the table's shape."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from minrisk.data.cross_products import CrossProducts, cross_products
 from minrisk.data.design import Design
+from minrisk.data.lazy import MOST_AT_ONCE, together
 from minrisk.data.single_precision import in_single_precision
+from minrisk.errors import InputError
 from minrisk.objective.corners import may_be_sharp
 from minrisk.objective.loss import Loss
 from minrisk.objective.multinomial import against_first_class, over_all_classes
 from minrisk.objective.penalty import Penalty
-from minrisk.objective.risk import AllClassesRisk, Risk, make_risk
+from minrisk.objective.risk import MOST_MODEL_TERMS, AllClassesRisk, Risk, make_risk
 from minrisk.solvers import row_space
 from minrisk.solvers.boundary import has_boundary, pulled_inside
 from minrisk.solvers.dispatch import HUBER_STEPS, minimise_risk
 from minrisk.solvers.gram_paths import gram_path
 from minrisk.solvers.history import History
 from minrisk.solvers.narrowing import minimise_cornered
-from minrisk.solvers.settings import MOST_GRAM_TERMS, Coordinate, Dual, Newton, Settings
+from minrisk.solvers.settings import MOST_GRAM_TERMS, Auto, Coordinate, Dual, Newton, Settings
 from minrisk.solvers.solution import PathPoint, Solution
 
 Array = np.ndarray
 _LONG_PATH = 10
+_MOST_SHARED_ENTRIES = 2**22  # Of the Hessians that one path may ask for in a pass.
 _LONGEST_STRIDE = 0.6  # The least ratio between one lasso penalty and the one before.
 
 
@@ -83,7 +88,9 @@ def solve_path(
                 )
         return points
     is_own = has_own_path(loss, penalty, settings)
-    shows_steps = settings.coordinate is not None and len(alphas) == 1
+    if design.is_partitioned and not (is_own and suits_cross_products(design, loss)):
+        return _side_by_side(design, loss, penalty, alphas, start, settings)
+    shows_steps = settings.coordinate is not None and len(alphas) == 1 and not design.is_partitioned
     if is_own and not shows_steps and suits_cross_products(design, loss):
         shift = target_shift(design, penalty)
         sums = sums or cross_products(design, shift)
@@ -214,6 +221,28 @@ def _one_by_one(
         solved = [*solved[-1:], (alpha, solution.coef)]
         points.append(as_point(risk, solution))
     return points
+
+
+def _side_by_side(
+    design: Design, loss: Loss, penalty: Penalty, alphas: Array, start: Array, settings: Settings
+) -> list[PathPoint]:
+    """Each fit starts from the sample's at its penalty, so none waits for another and all share each pass."""
+    starts: list[Array] = [start] * len(alphas)
+    is_warm = len(alphas) == 1 and start.reshape(-1, design.n_terms)[:, 1:].any()
+    if not is_warm and (sample := design.sampled_rows) is not None:
+        with suppress(InputError):  # The sample may hold one class only.
+            rough = settings._replace(tol=1e-5 if loss.is_smooth else 1e-3, solver=Auto())
+            starts = [p.dense(len(start)) for p in solve_path(sample, loss, penalty, alphas, start, rough)]
+    if len(alphas) > 1:
+        design = design.sharing_passes()
+    if settings.tol is None and len(alphas) >= _LONG_PATH and loss.is_smooth and not settings.is_first_order:
+        settings = settings._replace(tol=1e-9)
+
+    def solve(k: int) -> PathPoint:
+        return _one_by_one(design, loss, penalty, alphas[[k]], starts[k], settings)[0]
+
+    most = max(_MOST_SHARED_ENTRIES // min(len(start), MOST_MODEL_TERMS) ** 2, 1)
+    return together(design.y, solve, range(len(alphas)), most=min(most, MOST_AT_ONCE))
 
 
 def risk_at(design: Design, loss: Loss, penalty: Penalty, alpha: float) -> Risk:

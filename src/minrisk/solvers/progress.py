@@ -40,7 +40,7 @@ class Progress:
 
     def keep_slopes(self, residuals: Array, rows: Array, slopes: Array, factor: float = 1.0) -> None:
         """Of a margin loss: those of some rows, and for the others `factor` times the slope on their side."""
-        if self.loss.is_margin:
+        if self.loss.is_margin and not self.design.is_partitioned:
             self.slopes = np.multiply(residuals, self.design.y)
             np.multiply(self.slopes < 0, self.design.y, out=self.slopes)
             self.slopes *= -factor

@@ -8,6 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from minrisk.data.by_column import rough_leverages, with_terms
+from minrisk.data.design import Design
+from minrisk.data.lazy import sampled, total
 from minrisk.objective.corners import Cornered, typical_size
 from minrisk.objective.risk import Risk
 from minrisk.solvers.interior import Rest, interior_point
@@ -69,15 +71,16 @@ class Screening:
         )  # A rare level's rows move further.
 
     def solve(self) -> bool:
-        """False if too many terms matter."""
+        """False if too many terms matter, or too many rows of a partitioned table."""
         progress, risk, n_rows = self.progress, self.risk, self.design.n_rows
-        terms, count, n_repairs = working_terms(risk, self.start), int(self.is_near.sum()), 0
+        terms, n_repairs = working_terms(risk, self.start), 0
+        count = 0 if self.design.is_partitioned else int(self.is_near.sum())
         while len(terms) <= MOST_TERMS:
             count = max(count, enough_rows(n_rows, len(terms)))
-            self.is_near |= (
-                3 * count >= n_rows or self.distances <= np.partition(self.distances, count)[count]
-            )
-            coef, lower, pulls = self._solve_part(np.flatnonzero(self.is_near), terms)
+            self.is_near |= 3 * count >= n_rows or self.distances <= self._distance_of(count)
+            if (near := self.design.gathered(self.is_near)) is None:
+                return False
+            coef, lower, pulls = self._solve_part(near, terms)
             before, is_over = progress.value, progress.reach(coef)
             sides = progress.residuals * np.sign(self.residuals)
             crossed = ~self.is_near & (sides < self.straight_from - self.rounding)
@@ -90,7 +93,7 @@ class Screening:
                 return True
             n_repairs += crossed.any() and not len(wanted)
             if np.count_nonzero(crossed) > count or n_repairs > 2:  # The rows were too few to say much.
-                count = 2 * int(self.is_near.sum())
+                count = 2 * near.n_rows
                 continue
             self.is_near |= crossed
             if len(wanted):  # Terms may leave only while the value falls, or they could go round in circles.
@@ -98,14 +101,23 @@ class Screening:
                 terms = np.union1d(np.r_[kept, wanted[:1]], working_terms(risk, coef, pulls))
         return False
 
-    def _solve_part(self, rows: Array, terms: Array) -> tuple[Array, float, Array | None]:
+    def _distance_of(self, count: int) -> float:
+        """Within which about so many rows lie."""
+        distances = sampled(self.distances)
+        place = count * len(distances) // self.design.n_rows
+        return np.partition(distances, place)[place]
+
+    def _near_residuals(self, near: Design) -> Array:
+        """A row on the corner must take the side that it took in the gradient, so they are not made anew."""
+        return total(lambda values, mask: values[mask], self.residuals, self.is_near, combine=np.append)
+
+    def _solve_part(self, near: Design, terms: Array) -> tuple[Array, float, Array | None]:
         """The minimum, a bound below its value and, if terms are left out, the gradient that judges them."""
         design, risk = self.design, self.risk
-        is_whole, has_all_terms = len(rows) == design.n_rows, len(terms) == risk.size
-        near = design if is_whole else design.take(rows)
+        is_whole, has_all_terms = near.n_rows == design.n_rows, len(terms) == risk.size
         scale, rest, others = design.total_weight / near.total_weight, None, np.zeros(risk.size)
         if not is_whole:
-            values, slopes, _ = self.loss.terms(near.y, near.y + self.residuals[rows])
+            values, slopes, _ = self.loss.terms(near.y, near.y + self._near_residuals(near))
             others = scale * self.gradient - near.mean_products(slopes)
             rest = Rest(others[terms], scale * self.mean_loss - near.mean_of(values) - others.dot(self.start))
         restraint = risk.restraint and risk.restraint.on(terms)
@@ -120,7 +132,7 @@ class Screening:
         vertex = interior_point(reduced, self.start[terms], rest, on_step)
         coef, pulls = np.zeros(risk.size), None
         coef[terms] = vertex.coef
-        self.progress.keep_slopes(self.residuals, rows, vertex.slopes, round(vertex.rest_slope, 9))
+        self.progress.keep_slopes(self.residuals, self.is_near, vertex.slopes, round(vertex.rest_slope, 9))
         if not has_all_terms:
             pulls = (near.mean_products(vertex.slopes) + vertex.rest_slope * others) / scale
             pulls += 0.0 if risk.ridge is None else risk.pull(coef)

@@ -1,9 +1,12 @@
 """Terms whose maximum likelihood estimate is infinite, and the weak prior that keeps them finite."""
 
+from functools import partial
+
 import numpy as np
 
 from minrisk.data.design import Design, make_design
 from minrisk.data.extremes import group_extremes
+from minrisk.data.lazy import as_rows, lazily
 from minrisk.data.moments import measure
 from minrisk.objective.deviance import Deviance
 from minrisk.objective.loss import Loss
@@ -21,9 +24,9 @@ PRIOR_SD = 5.0
 
 def separating_terms(design: Design, loss: Loss, intercept: bool) -> Array:
     """Which terms separate the targets on their own. That takes no fit, so a rare level costs little."""
-    if (open_sides := loss.open_sides(design.y)) is None:
+    if (sides_by_output := loss.sides) is None:
         return np.zeros(design.n_terms, dtype=bool)
-    groups, sides_by_output = open_sides
+    groups = lazily(lambda y: loss.open_sides(y)[0], design.y)  # type: ignore[index]
 
     def separates(low: Array, high: Array) -> Array:
         """Whether some threshold has all rows that may rise on one side, and that may fall on the other."""
@@ -32,10 +35,10 @@ def separating_terms(design: Design, loss: Loss, intercept: bool) -> Array:
             for below, above in ((sides <= 0, sides >= 0), (sides >= 0, sides <= 0)):
                 top, bottom = high[below].max(axis=0), low[above].min(axis=0)
                 found |= top <= bottom if intercept else (top <= 0) & (bottom >= 0)
-        return found
+        return found & (design.moments.variance > 0)
 
     low, high = group_extremes(design.storage, groups, sides_by_output.shape[1], separates)
-    return separates(low, high) & (design.moments.variance > 0)
+    return separates(low, high)
 
 
 def _is_unitless(loss: Loss) -> bool:
@@ -54,7 +57,7 @@ def unsupported_terms(risk: Risk, solution: Solution, free: Array) -> Array:
         max(1e-8 * (min(size, 1.0) if _is_unitless(loss) else size), 1e3 * design.n_rows * solution.gap),
         1e-6 * size,
     )
-    if solution.curvature is None or not solution.curvature.min() < least:
+    if loss.sides is None or solution.curvature is None or not solution.curvature.min() < least:
         return none
     for rows in (
         design.sample and design.sample.sample,
@@ -62,25 +65,25 @@ def unsupported_terms(risk: Risk, solution: Solution, free: Array) -> Array:
         design,
     ):  # What a sample determines, the whole does.
         if rows is not None:
-            if (open_sides := loss.open_sides(rows.y)) is None:
-                return none
-            groups, sides = open_sides
             eta = rows.products(risk.shaped(solution.coef), rows.offset)
-            if loss.n_outputs == 1:
-                _, slopes, curvature = loss.terms(rows.y, eta)
-                live = np.maximum(np.abs(slopes), curvature) >= least
-            else:
-                live = (loss.mean(eta) >= least) | (sides[:, groups] > 0)
+            live = lazily(partial(_live, loss, least), rows.y, eta)
             if not (found := _undetermined(risk.on(rows), live, free)).any():
                 break
     return found
 
 
+def _live(loss: Loss, least: float, y: Array, eta: Array) -> Array:
+    if loss.n_outputs > 1:
+        return (loss.mean(eta) >= least) | (y == np.arange(len(eta) + 1)[:, None])
+    _, slopes, curvature = loss.terms(y, eta)
+    return np.maximum(np.abs(slopes), curvature) >= least
+
+
 def _undetermined(risk: Risk, live: Array, free: Array) -> Array:
     """`live` marks rows, or classes by rows."""
-    rows = np.flatnonzero(live if live.ndim == 1 else live.sum(axis=0) > 1)
-    slopes = free & (np.arange(len(free)) > 0)
-    if len(rows) == 0:
+    mask = live if live.ndim == 1 else lazily(lambda classes: classes.sum(axis=0) > 1, live, ndim=1)
+    slopes, rows = free & (np.arange(len(free)) > 0), as_rows(mask)
+    if not mask.any():
         return slopes
     # Centred anew, since a perfectly predicted outlier may have dragged the means far off.
     storage, moments = measure(risk.design.storage.take(rows), None)
@@ -90,7 +93,7 @@ def _undetermined(risk: Risk, live: Array, free: Array) -> Array:
     found = slopes & ((moments.variance if free[0] else design.mean_squares) == 0)
     remaining = make_risk(design, risk.loss, held=~free | found)
     if not hessian_fits(remaining):
-        return slopes if len(rows) < np.count_nonzero(free & ~found) else found
+        return slopes if design.n_rows < np.count_nonzero(free & ~found) else found
     spanned = aliased_terms(design, ~free | found, True)
     assert spanned is not None
     if len(spanned):
@@ -98,7 +101,7 @@ def _undetermined(risk: Risk, live: Array, free: Array) -> Array:
         found[spanned] = True
         direction = null_direction(design.plain_gram, factor, spanned)
     elif live.ndim == 2:
-        direction = _flat_direction(remaining, live[:, rows].astype(np.float64))
+        direction = _flat_direction(remaining, 1.0 * (live[rows] if design.is_partitioned else live[:, rows]))
     else:
         return found
     moves = np.abs(direction).reshape(-1, len(free)).max(axis=0) * np.sqrt(design.plain_gram.diagonal())
@@ -116,9 +119,8 @@ def _flat_direction(risk: Risk, live: Array) -> Array:
 
 def weak_prior(design: Design, loss: Loss, terms: Array) -> Array:
     """The ridge penalty that equals the prior on these terms."""
-    one_group = np.zeros(design.n_rows, dtype=np.uint8)
-    wanted = terms[design.storage.dense_terms]
-    (low,), (high,) = group_extremes(design.storage, one_group, 1, lambda *_: wanted)
+    one_group = lazily(np.zeros_like, design.y, np.uint8)
+    (low,), (high,) = group_extremes(design.storage, one_group, 1, lambda *_: terms)
     mean, variance = design.moments
     # Only two values reach this bound on the variance (Bhatia and Davis).
     two_valued = variance >= (1 - 1e-6) * (high - mean) * (mean - low)

@@ -226,6 +226,10 @@ class Settings(NamedTuple):
     def history(self) -> History:
         return History(watch=self.watch)
 
+    def for_partitions(self) -> "Settings":
+        """Methods that walk single rows or columns give way to Newton's, which finds the same minimum."""
+        return self._replace(solver=Auto()) if isinstance(self.solver, Coordinate | Dual) else self
+
     def path_tol(self, n_entries: int) -> float:
         """Coordinate descent's tolerance. By default it is tighter on small tables, where steps are cheap."""
         return float(np.clip(4e-22 * n_entries**2, 1e-16, 1e-8)) if self.tol is None else self.tol

@@ -1,9 +1,16 @@
 """The negative binomial's theta, by maximum likelihood."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
 import numpy as np
 from scipy import optimize, special
 
 from minrisk.data.design import Design
+from minrisk.data.lazy import lazily, total
+
+Array = np.ndarray
 
 
 def largest_theta(design: Design) -> float:
@@ -13,14 +20,46 @@ def largest_theta(design: Design) -> float:
 
 def best_theta(design: Design, means: np.ndarray, guess: float) -> float:
     """The root of the likelihood's slope, with the means held fixed."""
-    counts, positions = np.unique(design.y, return_inverse=True)
-    shares, residuals = np.bincount(positions, design.weights) / design.total_weight, means - design.y
+    if design.is_partitioned:
+        return _from_interpolant(design, means, guess)
+    return _root(design, partial(_slope, _Rows.of(design.y, means, design.weights)), guess)
+
+
+class _Rows(NamedTuple):
+    counts: Array
+    masses: Array
+    residuals: Array
+    means: Array
+    weights: Array | None
+
+    @classmethod
+    def of(cls, y: Array, means: Array, weights: Array | None) -> "_Rows":
+        counts, positions = np.unique(y, return_inverse=True)
+        return cls(counts, np.bincount(positions, weights), means - y, means, weights)
+
+
+def _slope(rows: _Rows, log_theta: float) -> float:
+    theta = np.exp(log_theta)
+    from_counts = rows.masses @ (special.digamma(rows.counts + theta) - special.digamma(theta))
+    others = rows.residuals / (rows.means + theta) - np.log1p(rows.means / theta)
+    return from_counts + (others.sum() if rows.weights is None else rows.weights @ others)
+
+
+def _from_interpolant(design: Design, means: Array, guess: float) -> float:
+    """One pass gives the slope at enough points to stand for it over a range, which moves if it must."""
+    rows, curves = lazily(_Rows.of, design.y, means, design.weights), dict[int, Any]()
 
     def slope(log_theta: float) -> float:
-        theta = np.exp(log_theta)
-        from_counts = shares @ (special.digamma(counts + theta) - special.digamma(theta))
-        return from_counts + design.mean_of(residuals / (means + theta) - np.log1p(means / theta))
+        if (place := round(log_theta - np.log(guess))) not in curves:
+            points = np.log(guess) + place + np.polynomial.chebyshev.chebpts2(12) / 2
+            slopes = total(lambda own: np.array([_slope(own, point) for point in points]), rows)
+            curves[place] = np.polynomial.Chebyshev.fit(points, slopes, 11)
+        return curves[place](log_theta)
 
+    return _root(design, slope, guess)
+
+
+def _root(design: Design, slope: Callable[[float], float], guess: float) -> float:
     near, rising = np.log(guess), slope(np.log(guess)) > 0
     limit, stride = np.log(largest_theta(design) if rising else 1e-10), 0.01
     while near != limit:

@@ -22,7 +22,9 @@ class Whitened(NamedTuple):
 
 
 def can_whiten(design: Design) -> bool:
-    return design.n_terms <= design.n_rows and design.n_rows * design.n_terms <= _MOST_ENTRIES
+    return design.n_terms <= design.n_rows and (
+        design.is_partitioned or design.n_rows * design.n_terms <= _MOST_ENTRIES
+    )
 
 
 def whiten(risk: Risk) -> Whitened:
@@ -32,8 +34,10 @@ def whiten(risk: Risk) -> Whitened:
     mixing[free] = solve_triangular(
         upper_triangle(design.triangular_factor(None)[:, free]), np.eye(len(free))
     )
-    columns, terms = design.storage.expand().T @ mixing, np.arange(len(free) + 1)
-    storage = Storage(design.n_rows, len(terms), columns, terms[1:], np.zeros(len(free)))
+    terms = np.arange(len(free) + 1)
+    storage = design.storage.derived(
+        lambda own: Storage(own.n_rows, len(terms), own.expand().T @ mixing, terms[1:], np.zeros(len(free)))
+    )
     moments = Moments(np.zeros(len(terms)), np.ones(len(terms)))
     white = make_design(storage, moments, design.y, design.weights, design.offset)
     return Whitened(

@@ -1,12 +1,12 @@
 """What a search chooses among, and what it returns."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from minrisk.objective.loss import Loss
+from minrisk.runtime.caching import cached_property
 
 Array = np.ndarray
 NEVER, ALWAYS = -2, -1

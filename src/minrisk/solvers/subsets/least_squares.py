@@ -1,13 +1,12 @@
 """Least squares on any subset, from cross-products that are worked out as they are needed."""
 
-from functools import cached_property
-
 import numpy as np
 
 from minrisk.data.cross_products import CrossProducts
 from minrisk.data.design import Design
 from minrisk.data.few_terms import Narrower, gram_rows
 from minrisk.objective.loss import Loss
+from minrisk.runtime.caching import cached_property
 from minrisk.solvers.subsets.candidates import Candidates, Subset, leading
 from minrisk.solvers.subsets.fits import Entries, Fit, Fits
 from minrisk.solvers.subsets.growth import Growth

@@ -1,0 +1,79 @@
+"""Letting many solvers share each pass over the data, though none knows of the others."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, Future
+from contextvars import copy_context
+from typing import Any
+
+
+class Lockstep:
+    """Tasks take turns, each on a thread that serves only as its stack.
+
+    When all of them wait for an answer, one call of `serve` gives every answer.
+    """
+
+    def __init__(self, serve: Callable[[list[Any]], list[Any]]) -> None:
+        self.serve, self.turn = serve, threading.Semaphore(0)  # The first turn is the creator's.
+        self.n_awake, self.is_cancelled = 1, False
+        self.waiting: list[tuple[Any, Future[Any]]] = []
+
+    def ask(self, request: Any) -> Any:
+        if self.is_cancelled:
+            raise CancelledError
+        self.waiting.append((request, answer := Future[Any]()))
+        return self._sleep_until(answer)
+
+    def together(self, function: Callable[[Any], Any], items: Sequence[Any], most: int) -> list[Any]:
+        """Results in the items' order, with at most so many under way at once."""
+        if min(len(items), most) < 2:
+            return [function(item) for item in items]
+        results: list[Any] = [None] * len(items)
+        pending, failures, done = iter(range(len(items))), list[BaseException](), Future[None]()
+        n_working = min(len(items), most)
+
+        def work() -> None:
+            nonlocal n_working
+            self.turn.acquire()
+            try:
+                for index in pending:
+                    if not failures:
+                        results[index] = function(items[index])
+            except BaseException as error:
+                failures.append(error)
+            n_working -= 1
+            if n_working == 0:
+                self.n_awake += 1
+                done.set_result(None)
+            self._end_turn()
+
+        self.n_awake += n_working
+        for _ in range(n_working):
+            threading.Thread(target=copy_context().run, args=[work], name="minrisk", daemon=True).start()
+        self._sleep_until(done)
+        if failures:
+            raise failures[0]
+        return results
+
+    def _sleep_until(self, answer: Future[Any]) -> Any:
+        try:
+            self._end_turn()
+            answer.exception()
+            self.turn.acquire()
+        except KeyboardInterrupt:
+            self.is_cancelled = True
+            raise
+        return answer.result()
+
+    def _end_turn(self) -> None:
+        self.n_awake -= 1
+        if self.n_awake == 0 and self.waiting:
+            (requests, answers), self.waiting = zip(*self.waiting), []
+            self.n_awake = len(answers)
+            try:
+                for answer, result in zip(answers, self.serve(list(requests))):
+                    answer.set_result(result)
+            except BaseException as error:
+                for answer in answers:
+                    answer.set_exception(error)
+        self.turn.release()
