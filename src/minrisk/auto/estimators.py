@@ -1,5 +1,6 @@
 """The estimators that choose their own model."""
 
+import warnings
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import KW_ONLY, dataclass, replace
@@ -18,29 +19,51 @@ from minrisk.auto.leaks import giveaways
 from minrisk.auto.smooth_models import about_terms
 from minrisk.auto.survey import Step, Survey, lone_classes, survey
 from minrisk.auto.trials import plan, within
+from minrisk.auto.variables import as_parsed
 from minrisk.auto.verdict import Verdict
 from minrisk.data.columns import Columns
 from minrisk.data.schema import Schema
+from minrisk.data.table import needs_all_rows
 from minrisk.data.vectors import as_numbers
 from minrisk.decisions.rows import given
-from minrisk.errors import DataWarning, InputError, check_choice, notify
+from minrisk.errors import DataWarning, InputError, MinriskWarning, check_choice, notify
 from minrisk.inference.evidence import KINDS
+from minrisk.models import by_partition
 from minrisk.models.linear import LinearClassifier, LinearRegressor
 from minrisk.models.linear_fit import measure_name
-from minrisk.models.rows import Rows, read_rows
+from minrisk.models.rows import Rows, read_any_rows
 from minrisk.models.table_reader import TableReader
 from minrisk.objective.deviance import estimates_theta
 from minrisk.objective.loss import Loss
+from minrisk.runtime.passes import is_partitioned
 from minrisk.runtime.progress import Clock
 from minrisk.runtime.threads import check_jobs, own_threads
 from minrisk.selection.folds import Fold
 from minrisk.solvers.settings import check_seed
 
 Array = np.ndarray
+_LEAST_OF_A_CLASS = 5000
+
+
+def _about_sample(n_sampled: int, n_rows: int) -> Step:
+    text = f"The model was chosen and tested on a sample of {n_sampled:,} rows, and fitted to all {n_rows:,}"
+    return Step(None, "sample", text)
+
+
+def _refit(on_sample: Fitter, name: str, whole: Rows) -> Any:
+    """The sample settles the candidate's terms. All rows then settle its penalty and coefficients."""
+    with warnings.catch_warnings(action="ignore", category=MinriskWarning):
+        model = on_sample.fit(name)
+    if not on_sample.terms:
+        return clone(model).fit(whole, None)
+    unfitted = clone(model).set_params(formula=as_parsed(on_sample.terms, whole.table))
+    return unfitted.fit(whole, None).set_params(formula=model.formula)
 
 
 @dataclass(eq=False, repr=False)
 class AutoModel(TableReader):
+    takes_partitions = True
+
     _: KW_ONLY
     candidates: Sequence[str] | None = None
     columns: Columns | None = None
@@ -60,8 +83,11 @@ class AutoModel(TableReader):
         check_seed(self.random_state)
         check_jobs(self.n_jobs)
         check_choice("standard_errors", self.standard_errors, KINDS)
-        rows = read_rows(X, y, sample_weight, offset, groups, isinstance(self, ClassifierMixin))
-        loss = self._plain()._loss_for(rows)
+        if is_partitioned(X) and not isinstance(self.cv, Integral):
+            raise needs_all_rows("An automatic model with folds of your own", "a count for cv")
+        whole: Any = read_any_rows(X, y, sample_weight, offset, groups, isinstance(self, ClassifierMixin))
+        loss, is_sampled = self._plain()._loss_for(whole), whole.table.is_partitioned
+        rows = whole.in_memory(_LEAST_OF_A_CLASS, self.random_state) if is_sampled else whole
         with own_threads(self.n_jobs), closing(Clock(None, self.progress)) as clock:
             found, copies = survey(rows.table, self.columns), list[Step]()
             if isinstance(self.cv, Integral):
@@ -71,6 +97,9 @@ class AutoModel(TableReader):
                 self._names(found, rows, loss),
                 [*found.steps, *giveaways(found.variables or [], rows), *copies, *lone_classes(rows)],
             )
+            if is_sampled:
+                names = [name for name in names if "multiplicative" not in name or whole.y.min() >= 0]
+                steps.append(_about_sample(len(rows.y), len(whole.y)))
             for step in steps:
                 if step.kind in ("identifier", "leak", "stray", "copies", "lone"):
                     notify(str(step), DataWarning)
@@ -93,14 +122,14 @@ class AutoModel(TableReader):
             clock.begin("Fitting all rows", 1.0)
             final = fitter(None)
             final.on_fit = lambda count: clock.report(lambda: f"{outcome.chosen}, fit {count}")
-            model = final.fit(outcome.chosen)
+            model = _refit(final, outcome.chosen, whole) if is_sampled else final.fit(outcome.chosen)
         model.schema_.owner = type(self).__name__
         self.adopt(model, Verdict.of(outcome, steps + about_terms(final.terms, rows.table)))
         self.comparison_: Comparison | None = outcome.comparison
         originals = np.arange(len(rows.y)) if rows.kept is None else np.flatnonzero(rows.kept)
         self.fold_models_ = [
             (Fold(originals[train], originals[test]), replace(self).adopt(own, self.verdict_))
-            for (train, test), own in outcome.tested
+            for (train, test), own in (() if is_sampled else outcome.tested)
         ]
         return self
 
@@ -143,6 +172,7 @@ class AutoModel(TableReader):
     def predict(self, X: Any, offset: Any = None) -> Array:
         return self.model_.predict(X, **given(offset=offset))
 
+    @by_partition.giving(by_partition.numbers)
     def row_losses(self, X: Any, y: Any, offset: Any = None) -> Array:
         """Each row's `loss_name_`."""
         is_squared = self.loss_name_ == "squared error"

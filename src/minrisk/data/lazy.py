@@ -15,7 +15,7 @@ from minrisk.data.program import Program, Step
 from minrisk.runtime.lockstep import Lockstep
 
 MOST_AT_ONCE = 128
-_ROW_WISE = (np.where, np.clip, np.round, np.isin, np.searchsorted, np.take)
+_ROW_WISE = (np.where, np.clip, np.round, np.isin, np.searchsorted)
 
 
 class Source:

@@ -16,7 +16,7 @@ def most_sampled(table: Table) -> int:
     return min(max(int(MOST_ENTRIES / max(width, 1)), LEAST_ROWS), MOST_ROWS)
 
 
-def _rows_of(values: Any, rows: Array) -> Any:
+def rows_of(values: Any, rows: Array) -> Any:
     if not np.ndim(values) and not hasattr(values, "shape"):
         return values
     if hasattr(values, "iloc"):
@@ -39,7 +39,7 @@ class RowSample:
         keys = np.random.default_rng(int(whereabouts[0, 0])).random(int(whereabouts.shape[1]))
         rate = _lowered(rate, keys, min(quota, most))
         rows = np.flatnonzero(keys < rate)
-        X, *vectors = (_rows_of(values, whereabouts[1, rows]) for values in given)
+        X, *vectors = (rows_of(values, whereabouts[1, rows]) for values in given)
         vectors = [v if v is None else np.asarray(v) for v in vectors]
         return cls([(keys[rows], whereabouts[:, rows].T, X, *vectors)], rate, most)
 
@@ -49,7 +49,7 @@ class RowSample:
         thinned = [
             part
             if np.all(part[0] < rate)
-            else tuple(_rows_of(v, np.flatnonzero(part[0] < rate)) for v in part)
+            else tuple(rows_of(v, np.flatnonzero(part[0] < rate)) for v in part)
             for part in parts
         ]
         return RowSample([part for part in thinned if len(part[0])] or thinned[:1], rate, most)

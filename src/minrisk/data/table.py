@@ -35,6 +35,7 @@ class Table:
     """Either one numeric `matrix`, dense or CSR, or separate `columns`: arrays or Narwhals series."""
 
     is_partitioned = False
+    native: Any = None  # The rows as the user gave them, if they came from partitions.
 
     def __init__(
         self, n_rows: int, names: Sequence[str] | None, matrix: Any = None, columns: Sequence[Any] = ()

@@ -27,6 +27,12 @@ class Reliability(NamedTuple):
     weight: Array
     rows: Array
 
+    @classmethod
+    def of(cls, binned: Array) -> "Reliability":
+        probability, hits, weight, square = binned
+        with np.errstate(invalid="ignore"):
+            return cls(probability / weight, hits / weight, weight, np.nan_to_num(weight**2 / square))
+
     @property
     def error(self) -> float:
         return float(np.nansum(self.weight * np.abs(self.frequency - self.probability)) / self.weight.sum())
@@ -57,15 +63,17 @@ class Outcomes(NamedTuple):
         costs_by_action = table.expected(proba, X), table.incurred(truth, X)
         return cls(proba, truth, weights, *costs_by_action, typical.argmin(axis=1), even and even[1])
 
-    def reliability(self) -> Reliability:
+    def binned(self) -> Array:
+        """Sums by classes by bins: of the probability, the hits, the weight and its square."""
         sums, squares = [], self.weights**2
         for k, column in enumerate(self.proba.T):
             bins = np.searchsorted(_EDGES, column, side="right")
             parts = (self.weights * column, self.weights * (self.truth == k), self.weights, squares)
             sums.append([np.bincount(bins, part, len(_EDGES) + 1) for part in parts])
-        probability, hits, weight, square = np.transpose(sums, (1, 0, 2))
-        with np.errstate(invalid="ignore"):
-            return Reliability(probability / weight, hits / weight, weight, np.nan_to_num(weight**2 / square))
+        return np.transpose(sums, (1, 0, 2))
+
+    def reliability(self) -> Reliability:
+        return Reliability.of(self.binned())
 
     def cost_curve(self, k: int) -> Curve:
         reach = max(logit(0.999), 0 if self.break_even is None else abs(logit(self.break_even)) + 2.5)

@@ -44,7 +44,7 @@ class Evaluation:
         """The calibration error: the mean gap between probability and frequency, over bins and classes."""
         return nan if self.outcomes is None else self.reliability.error
 
-    @property
+    @cached_property
     def log_loss(self) -> float:
         rows = self._outcomes
         return float(np.average(probability_losses(rows.proba, rows.truth), weights=rows.weights))

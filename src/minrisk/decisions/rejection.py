@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minrisk.data.lazy import lazily
+from minrisk.data.order_statistics import at_ranks
 from minrisk.decisions.costs import REJECTED, CostTable
 from minrisk.errors import InputError
 
@@ -35,13 +37,16 @@ class Rejection(NamedTuple):
     def threshold(self, proba: np.ndarray, X: Any, weights: np.ndarray | None) -> float | None:
         """The least threshold that keeps the rejected share within the cap; None if it is so already."""
         assert self.max_rate is not None
+        calm = lazily(self._calm, proba, X, ndim=1)
+        weight = len(calm) if weights is None else weights.sum()
+        allowed = self.max_rate * weight * (1 + 1e-12)  # 0.29 * 100 rounds to below 29.
+        first_kept = float(at_ranks(calm, weights, np.array([allowed]))[0])
+        return -first_kept if first_kept < np.inf else None
+
+    def _calm(self, proba: np.ndarray, X: Any) -> np.ndarray:
+        """The order in which rows are rejected. Infinite for those that never are."""
         rejected, urgency = self._doubts(proba, self.table.cheapest(proba, X)[1], X)
-        weights = np.ones(len(proba)) if weights is None else weights
-        allowed = self.max_rate * weights.sum() * (1 + 1e-12)  # 0.29 * 100 rounds to below 29.
-        urgency, weights = urgency[rejected], weights[rejected]
-        order = np.argsort(-urgency)
-        first_kept = np.searchsorted(np.cumsum(weights[order]), allowed, side="right")
-        return float(urgency[order[first_kept]]) if first_kept < len(order) else None
+        return np.where(rejected, -urgency, np.inf)
 
     def _doubts(self, proba: np.ndarray, risk: np.ndarray, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """The rows to reject if there were no cap, and the expected cost that rejecting each would save."""

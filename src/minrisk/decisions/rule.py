@@ -4,22 +4,27 @@ from copy import copy
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from minrisk.data.lazy import lazily
+from minrisk.data.table import needs_all_rows
 from minrisk.data.vectors import as_vector, as_weights
 from minrisk.decisions.calibration import METHODS, Calibrator, as_counts
 from minrisk.decisions.costs import Cost, Costs, CostTable, as_probabilities
 from minrisk.decisions.evaluation import Evaluation, evaluate_decisions
 from minrisk.decisions.priors import learnt_priors, likeliest_priors, shifted
 from minrisk.decisions.rejection import Rejection, check_rejection
-from minrisk.decisions.rows import as_groups, class_positions, column_of, count_rows, take_rows
-from minrisk.decisions.scores import Labelled, fit_arguments, output_of, read_scores
-from minrisk.decisions.training import Trial
+from minrisk.decisions.rows import as_groups, class_positions, column_of, count_rows
+from minrisk.decisions.scores import output_of, read_scores
+from minrisk.decisions.training import try_out
 from minrisk.errors import InputError, check_choice, counted, listed, notify
+from minrisk.models import by_partition
 from minrisk.models.class_priors import as_priors
+from minrisk.models.rows import read_any_rows
+from minrisk.runtime.passes import is_partitioned
 from minrisk.runtime.threads import check_jobs
 
 
@@ -77,24 +82,37 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         method = self._check_options(self.classifier)
         if method == "none" and not hasattr(self.classifier, "predict_proba"):
             raise InputError(f"{type(self.classifier).__name__} gives no probabilities without calibration.")
-        params |= fit_arguments(self.classifier, sample_weight, offset, groups)
-        fitted = clone(self.classifier).fit(X, y, **params)
-        for name in self.costs_over(fitted.classes_)[0].columns:  # Better to hear of it now than at predict.
-            column_of(X, name, count_rows(X))
-        if y is None and isinstance(fitted, FrozenEstimator) and method in ("auto", "none"):
-            return self.adopt(fitted)._cap_rejections(X, offset, as_weights(sample_weight, count_rows(X)))
-        data = Labelled.of(fitted.classes_, X, y, sample_weight, offset, groups, params)
-        trial = Trial(fitted, data, method, self.cv, self.random_state, self.n_jobs)
-        self.adopt(fitted, None, calibrator := trial.calibrator(), trial.assumed_priors(calibrator))
+        is_frozen = isinstance(self.classifier, FrozenEstimator)
+        if y is None and is_frozen and method in ("auto", "none"):
+            return self._fit_unlabelled(X, sample_weight, offset)
+        options = (method, self.cv, self.random_state, self.n_jobs)
+        trial = try_out(self.classifier, X, y, sample_weight, offset, groups, params, options)
+        self._check_cost_columns(trial.fitted, trial.data.X)
+        self.adopt(trial.fitted, None, calibrator := trial.calibrator(), trial.assumed_priors(calibrator))
         if not self.max_reject_rate:
             return self
         priors = trial.stated if self.priors is None else self.priors_
-        self._cap_rejections(X, offset, trial.weights(np.arange(len(data.y)), priors))
-        if not trial.is_frozen:  # A flexible classifier is surer of its training rows than of new ones.
-            rows, scores, _ = trial.held_out
-            proba, part = self.calibrator_.probabilities(scores), take_rows(data.X, rows)
-            self._raise_threshold(self._under_priors(proba), part, trial.weights(rows, priors))
+        self._cap_rejections(*trial.trained_on(priors))
+        if not is_frozen:  # A flexible classifier is surer of its training rows than of new ones.
+            part, scores, weights = trial.tested_on(priors)
+            proba = lazily(self._under_priors, lazily(self.calibrator_.probabilities, scores))
+            self._raise_threshold(proba, part, weights)
         return self
+
+    def _fit_unlabelled(self, X: Any, sample_weight: Any, offset: Any) -> Self:
+        self.adopt(self.classifier)
+        if not is_partitioned(X):
+            self._check_cost_columns(self.classifier, X)
+            return self._cap_rejections(X, offset, as_weights(sample_weight, count_rows(X)))
+        if self.max_reject_rate:
+            rows: Any = read_any_rows(X, 0.0, sample_weight, offset, None, False)
+            self._cap_rejections(rows.table.native, rows.offset, rows.weights)
+        return self
+
+    def _check_cost_columns(self, fitted: Any, X: Any) -> None:
+        """Better to hear of a missing one now than at predict."""
+        for name in self.costs_over(fitted.classes_)[0].columns:
+            column_of(X, name, count_rows(X))
 
     def adopt(
         self,
@@ -151,15 +169,18 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def feature_names_in_(self) -> np.ndarray:
         return self.classifier_.feature_names_in_
 
+    @by_partition.giving(by_partition.per_class)
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
         """Rows by `classes_`, calibrated, and under the `priors`."""
-        return self._under_priors(self._calibrated(X, offset))
+        return self._probabilities(X, offset)
 
+    @by_partition.giving(lambda rule: np.empty((0, len(rule.actions_))))
     def expected_costs(self, X: Any, offset: Any = None) -> np.ndarray:
         """Rows by `actions_`."""
         proba = self.predict_proba(X, offset)
         return self.cost_table_.expected(proba, X)
 
+    @by_partition.giving(lambda rule: rule.decisions_[:0])
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """Each row's action, or the reject label."""
         chosen, _ = self.choose(self.predict_proba(X, offset), X)
@@ -177,6 +198,8 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def estimate_priors(self, X: Any, sample_weight: Any = None, offset: Any = None) -> dict[Any, float]:
         """The classes' shares among unlabelled rows, if each class still looks as it did in training."""
+        if is_partitioned(X):
+            raise needs_all_rows("estimate_priors", "a hundred thousand rows, which tell the shares well")
         proba = self._calibrated(X, offset)
         counts = as_counts(as_weights(sample_weight, len(proba)), len(proba))
         shares, errors = likeliest_priors(proba, self._old_priors(), counts)
@@ -191,6 +214,11 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
     ) -> Evaluation:
         """What the rule's decisions cost on labelled rows. Rows of a group count as one observation."""
+        if is_partitioned(X):
+            from minrisk.decisions.partitioned_evaluation import evaluate_partitioned
+
+            check_is_fitted(self)
+            return evaluate_partitioned(self, X, y, sample_weight, offset, groups)
         proba = self.predict_proba(X, offset)
         chosen, n_rows = self.choose(proba, X)[0], len(proba)
         truth = class_positions(self.classes_, as_vector(y, "y", n_rows))
@@ -202,6 +230,9 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """Minus the mean cost, so that a search finds the cheapest rule; without `costs`, 1 minus it."""
         cost = self.evaluate(X, y, sample_weight).mean_cost
         return 1 - cost if self.costs is None else -cost
+
+    def _probabilities(self, X: Any, offset: Any) -> np.ndarray:
+        return self._under_priors(self._calibrated(X, offset))
 
     def _calibrated(self, X: Any, offset: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -237,7 +268,7 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _cap_rejections(self, X: Any, offset: Any, weights: np.ndarray | None) -> Self:
         if self.max_reject_rate:
-            self._raise_threshold(self.predict_proba(X, offset), X, weights)
+            self._raise_threshold(lazily(self._probabilities, X, offset), X, weights)
         return self
 
     def _raise_threshold(self, proba: np.ndarray, X: Any, weights: np.ndarray | None) -> None:

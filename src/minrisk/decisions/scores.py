@@ -133,12 +133,12 @@ def for_folds(model: Any) -> Any:
     return model.set_params(**skip_inference, **lenient)
 
 
-def _settled(fitted: Any) -> Any:
+def settled(fitted: Any) -> Any:
     """The knobs stay where they are, or each fold would search again."""
     if hasattr(fitted, "settled"):
         return fitted.settled()
     if hasattr(fitted, "steps"):
-        return clone(fitted).set_params(**{fitted.steps[-1][0]: _settled(fitted.steps[-1][1])})
+        return clone(fitted).set_params(**{fitted.steps[-1][0]: settled(fitted.steps[-1][1])})
     # A list of folds numbers the rows of the whole table.
     stale = [k for k, v in fitted.get_params().items() if k.split("__")[-1] == "cv" and isinstance(v, list)]
     return clone(fitted).set_params(**dict.fromkeys(stale, 5))
@@ -202,7 +202,7 @@ def held_out_scores(
 
     A class that no fold could score, such as one of a single row, gets its scores from `fitted`.
     """
-    model, weighed = for_folds(_settled(fitted)), data.weighed()
+    model, weighed = for_folds(settled(fitted)), data.weighed()
     present = np.bincount(data.truth[weighed]) > 0
     results = Parallel(n_jobs)(delayed(_score_fold)(model, source, data, f, present.sum()) for f in folds)
     parts = [(fold.test, scores) for fold, scores in zip(folds, results) if not isinstance(scores, str)]

@@ -1,19 +1,43 @@
 """What a rule learns about its fitted classifier: whether to calibrate it, and how sure it is of new rows."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
+from minrisk.data.lazy import sampled
+from minrisk.data.table import needs_all_rows
 from minrisk.decisions.calibration import Calibrator, as_counts, could_gain, fit_calibrator
 from minrisk.decisions.priors import class_shares, implied_priors, learnt_priors, reweighted, stated_priors
-from minrisk.decisions.scores import ENOUGH_ROWS, Labelled, at_most, held_out_scores, plan_folds, source_of
+from minrisk.decisions.rows import take_rows
+from minrisk.decisions.scores import (
+    ENOUGH_ROWS,
+    Labelled,
+    at_most,
+    fit_arguments,
+    held_out_scores,
+    plan_folds,
+    source_of,
+)
 from minrisk.errors import InputError, listed, notify
+from minrisk.models.rows import Rows, read_any_rows
 from minrisk.runtime.caching import cached_property
+from minrisk.runtime.passes import is_partitioned
 from minrisk.runtime.threads import own_threads
 
 _BALANCING = ("class_weight", "scale_pos_weight", "priors", "class_prior")
+
+
+class Scored(NamedTuple):
+    """Held-out rows' scores, classes by rows. `failure` says why they are training rows after all."""
+
+    scores: np.ndarray
+    truth: np.ndarray
+    weights: np.ndarray | None
+    groups: np.ndarray | None
+    failure: str | None
 
 
 @dataclass
@@ -55,6 +79,27 @@ class Trial:
         weights = None if self.data.weights is None else self.data.weights[rows]
         return weights if priors is None else reweighted(self.data.truth[rows], weights, priors)
 
+    @cached_property
+    def scored(self) -> Scored:
+        rows, scores, failure = self.held_out
+        groups = None if self.data.groups is None else self.data.groups[rows]
+        return Scored(scores, self.data.truth[rows], self.weights(rows, None), groups, failure)
+
+    def trained_on(self, priors: np.ndarray | None) -> tuple[Any, Any, Any]:
+        """X, its offset, and its weights under these priors."""
+        return self.data.X, self.data.offset, self.weights(np.arange(len(self.data.y)), priors)
+
+    def tested_on(self, priors: np.ndarray | None) -> tuple[Any, Any, Any]:
+        """The held-out part of X, its scores, and its weights under these priors."""
+        rows, scores, _ = self.held_out
+        return take_rows(self.data.X, rows), scores, self.weights(rows, priors)
+
+    @property
+    def n_units(self) -> int:
+        """At worst, a group's rows are copies of one."""
+        weighed = self.data.weighed()
+        return len(weighed) if self.data.groups is None else len(np.unique(self.data.groups[weighed]))
+
     def calibrator(self) -> Calibrator:
         is_optional = self.method == "auto" and hasattr(self.fitted, "predict_proba")
         if self.method == "none":
@@ -69,7 +114,7 @@ class Trial:
                 note="The probabilities need no calibration: the model was fitted to their log loss, and has "
                 "too few terms to overfit it."
             )
-        rows, scores, failure = self.held_out
+        scores, truth, weights, groups, failure = self.scored
         if failure and is_optional:
             return Calibrator(
                 note=f"The probabilities are not calibrated: no fold could be fitted ({failure})."
@@ -78,14 +123,14 @@ class Trial:
             notify(
                 f"No fold could be fitted ({failure}), so calibration uses training rows and may be too sure."
             )
-        groups = None if self.data.groups is None else self.data.groups[rows]
+        weights = weights if self.stated is None else reweighted(truth, weights, self.stated)
         with own_threads():
             return fit_calibrator(
                 "sigmoid" if self.method == "auto" and not is_optional else self.method,
                 self.source,
                 scores,
-                self.data.truth[rows],
-                as_counts(self.weights(rows, self.stated), len(rows)),
+                truth,
+                as_counts(weights, len(truth)),
                 groups,
                 # These may be the rows that it was fitted to, and there every model looks too modest.
                 may_sharpen=not (self.is_frozen and is_optional),
@@ -120,13 +165,55 @@ class Trial:
 
         if not isinstance(self.fitted, Classification):
             return True
-        weighed = self.data.weighed()
-        rows = at_most(weighed, 2 * ENOUGH_ROWS)
-        # All the terms, also those that a search left out. At worst, a group's rows are copies of one.
-        n_units = len(weighed) if self.data.groups is None else len(np.unique(self.data.groups[weighed]))
+        rows = at_most(self.data.weighed(), 2 * ENOUGH_ROWS)
+        # All the terms, also those that a search left out.
         n_terms = self.fitted.fitted_.coef.shape[-1] - 1 - len(self.fitted.schema_.base_terms(True))
-        optimism = n_terms * (len(self.shares) - 1) * len(rows) / n_units
+        optimism = n_terms * (len(self.shares) - 1) * len(rows) / self.n_units
         scores = self.data.scored(self.fitted, self.source, rows)
         return could_gain(
             scores, self.data.truth[rows], as_counts(self.weights(rows, None), len(rows)), optimism
         )
+
+
+def try_out(
+    classifier: Any,
+    X: Any,
+    y: Any,
+    weights: Any,
+    offset: Any,
+    groups: Any,
+    params: dict[str, Any],
+    options: Any,
+) -> Trial:
+    """Fit a clone of the classifier. `options` are the trial's own fields."""
+    arguments = params | fit_arguments(classifier, weights, offset, groups)
+    if not (is_partitioned(X) or isinstance(X, Rows)):
+        fitted = clone(classifier).fit(X, y, **arguments)
+        return Trial(fitted, Labelled.of(fitted.classes_, X, y, weights, offset, groups, arguments), *options)
+    if params or not (
+        isinstance(classifier, FrozenEstimator) or getattr(classifier, "takes_partitions", False)
+    ):
+        raise needs_all_rows(
+            f"{type(classifier).__name__}, as it is set up,",
+            "a linear or generative classifier of minrisk's, or a fitted one in a FrozenEstimator",
+        )
+    rows: Any = read_any_rows(X, y, weights, offset, groups, True)
+    if not rows.table.is_partitioned:
+        return try_out(
+            classifier,
+            rows.table.native,
+            rows.labels,
+            rows.weights,
+            rows.offset,
+            rows.groups,
+            params,
+            options,
+        )
+    from minrisk.decisions.partitioned_trial import PartitionedTrial
+
+    fitted, sample = clone(classifier).fit(rows, None), rows.sample
+    own = (sampled(rows.table.native), sample.labels, sample.weights, sample.offset, sample.groups)
+    data = Labelled.of(fitted.classes_, *own, {})
+    trial = PartitionedTrial(fitted, data, *options)
+    trial.rows = rows
+    return trial

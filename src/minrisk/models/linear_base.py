@@ -75,6 +75,10 @@ class LinearModel(FittedLinear):
     n_jobs: int | None = None
     random_state: Any = 0
 
+    @property
+    def takes_partitions(self) -> bool:
+        return not self.early_stopping
+
     def _loss_for(self, rows: Rows) -> Loss:
         raise NotImplementedError
 
@@ -92,7 +96,7 @@ class LinearModel(FittedLinear):
 
         `validation` is rows to stop early by: (X, y), and then their weights and offset if they have any.
         """
-        self._check_options(groups)
+        self._check_options(X.groups if isinstance(X, Rows) else groups)
         if (self.early_stopping or validation is not None) and is_partitioned(X):
             raise needs_all_rows("Early stopping", "penalty='ridge', whose strength is cross-validated")
         rows = read_any_rows(X, y, sample_weight, offset, groups, self._classifies)

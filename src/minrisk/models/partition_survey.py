@@ -67,6 +67,7 @@ def read_piece(partition: tuple[Any, ...], classify: bool) -> Piece | None:
             raise CutApart(f"X has {counted(n_rows, 'row')} but {name} has {vector.shape[0]:,}.")
     if n_rows == 0:
         return None
+    y = np.full(n_rows, y) if np.isscalar(y) else y
     kept, table = None, as_table(X).with_whole_entries()
     if weights is not None:
         weights = as_numbers(

@@ -9,13 +9,15 @@ import numpy as np
 
 from minrisk.data.lazy import Lazy, Source, at_once, lazily, sampled, total
 from minrisk.data.partitioned_table import PartitionedTable
+from minrisk.data.row_sample import most_sampled, rows_of
 from minrisk.data.table import Table
 from minrisk.errors import InputError
 from minrisk.models.partition_survey import CutApart, Piece, RowTotals, Survey, numbered, read_piece, survey
 from minrisk.models.rows import Rows, check_classes, read_rows
-from minrisk.runtime.partitions import Partitions
+from minrisk.runtime.partitions import Partitions, stack
 from minrisk.selection.folds import Fold
 from minrisk.selection.lazy_folds import counted_folds, listed_folds
+from minrisk.selection.shuffling import shuffled_within, shuffling_keys
 
 Array = np.ndarray
 
@@ -40,6 +42,7 @@ class PartitionedRows(Rows):
             return self._replace(y=y)
         layout = (whole.origin[rows], whole.pack_ends, whole.depth + 1)
         table = PartitionedTable(local, whole.sample, weights, totals.columns, totals.n_rows, *layout)
+        table.native = lazily(_native_rows, whole.native, rows)
         table.totals.not_numbers |= whole.totals.not_numbers
         totals.tell(y, weights)
         return PartitionedRows(table, y, weights, offset, groups, self.classes)
@@ -58,6 +61,31 @@ class PartitionedRows(Rows):
     def sample(self) -> Rows:
         return Rows(*map(sampled, (self.table.local, *self[1:5])))._replace(classes=self.classes)
 
+    def drawn(self, shares: Any, random_state: Any) -> Any:
+        """A mask of that share of the rows, or those of each class. Partitioning does not change it."""
+        table, keys = self.table, shuffling_keys(random_state, self.table.depth + 1)
+        sizes = np.diff(table.pack_ends, prepend=0)
+        lasts = table.pack_ends - sizes + np.ceil(shares * sizes)
+        places = lazily(shuffled_within, table.origin[2], table.pack_ends, keys)
+        return places < lazily(np.take, lasts, np.searchsorted(table.pack_ends, places, "right"))
+
+    def in_memory(self, least_of_a_class: int, random_state: Any) -> Rows:
+        """As many rows as the sample may have. A rare class has more than its share, with less weight."""
+        sizes = np.diff(self.table.pack_ends, prepend=0)
+        most = most_sampled(self.table.sample)
+        usual = min(most / len(self.y), 1.0)
+        shares = np.clip(min(least_of_a_class, most / len(sizes)) / sizes, usual, 1.0)
+        mask = self.drawn(shares, random_state)
+        vectors = [v if v is None else v[mask] for v in self[1:5]]
+        parts = total(lambda *own: [own], lazily(_native_rows, self.table.native, mask), *vectors)
+        X, y, weights, offset, groups = (None if each[0] is None else stack(each) for each in zip(*parts))
+        if self.classes is None:
+            return _in_memory(X, y, weights, offset, groups, False)
+        numbers = np.asarray(y, dtype=np.intp)
+        if np.ptp(shares):
+            weights = (usual / shares)[numbers] * (1.0 if weights is None else weights)
+        return _in_memory(X, self.classes[numbers], weights, offset, groups, True)
+
     def folds(self, cv: Any, random_state: Any) -> list[Fold]:
         table = self.table
         if isinstance(cv, Integral):
@@ -75,9 +103,19 @@ def _marked(table: Table, mask: Array) -> Table | None:
     return table.take(np.flatnonzero(mask)) if mask.any() else None
 
 
+def _native_rows(X: Any, mask: Array | None) -> Any:
+    return X if mask is None else rows_of(X, np.flatnonzero(mask)) if mask.any() else None
+
+
+def _in_memory(X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any, classify: bool) -> Rows:
+    rows = read_rows(X, y, sample_weight, offset, groups, classify)
+    rows.table.native = X
+    return rows
+
+
 def read_partitioned(X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any, classify: bool) -> Rows:
     """A table that is no larger than the sample comes back as rows in memory."""
-    if not np.ndim(y):
+    if y is None:
         raise InputError("This call requires y to be passed, but the target y is None.")
     vectors = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
     source = Source(Partitions(X, vectors))
@@ -89,7 +127,7 @@ def read_partitioned(X: Any, y: Any, sample_weight: Any, offset: Any, groups: An
         found = survey(piece, source.partitions.n_partitions)
     if found.totals.n_rows == found.sample.n_rows and found.n_given == found.totals.n_rows:
         _, X, y, sample_weight, offset, groups = found.sample.arguments()
-        return read_rows(X, y, sample_weight, offset, groups, classify)
+        return _in_memory(X, y, sample_weight, offset, groups, classify)
     source.sample, piece.is_kept = found.sample.arguments(), True
     return _from_survey(piece, found, sample_weight is not None, offset is not None)
 
@@ -109,4 +147,5 @@ def _from_survey(piece: Lazy, found: Survey, has_weights: bool, has_offset: bool
         groups.known["max"] = len(group_labels) - 1
     layout = (origin, found.pack_ends)
     whole = PartitionedTable(table, sampled(table), weights, totals.columns, totals.n_rows, *layout)
+    whole.native = lazily(lambda own, _: _native_rows(own.given[0], own.rows.kept), piece, local)
     return PartitionedRows(whole, y, weights, offset, None if group_labels is None else groups, classes)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minrisk.data.lazy import as_rows
+from minrisk.data.lazy import as_rows, lazily
 from minrisk.data.table import Table, as_table
 from minrisk.data.vectors import as_numbers, as_vector, as_weights, encode_labels
 from minrisk.errors import InputError, listed
@@ -63,8 +63,8 @@ class Rows(NamedTuple):
         test = test.take(as_rows(np.isin(test.y, present)))
         number = np.full(len(self.classes), -1, dtype=np.float64 if len(present) == 2 else np.intp)
         number[present] = np.arange(len(present))
-        train = train._replace(y=np.take(number, train.y), classes=self.classes[present])
-        return train, test._replace(y=np.take(number, test.y))
+        train = train._replace(y=lazily(np.take, number, train.y), classes=self.classes[present])
+        return train, test._replace(y=lazily(np.take, number, test.y))
 
     def scored_for(self, loss: Loss) -> "Rows":
         """A margin loss takes two classes as -1 and 1."""
@@ -88,7 +88,12 @@ class Rows(NamedTuple):
 
 
 def read_any_rows(X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any, classify: bool) -> Rows:
-    """For a model that needs only sums over the rows, and so takes a Dask collection too."""
+    """For a model that needs only sums over the rows, and so takes a Dask collection too.
+
+    One model may also hand another the `Rows` that it has read.
+    """
+    if isinstance(X, Rows):
+        return X
     if not is_partitioned(X):
         return read_rows(X, y, sample_weight, offset, groups, classify)
     from minrisk.models.partitioned_rows import read_partitioned

@@ -89,6 +89,10 @@ class SVMClassifier(ClassifierMixin, TableReader):
 
     fitted_: ClassVar[Any] = Unfitted()
 
+    @property
+    def takes_partitions(self) -> bool:
+        return self.kernel == "linear"
+
     @np.errstate(all="ignore")
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """`groups` stay together in folds. With a kernel, the model keeps some of the rows of X."""

@@ -60,7 +60,8 @@ def _work(function: Callable[..., Any], number: int, piece: Any) -> Any:
 
 def _merge(combine: Callable[[Any, Any], Any], *results: Any) -> Any:
     with np.errstate(all="ignore"):
-        return reduce(combine, results)
+        filled = [result for result in results if result is not None]
+        return reduce(combine, filled) if filled else None
 
 
 def _constant(value: Any) -> Any:
@@ -128,7 +129,7 @@ class Partitions:
         return [dask.delayed(_work)(shared, number, piece) for number, piece in enumerate(self.pieces)]
 
     def reduce(self, function: Callable[..., Any], combine: Callable[[Any, Any], Any]) -> Any:
-        """One pass. Results merge on the workers, in a fixed order."""
+        """One pass. Results merge on the workers, in a fixed order. None stands for no rows."""
         results, shared = self.mapped(function), _constant(partial(combine))
         while len(results) > 1:
             starts = range(0, len(results), _FAN_IN)
