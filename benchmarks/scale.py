@@ -79,8 +79,9 @@ def main() -> None:
         ]
         run = json.loads(subprocess.check_output(command, env=child_environment(False)))
         if k:
+            size = sum(file.stat().st_size for file in files) / 1e9
             print(
-                f"{sum(file.stat().st_size for file in files) / 1e9:13.2f} {run['rows']:11,} {run['seconds']:8.1f}"
+                f"{size:13.2f} {run['rows']:11,} {run['seconds']:8.1f}"
                 f" {run['seconds'] / run['rows'] * 1e6:15.2f} {run['passes']:7} {run['returned_mb']:12.0f}"
                 f" {run['peak_mb']:8.0f}",
                 flush=True,

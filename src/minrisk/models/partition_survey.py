@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minrisk.data import row_sample
 from minrisk.data.column_totals import ColumnTotals, totals_by_type
 from minrisk.data.lazy import Lazy, total
 from minrisk.data.row_sample import RowSample, most_sampled
@@ -163,7 +164,7 @@ class Survey:
     group_labels: Array | None
 
     @classmethod
-    def of(cls, n_partitions: int, piece: Piece) -> "Survey":
+    def of(cls, n_partitions: int, most_rows: int, piece: Piece) -> "Survey":
         rows, sizes = piece.rows, {piece.number: piece.n_given}
         if not len(rows.y):
             return cls(None, None, sizes, {}, None, None)
@@ -173,10 +174,11 @@ class Survey:
             labels = _joined(rows.classes, rows.classes[:0], "y", MOST_CLASSES).tolist()
             totals.by_class = {labels[int(code)]: weight for code, weight in totals.by_class.items()}
             counts = dict(zip(labels, np.bincount(rows.y).tolist()))
-        quota = 2 * most_sampled(rows.table) // n_partitions + 1
+        most = most_sampled(rows.table, most_rows)
+        sample = _sample(piece, 2 * most // n_partitions + 1, 1.0, most)
         return cls(
             totals,
-            _sample(piece, quota, 1.0),
+            sample,
             sizes,
             {piece.number: counts},
             rows.classes,
@@ -227,20 +229,20 @@ def _joined(first: Array | None, second: Array | None, name: str, most: int) -> 
     return labels
 
 
-def _sample(piece: Piece, quota: int, rate: float) -> RowSample | None:
+def _sample(piece: Piece, quota: int, rate: float, most: int) -> RowSample | None:
     if not len(piece.rows.y):
         return None
     whereabouts = piece.whereabouts(None if piece.rows.classes is None else piece.rows.y)
-    return RowSample.of(piece.given, whereabouts, quota, rate, most_sampled(piece.rows.table))
+    return RowSample.of(piece.given, whereabouts, quota, rate, most)
 
 
 def survey(piece: Lazy, n_partitions: int) -> Survey:
-    found = total(partial(Survey.of, n_partitions), piece)
+    found = total(partial(Survey.of, n_partitions, row_sample.MOST_ROWS), piece)
     if found is None:
         raise InputError("X is empty: it has 0 rows.")
     if found.totals is None:
         raise InputError("Every sample_weight is zero, so no rows are left.")
     n_rows, most = found.totals.n_rows, found.sample.most
     if found.sample.n_rows < (n_rows if n_rows <= most else most / 4):  # The partitions were very uneven.
-        found.sample = total(partial(_sample, quota=most, rate=1.1 * most / n_rows), piece)
+        found.sample = total(partial(_sample, quota=most, rate=1.1 * most / n_rows, most=most), piece)
     return found

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from minrisk.data import row_sample
 from minrisk.data.lazy import Lazy, Source, at_once, lazily, sampled, total
 from minrisk.data.partitioned_table import PartitionedTable
 from minrisk.data.row_sample import most_sampled, rows_of
@@ -72,7 +73,7 @@ class PartitionedRows(Rows):
     def in_memory(self, least_of_a_class: int, random_state: Any) -> Rows:
         """As many rows as the sample may have. A rare class has more than its share, with less weight."""
         sizes = np.diff(self.table.pack_ends, prepend=0)
-        most = most_sampled(self.table.sample)
+        most = most_sampled(self.table.sample, row_sample.MOST_ROWS)
         usual = min(most / len(self.y), 1.0)
         shares = np.clip(min(least_of_a_class, most / len(sizes)) / sizes, usual, 1.0)
         mask = self.drawn(shares, random_state)
