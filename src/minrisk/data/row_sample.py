@@ -8,12 +8,13 @@ import numpy as np
 from minrisk.data.table import Table
 
 Array = np.ndarray
-MOST_ROWS, MOST_ENTRIES, LEAST_ROWS = 200_000, 2**23, 2000
+MOST_ROWS, MOST_ENTRIES, LEAST_ROWS = 200_000, 2**22, 2000
 
 
 def most_sampled(table: Table, most_rows: int) -> int:
     width = table.matrix.nnz / table.n_rows + 1 if table.is_sparse else table.n_columns
-    return min(max(int(MOST_ENTRIES / max(width, 1)), LEAST_ROWS), most_rows)
+    for_hessian = min(20 * width, 8 * MOST_ENTRIES / max(width, 1))
+    return min(int(max(MOST_ENTRIES / max(width, 1), for_hessian, LEAST_ROWS)), most_rows)
 
 
 def rows_of(values: Any, rows: Array) -> Any:

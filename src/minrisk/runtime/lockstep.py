@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
 from contextvars import copy_context
+from queue import SimpleQueue
 from typing import Any
 
 
@@ -17,6 +18,7 @@ class Lockstep:
         self.serve, self.turn = serve, threading.Semaphore(0)  # The first turn is the creator's.
         self.n_awake, self.is_cancelled = 1, False
         self.waiting: list[tuple[Any, Future[Any]]] = []
+        self.creator, self.due = threading.get_ident(), SimpleQueue[list[Any]]()
 
     def ask(self, request: Any) -> Any:
         if self.is_cancelled:
@@ -58,6 +60,10 @@ class Lockstep:
     def _sleep_until(self, answer: Future[Any]) -> Any:
         try:
             self._end_turn()
+            if threading.get_ident() == self.creator:
+                answer.add_done_callback(lambda _: self.due.put([]))
+                while requests := self.due.get():
+                    self._answer(requests)
             answer.exception()
             self.turn.acquire()
         except KeyboardInterrupt:
@@ -68,12 +74,19 @@ class Lockstep:
     def _end_turn(self) -> None:
         self.n_awake -= 1
         if self.n_awake == 0 and self.waiting:
-            (requests, answers), self.waiting = zip(*self.waiting), []
-            self.n_awake = len(answers)
-            try:
-                for answer, result in zip(answers, self.serve(list(requests))):
-                    answer.set_result(result)
-            except BaseException as error:
-                for answer in answers:
-                    answer.set_exception(error)
+            self.due.put(self.waiting)
+            self.n_awake, self.waiting = len(self.waiting), []
         self.turn.release()
+
+    def _answer(self, waiting: list[tuple[Any, Future[Any]]]) -> None:
+        """On the creator's thread: it alone hears Ctrl-C, and Dask keeps a pool for each calling thread."""
+        requests, answers = zip(*waiting)
+        try:
+            results = self.serve(list(requests))
+        except BaseException as error:
+            self.is_cancelled = not isinstance(error, Exception)
+            for answer in answers:
+                answer.set_exception(error)
+        else:
+            for answer, result in zip(answers, results):
+                answer.set_result(result)

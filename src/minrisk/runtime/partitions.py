@@ -1,6 +1,7 @@
 """Passes over a Dask collection. This is all that knows Dask, and it is imported only for such input."""
 
 import re
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from functools import partial, reduce
@@ -10,6 +11,7 @@ from uuid import uuid4
 
 import dask
 import numpy as np
+from dask.optimization import cull
 
 from minrisk.errors import InputError, counted
 from minrisk.runtime.passes import Passes, record_pass
@@ -50,7 +52,39 @@ def _cut(edges: list[tuple[int, int]], *parts: Any) -> np.ndarray:
     return np.concatenate([np.asarray(part)[start:stop] for part, (start, stop) in zip(parts, edges)])
 
 
+class _Recipe:
+    """The tasks that load one partition, to be run inside the task that uses it.
+
+    Left to itself, Dask now and then loads many partitions before it uses the first.
+    """
+
+    def __init__(self, graph: dict[Any, Any], key: Any) -> None:
+        self.graph, self.key = graph, key
+
+    def load(self) -> Any:
+        piece = dask.get(self.graph, self.key)
+        if "pyarrow" in sys.modules:  # Its allocator would keep the file's bytes, several partitions' worth.
+            sys.modules["pyarrow"].default_memory_pool().release_unused()
+        return piece
+
+    @classmethod
+    def of_each(cls, pieces: list[Any]) -> "list[_Recipe] | None":
+        """None if partitions share tasks, or already lie on workers."""
+        graph, recipes, seen = dict(dask.delayed(list)(pieces).dask), [], set[Any]()
+        if "distributed" in sys.modules and sys.modules["distributed"].futures_of(graph):
+            return None
+        for piece in pieces:
+            own = cull(graph, [piece.key])[0]
+            needs = (need for task in own.values() for need in getattr(task, "dependencies", ()))
+            if not seen.isdisjoint(own) or any(need not in own for need in needs):
+                return None
+            seen.update(own)
+            recipes.append(cls(own, piece.key))
+        return recipes
+
+
 def _work(function: Callable[..., Any], number: int, piece: Any) -> Any:
+    piece = piece.load() if isinstance(piece, _Recipe) else piece
     with own_threads(1), np.errstate(all="ignore"):  # Dask's own threads keep the cores busy.
         try:
             return function(number, *piece)
@@ -88,6 +122,7 @@ class Partitions:
         else:
             parts = [self._cut_alike(name, values) for name, values in vectors.items()]
             self.pieces = [dask.delayed(_bundle)(*piece) for piece in zip(_delayed_parts(X), *parts)]
+        self.recipes = _Recipe.of_each(self.pieces)
 
     def _is_cut_alike(self, values: Any) -> bool:
         """Unknown lengths are taken on trust here, and checked when the rows are read."""
@@ -126,7 +161,10 @@ class Partitions:
     def mapped(self, function: Callable[..., Any]) -> list[Any]:
         """`function(number, X, *vectors)` of each partition, not yet computed."""
         shared = _constant(partial(function))
-        return [dask.delayed(_work)(shared, number, piece) for number, piece in enumerate(self.pieces)]
+        return [
+            dask.delayed(_work)(shared, number, piece)
+            for number, piece in enumerate(self.recipes or self.pieces)
+        ]
 
     def reduce(self, function: Callable[..., Any], combine: Callable[[Any, Any], Any]) -> Any:
         """One pass. Results merge on the workers, in a fixed order. None stands for no rows."""
