@@ -17,6 +17,14 @@ from benchmarks.jobs import JOBS
 from benchmarks.race import BLAS_SETTINGS
 
 MAX_GAP = 1e-6
+# Newton's tolerance is on the step, L-BFGS's on the gradient of a sum, and the others' on a fall.
+LADDERS = {
+    "newton": ladder(0, -4),
+    "lbfgs": ladder(3, -2),
+    "admm": ladder(-2, -8)[::2],
+    "proximal_grad": ladder(-5, -12)[::2],
+    "gradient_descent": ladder(-5, -12)[::2],
+}
 
 
 def ours(tol: float | None, errors: str | None, X: Any, y: Any) -> Solution:
@@ -44,9 +52,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--partitions", type=int, default=8)
     parser.add_argument("--patience", type=float, default=60, help="give up a solver after so many seconds")
-    parser.add_argument(
-        "--solvers", nargs="*", default=["newton", "lbfgs", "admm", "proximal_grad", "gradient_descent"]
-    )
+    parser.add_argument("--solvers", nargs="*", default=list(LADDERS))
     arguments = parser.parse_args()
     for name in BLAS_SETTINGS:  # For the workers, which have yet to start.
         os.environ.pop(name, None)
@@ -76,10 +82,8 @@ def main() -> None:
             "minrisk": [partial(ours, tol, None) for tol in ladder(-2, -8)],
             "minrisk-default": [partial(ours, None, "auto")],
         }
-        for solver in arguments.solvers:  # Newton's tolerance is on the step, and L-BFGS's on a sum.
-            contenders[f"dask-ml {solver}"] = [
-                partial(peer, solver, 10.0**power) for power in range(4, -13, -1)
-            ]
+        for solver in arguments.solvers:
+            contenders[f"dask-ml {solver}"] = [partial(peer, solver, tol) for tol in LADDERS[solver]]
         for name, rungs in contenders.items():
             for rung in rungs:
                 seconds, solution = timed(call := partial(rung, X, y))

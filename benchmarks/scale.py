@@ -14,12 +14,12 @@ from scipy.special import expit
 from benchmarks.race import child_environment
 from benchmarks.synthetic import correlated_columns
 
-N_COLUMNS, ROWS_PER_FILE = 50, 200_000
+N_COLUMNS, ROWS_PER_FILE = 50, 100_000
 LEVELS = [f"region {k:02}" for k in range(20)]
 
 
 def write_files(folder: Path, gigabytes: float) -> list[Path]:
-    """Files that are already there are kept. Each is about 80 MB."""
+    """Files that are already there are kept. Each is about 40 MB."""
     import pandas as pd
 
     folder.mkdir(parents=True, exist_ok=True)

@@ -16,7 +16,7 @@ from minrisk.runtime.caching import cached_property
 Array = np.ndarray
 MOST_GATHERED_ENTRIES = 2**25
 _READING = 8.0  # Nanoseconds to read and decode one value.
-_SCHEDULING = 2e7
+_SCHEDULING = 4e6  # For a partition. A pass costs as much again as ten.
 _TOO_MANY = "too many"
 
 
@@ -34,7 +34,9 @@ class PartitionedDesign(Design):
         self.arithmetic = blocked_costs(storage.few, self.n_rows)
         self.width = 1 + len(storage.dense_terms) + len(storage.level_terms) + len(storage.patches)
         self.width += 0 if storage.sparse is None else storage.sparse.nnz // storage.few.n_rows
-        reading = _SCHEDULING + _READING * self.n_rows * self.width
+        partitions = self.local.source.partitions
+        reading = _SCHEDULING * (10 + partitions.n_partitions)
+        reading += 0.0 if partitions.is_persisted else _READING * self.n_rows * self.width
         self.costs = Costs(self.arithmetic.sweep + reading, self.arithmetic.gram)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -61,7 +63,7 @@ class PartitionedDesign(Design):
     def evaluate(self, loss: RowLoss, coef: Array) -> tuple[float, Array, Any]:
         """Where a Hessian costs little beside reading the rows, it comes along."""
         is_curved = not (loss.is_quadratic or getattr(loss, "reports_residual", False))
-        brings_gram = is_curved and coef.ndim == 1 and self.costs.gram <= 2 * self.costs.sweep
+        brings_gram = is_curved and coef.ndim == 1 and self.costs.gram <= 1.5 * self.costs.sweep
         (value, gradient, *gram), least = total(
             _evaluated, self.local, loss, coef, brings_gram, combine=_merge_evaluated
         )

@@ -69,10 +69,8 @@ class _Recipe:
 
     @classmethod
     def of_each(cls, pieces: list[Any]) -> "list[_Recipe] | None":
-        """None if partitions share tasks, or already lie on workers."""
+        """None if partitions share tasks."""
         graph, recipes, seen = dict(dask.delayed(list)(pieces).dask), [], set[Any]()
-        if "distributed" in sys.modules and sys.modules["distributed"].futures_of(graph):
-            return None
         for piece in pieces:
             own = cull(graph, [piece.key])[0]
             needs = (need for task in own.values() for need in getattr(task, "dependencies", ()))
@@ -122,7 +120,10 @@ class Partitions:
         else:
             parts = [self._cut_alike(name, values) for name, values in vectors.items()]
             self.pieces = [dask.delayed(_bundle)(*piece) for piece in zip(_delayed_parts(X), *parts)]
-        self.recipes = _Recipe.of_each(self.pieces)
+        self.is_persisted = "distributed" in sys.modules and bool(
+            sys.modules["distributed"].futures_of(collections)
+        )
+        self.recipes = None if self.is_persisted else _Recipe.of_each(self.pieces)
 
     def _is_cut_alike(self, values: Any) -> bool:
         """Unknown lengths are taken on trust here, and checked when the rows are read."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from minrisk.objective.corners import may_be_sharp
 from minrisk.objective.objective import Hessian, Objective, Point
 from minrisk.objective.risk import MultinomialRisk, Risk
 from minrisk.solvers.conjugate import conjugate_gradients
@@ -125,6 +126,13 @@ class Exact(RiskStepper):
         step = self.factor.solve(point.gradient)
         return step, 0.5 * float(step.dot(point.gradient))
 
+    def is_safe_untried(self, relative_gap: float) -> bool:
+        """A table that has a sample has no rare column, so a short step is safe. That spares a pass."""
+        design, loss = self.risk.design, self.risk.loss
+        if design.is_partitioned and design.sample and not (loss.has_limited_range or may_be_sharp(loss)):
+            return relative_gap <= 1e-3
+        return super().is_safe_untried(relative_gap)
+
 
 class Source(NamedTuple):
     """A way to get curvature, with its cost in passes over the data."""
@@ -210,7 +218,7 @@ def choose_stepper(risk: Risk, is_penalised: bool) -> Stepper:
     design, n_outputs = risk.design, risk.loss.n_outputs
     sweep, grams = risk.costs()
     exact = (grams + _factor_cost(risk, risk.size)) / sweep
-    if exact <= 2.5 or (risk.loss.is_quadratic and design.has_plain_gram):
+    if exact <= (1.5 if design.is_partitioned else 2.5) or (risk.loss.is_quadratic and design.has_plain_gram):
         return Exact(risk)
     # Without a penalty nothing bounds the condition number, so a Hessian is worth far more.
     limit = 60 if is_penalised else inf
