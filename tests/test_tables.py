@@ -85,13 +85,17 @@ def test_another_encoding_can_be_named(table):
         ("a,y\n", "no rows"),
         ("a,b,y\n1,2,3\n4,5\n", "Line 3 .* has 2 fields, but the header has 3"),
         ("a,y\n1,2\n\n1,5,2\n", "Line 4 .* has 3 fields"),
-        ("My data\n\na,y\n1,2\n", "no title above"),
-        ("My data,,\na,b,y\n1,2,3\n", "no title above"),
-        ('a,y\n5" pipe,1\n6,2\n', "quotation mark"),
+        ('a,y\n"5 pipe,1\n6,2\n', "Line 2 .* quotation mark"),
+        ('a,y\n1,"open\n6,2\n7,3\n', "Line 2 .* quotation mark"),
+        ("a,,y\n1,2,3\n", "Column 2 .* has no name, but has a value in line 2"),
+        ("a,y\n1,2\n3,4\nlost\n5,6\n", "Line 4 .* has 1 field"),
+        ("a,y\n1,2\n3,4\n5", "Line 4 .* has 1 field"),
+        ("a,y\nr1,1,2\nr2,3,4\n", "Line 2 .* has 3 fields"),
+        ("x\n1,5\n2,5\n", "Line 2 .* has 2 fields.*--separator"),
         ("a,a ,y\n1,2,3\n", "several columns named 'a'"),
-        ("a,y\n1,2\n".encode("utf-16-le"), "--encoding"),
-        (b"PK\x03\x04rest", "workbook"),
-        (b"PAR1 cut short", "damaged Parquet"),
+        ("a,y\n1,2\n".encode("utf-32-le"), "--encoding"),
+        (b"PK\x03\x04rest", "damaged"),
+        (b"PAR1 cut short", "Parquet file .* is damaged"),
     ],
 )
 def test_a_file_that_is_no_table_names_the_cause(table, content, cause):
@@ -111,7 +115,27 @@ def test_a_file_that_is_no_table_names_the_cause(table, content, cause):
         (["007", "010", "7"], {}, ["007", "010", "7"]),
         (["007", "010", "-1"], {}, ["007", "010", "-1"]),
         (["none", "some", "-"], {}, ["none", "some", "-"]),
-        (["TRUE", "false", "True"], {}, ["true", "false", "true"]),
+        (
+            ["TRUE", "false", "True", "yes", "N", "TRUE"],
+            {},
+            ["TRUE", "false", *["TRUE"] * 2, "false", "TRUE"],
+        ),
+        (["male", "Male.", "male", "MALE", "female"], {}, ["male"] * 4 + ["female"]),
+        (["male", "Male", "female"], {"exact": ["x"]}, ["male", "Male", "female"]),
+        (["$1.50", "2", "-$2", "USD 1,200.5", "$ (3)"], {}, [1.5, 2, -2, 1200.5, -3]),
+        (["1.234,5 €", "2 EUR", "3,5-"], {"separator": ";"}, [1234.5, 2, -3.5]),
+        (["3", "(1.50)", "(2)", "1,23,456.5"], {}, [3, -1.5, -2, 123456.5]),
+        (["12.3%", "0", "-5 %"], {}, [0.123, 0, -0.05]),
+        ([f"{i} kg" for i in range(30)], {}, list(range(30))),
+        (["1st", "2nd", "3rd", "crew"], {}, ["1st", "2nd", "3rd", "crew"]),
+        (["1/31/24", "2/1/99"], {}, [dt.datetime(2024, 1, 31), dt.datetime(1999, 2, 1)]),
+        (
+            ["5-Jan-24", "Tue, 3rd Sept 2024 06:30"],
+            {},
+            [dt.datetime(2024, 1, 5), dt.datetime(2024, 9, 3, 6, 30)],
+        ),
+        (["2024-01-31T06:30:00Z", "2024-01-31 08:30:00+02:00"], {}, [dt.datetime(2024, 1, 31, 6, 30)] * 2),
+        ([f"2024010{d}" for d in range(1, 8)], {}, [dt.datetime(2024, 1, d) for d in range(1, 8)]),
         (["2", "10.0", "2"], {"categorical": ["x"]}, [2, 10, 2]),
         (["1", "2", "3+"], {"categorical": ["x"]}, ["1", "2", "3+"]),
         (["1", "2", "refused"], {"numeric": ["x"]}, [1, 2, None]),
@@ -134,9 +158,13 @@ def test_cells_are_read_as_meant(column, cells, options, values):
         (["1", "#DIV/0!", "3"], {}, "'#DIV/0!' in line 3"),
         (["12", "1,234"], {}, "'1,234' in line 3.*--decimal"),
         (["12", "1.234"], {"separator": ";"}, "'1.234' in line 3.*--decimal"),
-        ([f"{i} kg" for i in range(30)], {}, "unit"),
-        (["$1.50", "$2", "$2"], {}, "unit"),
-        (["3", "(1.50)", "(2)", "(4)"], {}, r"'\(1.50\)' in line 3"),
+        ([f"{i} {'kg' if i % 3 else 'g'}" for i in range(60)], {}, "numbers in 'kg'.*'0 g' in line 2"),
+        (["$1.50", "€2", "$2"], {}, "'€2' in line 3"),
+        (["5%", "12", "7%"], {}, "'12' in line 3"),
+        (["900", "1.2k", "700"], {}, r"'1\.2k' in line 3"),
+        (["$12", "$1,234"], {}, "'.1,234' in line 3.*--decimal"),
+        (["red", "#REF!", "blue"], {}, "'#REF!' in line 3"),
+        (["24/01/31", "24/02/28"], {}, "year first or last.*--dates ymd or --dates dmy"),
         (["01/02/2024", "03/04/2024"], {}, "day or the month first"),
         (["2024-01-01", "2024-01-02", "soon"], {}, "dates.*'soon' in line 4"),
     ],
@@ -170,9 +198,9 @@ def test_thousands_of_levels_need_asking_for(column):
     assert column(cells, categorical=["x"]) == cells
 
 
-def test_labels_that_look_alike_are_pointed_out(column):
-    assert column(["male", "Male", "female"]) == ["male", "Male", "female"]
-    assert "'Male', 'male'" in terminal.notices[0]
+def test_codes_that_differ_by_case_alone_stay_apart_aloud(column):
+    assert column(["AA", "Aa", "aa"]) == ["AA", "Aa", "aa"]
+    assert "'AA', 'Aa', 'aa'" in terminal.notices[0]
 
 
 def test_text_that_a_spreadsheet_would_run_is_guarded_and_read_back(tmp_path):
@@ -191,7 +219,9 @@ def test_text_that_a_spreadsheet_would_run_is_guarded_and_read_back(tmp_path):
 def costs(table, tmp_path):
     def read(content, classes=("bad", "good")):
         (tmp_path / "costs.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_costs(tmp_path / "costs.csv", list(classes), table("Loan Amount,y\n1,2\n"))
+        return read_costs(
+            tmp_path / "costs.csv", list(classes), table("Loan Amount,y\n1,2\n"), Dialect(prefix="--costs-")
+        )
 
     return read
 
@@ -223,7 +253,9 @@ def test_a_cost_file_may_hold_numeric_classes_other_actions_and_columns(costs):
         ("actual,predicted,cost\nbad,bad,0\nbad,bad,5\n", "second cost"),
         ("actual,predicted,cost\nbad,bad,\n", "lacks its cost"),
         ("actual,predicted,cost\nbad,bad,five\n", "'five', which is neither"),
-        ('actual,predicted,cost\nbad,bad,"1,000"\n', "--decimal"),
+        ('actual,predicted,cost\nbad,bad,"1,000"\n', "--costs-decimal"),
+        ("actual,bad,good\nbad,0,$5\ngood,€1,0\n", "one unit"),
+        ("actual,predicted,cost\nbad,good,5k\ngood,bad,1k\n", "in full"),
         ("predicted,bad,good\nbad,0,1\ngood,5,0\n", "transposed"),
         ("from,to,cost\nbad,bad,0\n", "actual,predicted,cost"),
     ],

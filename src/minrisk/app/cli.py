@@ -24,7 +24,9 @@ def option(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text, show_default=False)
 
 
-TablePath = Annotated[Path, typer.Argument(metavar="TABLE", help="A CSV or Parquet file.")]
+TablePath = Annotated[
+    Path, typer.Argument(metavar="TABLE", help="CSV (it may be compressed), Parquet or Excel.")
+]
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `minrisk fit` or `mr.save`.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 Weight = Annotated[str | None, option("COLUMN", "Each row's weight.")]
@@ -37,6 +39,11 @@ Report = Annotated[Path | None, option("FILE.html", "Write a report: one page th
 Encoding = Annotated[str | None, option("NAME", "The table's encoding, such as cp1251.")]
 Separator = Annotated[str | None, option("CHAR", "What separates the table's fields; `tab` for a tab.")]
 Decimal = Annotated[str | None, option("CHAR", "The decimal mark, where 1,234 or 1.234 could be either.")]
+Sheet = Annotated[str | None, option("NAME", "A workbook's sheet, or a zip archive's file.")]
+Header = Annotated[int | None, option("LINE", "The line that holds the column names.")]
+FirstRow = Annotated[int | None, option("LINE", "The line where the data start, as below a row of units.")]
+Dates = Annotated[str | None, option("ORDER", "dmy, mdy or ymd, where 01/02/2024 could be either.")]
+NoQuotes = Annotated[bool, typer.Option("--no-quotes", help="Quotation marks are plain text.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -135,6 +142,9 @@ def fit(
     numeric: Annotated[
         list[str] | None, option("COLUMNS", "Read as numbers, and any words as missing.")
     ] = None,
+    exact: Annotated[
+        list[str] | None, option("COLUMNS", "Keep labels apart that differ only in case or spacing.")
+    ] = None,
     base: Annotated[
         list[str] | None, option("COLUMN=LEVEL", "The level to compare the others with, or `largest`.")
     ] = None,
@@ -144,6 +154,11 @@ def fit(
     group: Group = None,
     time: Annotated[str | None, option("COLUMN", "Validate forwards: train on the past only.")] = None,
     costs: Annotated[Path | None, option("FILE", "actual,predicted,cost; or a row per true class.")] = None,
+    costs_sheet: Annotated[str | None, option("NAME", "As --sheet, for the cost file.")] = None,
+    costs_header: Annotated[int | None, option("LINE", "As --header, for the cost file.")] = None,
+    costs_encoding: Annotated[str | None, option("NAME", "As --encoding, for the cost file.")] = None,
+    costs_separator: Annotated[str | None, option("CHAR", "As --separator, for the cost file.")] = None,
+    costs_decimal: Annotated[str | None, option("CHAR", "As --decimal, for the cost file.")] = None,
     reject_cost: Annotated[
         str | None, option("COST", "The cost of leaving a row undecided: a number, or a column.")
     ] = None,
@@ -158,6 +173,11 @@ def fit(
     encoding: Encoding = None,
     separator: Separator = None,
     decimal: Decimal = None,
+    sheet: Sheet = None,
+    header: Header = None,
+    first_row: FirstRow = None,
+    dates: Dates = None,
+    no_quotes: NoQuotes = False,
     json: Json = False,
 ) -> None:
     """Fit a model, cross-validate it and save it."""
@@ -191,6 +211,7 @@ def fit(
         categorical=categorical or (),
         text=text or (),
         numeric=numeric or (),
+        exact=exact or (),
         base=base or (),
         exposure=exposure,
         offset=offset,
@@ -198,20 +219,29 @@ def fit(
         group=group,
         time=time,
         costs=costs,
+        costs_dialect=Dialect(
+            costs_encoding,
+            costs_separator,
+            costs_decimal or decimal,
+            costs_sheet,
+            costs_header,
+            prefix="--costs-",
+        ),
         reject_cost=number_or_name(reject_cost),
         min_probability=min_probability,
         max_reject_rate=max_reject_rate,
         priors=priors,
         calibrate=calibrate,
     )
-    run(table, Dialect(encoding, separator, decimal), options, out, json, report)
+    dialect = Dialect(encoding, separator, decimal, sheet, header, first_row, dates, not no_quotes)
+    run(table, dialect, options, out, json, report)
 
 
 @app.command()
 def predict(
     model: ModelPath,
     table: TablePath,
-    out: Annotated[Path, option("FILE", "Where to write the rows: CSV, or Parquet if it ends in .parquet.")],
+    out: Annotated[Path, option("FILE", "Where to write the rows: .csv, .tsv, .csv.gz, .parquet or .xlsx.")],
     explain: Annotated[
         int, option("N", "Add the N columns or words that pushed most towards each answer.")
     ] = 0,
@@ -220,11 +250,17 @@ def predict(
     encoding: Encoding = None,
     separator: Separator = None,
     decimal: Decimal = None,
+    sheet: Sheet = None,
+    header: Header = None,
+    first_row: FirstRow = None,
+    dates: Dates = None,
+    no_quotes: NoQuotes = False,
 ) -> None:
     """Write each row of a table with its prediction or decision."""
     from minrisk.app.commands.predict import run
 
-    run(model, table, Dialect(encoding, separator, decimal), out, explain, offset, priors)
+    dialect = Dialect(encoding, separator, decimal, sheet, header, first_row, dates, not no_quotes)
+    run(model, table, dialect, out, explain, offset, priors)
 
 
 @app.command()
@@ -241,19 +277,27 @@ def evaluate(
     encoding: Encoding = None,
     separator: Separator = None,
     decimal: Decimal = None,
+    sheet: Sheet = None,
+    header: Header = None,
+    first_row: FirstRow = None,
+    dates: Dates = None,
+    no_quotes: NoQuotes = False,
     json: Json = False,
 ) -> None:
     """Measure a saved model's loss and cost on labelled rows."""
     from minrisk.app.commands.evaluate import run
 
     named = {"target": target, "weight": weight, "group": group, "offset": offset}
-    run(model, table, Dialect(encoding, separator, decimal), named, json, priors, plot, report)
+    dialect = Dialect(encoding, separator, decimal, sheet, header, first_row, dates, not no_quotes)
+    run(model, table, dialect, named, json, priors, plot, report)
 
 
 @app.command()
 def show(
     model: ModelPath,
-    out: Annotated[Path | None, option("FILE", "Also write the coefficients, as CSV or Parquet.")] = None,
+    out: Annotated[
+        Path | None, option("FILE", "Also write the coefficients, as CSV, Parquet or Excel.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Print a saved model's coefficients, costs and validation."""

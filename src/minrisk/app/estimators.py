@@ -6,7 +6,7 @@ from typing import Any
 import minrisk
 from minrisk.app import terminal
 from minrisk.app.deciding import build_rule, check_rule_options
-from minrisk.app.files.tables import Table
+from minrisk.app.files.table import Table
 from minrisk.app.generative import default_shrinkage
 from minrisk.app.options import GENERATIVE, MODELS, STANDARD_ERRORS, TASKS, FitOptions
 from minrisk.app.training import Training

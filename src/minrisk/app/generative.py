@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from minrisk.app import terminal
-from minrisk.app.files.tables import Table
+from minrisk.app.files.table import Table
 from minrisk.app.options import FitOptions
 from minrisk.app.training import Training
 from minrisk.data.learning import learn_roles

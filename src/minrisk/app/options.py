@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from minrisk.errors import check_choice
+
 
 class ModelKind(NamedTuple):
     """The public names of a model's estimators, and the parameters that set it apart."""
@@ -34,11 +36,24 @@ TASKS = ("classification", "regression")
 
 @dataclass(frozen=True)
 class Dialect:
-    """How a text table is written, where the user says so."""
+    """How a table is written, where the user says so. `prefix` starts the names of those options."""
 
     encoding: str | None = None
     separator: str | None = None
     decimal: str | None = None
+    sheet: str | None = None
+    header: int | None = None
+    first_row: int | None = None
+    dates: str | None = None
+    quotes: bool = True
+    prefix: str = "--"
+
+    def __post_init__(self) -> None:
+        check_choice(self.option("decimal"), self.decimal or ".", (".", ","))
+        check_choice("--dates", self.dates or "ymd", ("ymd", "dmy", "mdy"))
+
+    def option(self, name: str) -> str:
+        return self.prefix + name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +85,7 @@ class FitOptions:
     categorical: Sequence[str] = ()
     text: Sequence[str] = ()
     numeric: Sequence[str] = ()
+    exact: Sequence[str] = ()
     base: Sequence[str] = ()
     exposure: str | None = None
     offset: str | None = None
@@ -77,6 +93,7 @@ class FitOptions:
     group: str | None = None
     time: str | None = None
     costs: Path | None = None
+    costs_dialect: Dialect = Dialect(prefix="--costs-")
     reject_cost: float | str | None = None
     min_probability: float | None = None
     max_reject_rate: float | None = None

@@ -4,13 +4,14 @@ from dataclasses import asdict
 from typing import Any
 
 from minrisk.app.automatic import with_verdict
-from minrisk.app.predictors import Reading
+from minrisk.app.readings import Reading
 from minrisk.assess.scoring import Assessment, Contest
 from minrisk.decisions.costs import CostTable
 from minrisk.decisions.evaluation import Evaluation
 from minrisk.decisions.rule import DecisionRule
 
 Record = dict[str, Any]
+_UNTOLD = ("size", "separator", "decimal")  # Of a reading.
 
 
 def model_record(model: Any, rule: DecisionRule | None, readings: list[Reading]) -> Record:
@@ -103,7 +104,11 @@ def _columns_record(model: Any, readings: list[Reading], has_bases: bool) -> lis
     inputs = {column.name: column for column in model.schema_.inputs}
     records, likelihoods = [], getattr(model, "likelihoods_", {})
     for reading in readings or [Reading(name, column.role) for name, column in inputs.items()]:
-        record = {key: value for key, value in asdict(reading).items() if value or key == "name"}
+        record = {
+            key: value
+            for key, value in asdict(reading).items()
+            if (value or key == "name") and key not in _UNTOLD
+        }
         if (column := inputs.get(reading.name)) is not None:
             record["missing"] = int(column.n_missing)
             if reading.name in likelihoods:

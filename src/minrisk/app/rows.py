@@ -1,18 +1,20 @@
 """The rows that cannot be used, and the columns that say something about each row: weights, groups, times."""
 
-from dataclasses import replace
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import isfinite
 
 import numpy as np
 import polars as pl
 
 from minrisk.app import terminal
 from minrisk.app.files.cells import Cells
-from minrisk.app.files.tables import Table
-from minrisk.app.predictors import holds_numbers, strict_dates, strict_numbers
-from minrisk.errors import InputError, counted
+from minrisk.app.files.table import Table
+from minrisk.app.strays import holds_numbers, strict_dates, strict_numbers
+from minrisk.errors import InputError, RowsError, counted
 
-TOTALS = "it is a row of totals"
-_TOTAL_WORDS = ["total", "totals", "total:", "grand total", "sum"]
+_HUGE = 1e100
 
 
 class Unusable:
@@ -21,6 +23,11 @@ class Unusable:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.reasons: dict[str, pl.Series] = {}
+        self.add_rows("it is empty", table.empty_rows())
+
+    def add_rows(self, reason: str, positions: np.ndarray | list[int]) -> None:
+        if len(positions):
+            self.add(reason, pl.repeat(False, self.table.frame.height, eager=True).scatter(positions, True))
 
     def add(self, reason: str, rows: pl.Series) -> None:
         if rows.any():
@@ -32,9 +39,15 @@ class Unusable:
         return self.require_finite(values)
 
     def require_finite(self, values: pl.Series) -> pl.Series:
-        if values.dtype.is_float():
+        if values.dtype.is_float() and not isfinite(values.sum()):
             self.add(f"{values.name} is infinite", values.is_infinite())
         return values
+
+    def require_moderate(self, values: pl.Series, usual_size: float | None) -> None:
+        """A number whose square overflows would stop a model's answers for every row."""
+        most = max(_HUGE, 1e20 * (usual_size or 0))
+        if values.dtype.is_float() and values.count() and not -most < values.min() <= values.max() < most:  # type: ignore[operator]
+            self.add(f"{values.name} is too large", values.is_finite() & (values.abs() >= most))
 
     def require_exposure(self, values: pl.Series) -> pl.Series:
         self.add(f"{values.name} is not above 0", values <= 0)
@@ -65,27 +78,12 @@ class Unusable:
         return usable, self.tell("set aside")
 
 
-def ends_in_totals(table: Table) -> bool:
-    """Whether the last row is labelled as a total, in a column where no other row is."""
-    for column in table.frame.select(pl.col(pl.String)):
-        last = column[-1]
-        if last is not None and last.strip().lower() in _TOTAL_WORDS and (column == last).sum() == 1:
-            return len(column) > 2
-    return False
-
-
-def without_totals(table: Table) -> Table:
-    if not ends_in_totals(table):
-        return table
-    terminal.notice(f"The last row, in {table.place(table.frame.height - 1)}, is skipped: {TOTALS}.")
-    return replace(table, frame=table.frame[:-1])
-
-
-def read_role(table: Table, role: str, name: str, unusable: Unusable) -> pl.Series:
+def read_role(cells: Cells, role: str, unusable: Unusable) -> pl.Series:
     """A column that every row needs: the weight, group, time, exposure, offset or a cost."""
-    cells = Cells(table, name)
+    name = cells.name
     if role == "group":
-        if cells.raw.dtype.is_float():
+        values = cells.plain_numbers
+        if values is not None and not (cells.has_leading_zeros or (values.abs() >= 1e15).any()):
             return unusable.require(strict_numbers(cells))
         return unusable.require(cells.labels()).to_physical()
     if role == "time" and not holds_numbers(cells):
@@ -106,3 +104,20 @@ def _read_times(cells: Cells) -> pl.Series:
 
 def vector(values: pl.Series | None, usable: pl.Series) -> np.ndarray | None:
     return None if values is None else values.filter(usable).to_numpy()
+
+
+@contextmanager
+def naming_places(target: str, places: np.ndarray, place_name: str) -> Iterator[None]:
+    """The library speaks of y and of positions, and a user of columns and lines. `places` are its rows'."""
+    try:
+        yield
+    except InputError as error:
+        message = str(error)
+        if isinstance(error, RowsError):
+            is_whole = len(error.rows) == len(places)
+            where = f", first in {place_name} {places[error.rows.argmax()]:,}" if is_whole else ""
+            message = f"{error.problem} in {counted(int(error.rows.sum()), 'row')}{where}."
+        message = re.sub(
+            r"(^|(?:,|;|but|and) )y (?=is|has|holds)", lambda m: f"{m[1]}column {target!r} ", message
+        )
+        raise InputError(message[0].upper() + message[1:] if message != str(error) else message) from None

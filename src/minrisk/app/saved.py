@@ -9,11 +9,12 @@ import polars as pl
 from sklearn.base import is_classifier
 
 from minrisk.app.files.cells import Cells
-from minrisk.app.files.tables import Table
-from minrisk.app.predictors import DATES, Reading, read_again, refuse_strays
+from minrisk.app.files.table import Table
 from minrisk.app.probabilities import probabilities_record
+from minrisk.app.readings import Reading, read_again
 from minrisk.app.records import Record, model_record
-from minrisk.app.rows import Unusable
+from minrisk.app.rows import Unusable, read_role
+from minrisk.app.strays import DATES, refuse_strays
 from minrisk.assess.scoring import as_rule
 from minrisk.assess.shift.profile import Profile
 from minrisk.decisions.rule import DecisionRule
@@ -87,22 +88,49 @@ class Saved:
             summary.notes.pop()  # The verdict has sections of its own.
         return summary
 
-    def read_inputs(self, table: Table, unusable: Unusable, *, refuse_any_stray: bool) -> pl.DataFrame:
-        """The columns that the model and its costs need, under the model's names."""
+    def read_offset(self, table: Table, name: str | None, unusable: Unusable) -> pl.Series | None:
+        """The offset to pass beside the inputs, for a model that was fitted with an array of them."""
+        if name is None or self._own_offset is not None:
+            if self._needs_offset:
+                raise InputError("This model was fitted with an offset. Name its column with --offset.")
+            return None
+        if not self._needs_offset:
+            raise InputError("This model was fitted without an offset, so --offset would bias its answers.")
+        return read_role(Cells(table, table.column(name, "--offset")), "offset", unusable)
+
+    @property
+    def _needs_offset(self) -> bool:
+        model = getattr(self.model, "model_", self.model)
+        return getattr(getattr(model, "fitted_", None), "needs_offset", False)
+
+    @property
+    def _own_offset(self) -> str | None:
+        schema = self.model.schema_
+        return None if schema.offset is None or self._needs_offset else schema.name(schema.offset)
+
+    def read_inputs(
+        self, table: Table, unusable: Unusable, *, refuse_any_stray: bool, offset: str | None = None
+    ) -> pl.DataFrame:
+        """The columns that the model and its costs need, under the model's names.
+
+        offset: the column to read in place of the model's own offset column, if it has one.
+        """
         inputs = {column.name: column for column in self.model.schema_.inputs}
         priced = [] if self.rule is None else self.rule.cost_table_.columns
         names = list(dict.fromkeys([*inputs, *priced]))
-        if len(absent := [name for name in names if table.find(name) is None]) > 1:
+        sources = {name: offset if offset and name == self._own_offset else name for name in names}
+        if len(absent := [name for name in sources.values() if table.find(name) is None]) > 1:
+            hint = table.header_hint(absent[0]) or f"It has {listed(table.frame.columns)}."
             raise InputError(
-                f"{table.source} lacks the columns {listed(absent)}, which the model needs. "
-                f"It has {listed(table.frame.columns)}."
+                f"{table.source} lacks the columns {listed(absent)}, which the model needs. {hint}"
             )
         readings, columns = {reading.name: reading for reading in self.readings}, []
         for name in names:
-            cells = Cells(table, table.column(name, "which the model needs"))
+            column = table.column(sources[name], "which the model needs")
             role = "cost" if name in priced else inputs[name].role
             levels = inputs[name].levels if role == "category" else None
             reading = Reading(name, role) if role == "text" else readings.get(name)
+            cells = Cells(table, column) if reading is None else reading.cells_in(table, column)
             values, strays = read_again(cells, levels, reading)
             is_date = values.dtype.is_temporal()
             if strays.any() and (refuse_any_stray or strays.sum() > max(values.count(), 1)):
@@ -114,6 +142,7 @@ class Saved:
             elif role in ("offset", "cost"):
                 unusable.require(values)
             columns.append(unusable.require_finite(values))
+            unusable.require_moderate(values, None if reading is None else reading.size)
         # A model with only an intercept needs no column, but it does need the number of rows.
         X = pl.DataFrame(columns or {"row": np.arange(table.frame.height)})
         for term, rows in self.model.schema_.undefined(X).items() if X.height else ():

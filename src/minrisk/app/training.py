@@ -1,6 +1,7 @@
 """From a table and the options of `fit` to predictors, a target and costs."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from keyword import iskeyword
 from typing import Any
@@ -10,20 +11,19 @@ import polars as pl
 
 from minrisk.app.files.cells import Cells
 from minrisk.app.files.cost_file import read_costs
+from minrisk.app.files.margins import without_totals
 from minrisk.app.files.names import matcher
-from minrisk.app.files.tables import Table
+from minrisk.app.files.table import Table
+from minrisk.app.labels import as_labels
 from minrisk.app.options import MODELS, FitOptions
-from minrisk.app.predictors import (
-    FEW_LEVELS,
-    Reading,
-    as_labels,
-    holds_numbers,
-    read_predictor,
-    strict_numbers,
-)
-from minrisk.app.rows import Unusable, read_role, vector, without_totals
+from minrisk.app.predictors import read_predictor
+from minrisk.app.readings import Reading
+from minrisk.app.rows import Unusable, read_role, vector
+from minrisk.app.strays import FEW_LEVELS, holds_numbers, strict_numbers
 from minrisk.data.columns import Columns
 from minrisk.errors import InputError, listed
+from minrisk.limits import check_limit
+from minrisk.models.rows import MOST_CLASSES
 
 ROLES = ("target", "weight", "group", "time", "exposure", "offset")
 _DECLARING = {"category": "categorical", "number": "numeric", "text": "text"}
@@ -31,7 +31,10 @@ _DECLARING = {"category": "categorical", "number": "numeric", "text": "text"}
 
 @dataclass(frozen=True)
 class Training:
-    """roles: the column of each role that has one. classes: None for regression."""
+    """roles: the column of each role that has one. classes: None for regression.
+
+    places, place_name: each row's number in the file, and what that counts.
+    """
 
     X: pl.DataFrame
     y: np.ndarray
@@ -44,22 +47,27 @@ class Training:
     roles: dict[str, str]
     readings: list[Reading]
     set_aside: dict[str, int]
-    reject_cost: float | str | None = None
+    reject_cost: float | str | None
+    places: np.ndarray
+    place_name: str
 
 
 def read_training(table: Table, options: FitOptions) -> Training:
     table = without_totals(table)
     unusable, roles = Unusable(table), _roles(table, options)
-    target = unusable.require(_read_target(Cells(table, roles["target"]), options))
+    cells = {name: Cells(table, name) for name in roles.values()}
+    exact = table.columns(options.exact, "--exact")
+    target = unusable.require(_read_target(cells[roles["target"]], options, roles["target"] in exact))
     special = {
-        role: read_role(table, role, name, unusable) for role, name in roles.items() if role != "target"
+        role: read_role(cells[name], role, unusable) for role, name in roles.items() if role != "target"
     }
     classes = None if target.dtype.is_float() else target.drop_nulls().unique().sort().to_list()
     costs = None
-    if classes and options.costs is not None:
+    if classes:
         _check_classes(roles["target"], target)
-        costs = read_costs(options.costs, classes, table)
-    readings, predictors = _read_predictors(table, options, roles)
+    if classes and options.costs is not None:
+        costs = read_costs(options.costs, classes, table, options.costs_dialect)
+    readings, predictors = _read_predictors(table, options, roles, exact)
     for values in predictors.values():
         unusable.require_finite(values)
     extras = {roles[role]: special[role] for role in ("exposure", "offset") if role in roles}
@@ -68,12 +76,16 @@ def read_training(table: Table, options: FitOptions) -> Training:
         cost_names.append(reject_cost := table.column(reject_cost, "--reject-cost, which is no number"))
     if roles["target"] in cost_names:
         raise InputError(f"A cost cannot name the target {roles['target']!r}, which new rows do not have.")
-    priced = {name: read_role(table, "cost", name, unusable) for name in dict.fromkeys(cost_names)}
+    cells |= {name: Cells(table, name) for name in cost_names}
+    priced = {name: read_role(cells[name], "cost", unusable) for name in dict.fromkeys(cost_names)}
+    amounts = priced | extras | ({roles["target"]: target} if classes is None else {})
+    readings = [r.of_numbers(cells[r.name], amounts[r.name]) if r.name in amounts else r for r in readings]
     usable, set_aside = unusable.set_aside()
     inputs = predictors | priced | extras
-    X = pl.DataFrame([inputs[name] for name in table.frame.columns if name in inputs]).filter(usable)
-    target = target.filter(usable)
-    if classes is not None:
+    X, places = pl.DataFrame([inputs[name] for name in table.frame.columns if name in inputs]), table.places
+    if set_aside:
+        X, target, places = X.filter(usable), target.filter(usable), places[usable.to_numpy()]
+    if classes is not None and set_aside:
         _check_classes(roles["target"], target)
         classes = target.unique().sort().to_list()
     categories = [reading.name for reading in readings if reading.kind == "category"]
@@ -88,7 +100,20 @@ def read_training(table: Table, options: FitOptions) -> Training:
     weights, groups, time = (vector(special.get(role), usable) for role in ("weight", "group", "time"))
     y = target_array(target)
     return Training(
-        X, y, weights, groups, time, classes, costs, columns, roles, readings, set_aside, reject_cost
+        X,
+        y,
+        weights,
+        groups,
+        time,
+        classes,
+        costs,
+        columns,
+        roles,
+        readings,
+        set_aside,
+        reject_cost,
+        places,
+        table.place_name,
     )
 
 
@@ -128,19 +153,26 @@ def _task(options: FitOptions) -> str | None:
     return "regression" if regresses else "classification" if decides or options.loss else None
 
 
-def _read_target(cells: Cells, options: FitOptions) -> pl.Series:
+def _read_target(cells: Cells, options: FitOptions, exact: bool) -> pl.Series:
     """Floats for regression; integers or text for classes."""
     task = _task(options)
-    if task is None and cells.looks_dated():
+    if task is None and cells.plain_numbers is None and cells.looks_dated():
         raise InputError(f"The target {cells.name!r} holds dates. Predict a number of days instead.")
     if task == "regression":
         return strict_numbers(cells)
     if task is None and holds_numbers(cells):
         values = strict_numbers(cells, "--task classification")
         is_count = options.exposure is not None  # Few policies claim twice, but claims are still counts.
-        if is_count or values.filter(values.is_finite()).n_unique() != 2:
+        if is_count or not _has_two_values(values):
             return values
-    return as_labels(cells)
+    return as_labels(cells, exact)
+
+
+def _has_two_values(values: pl.Series) -> bool:
+    def count(some: pl.Series) -> int:
+        return some.filter(some.is_finite()).n_unique()
+
+    return count(values.head(100)) <= 2 and count(values) == 2
 
 
 def _check_classes(name: str, target: pl.Series) -> None:
@@ -155,12 +187,13 @@ def _check_classes(name: str, target: pl.Series) -> None:
             f"{listed(classes.head(3))}: too many for classes. If they are amounts, write plain numbers and "
             "use --task regression."
         )
+    check_limit(f"The target {name!r}", len(classes), "classes", MOST_CLASSES)
 
 
 def _read_predictors(
-    table: Table, options: FitOptions, roles: dict[str, str]
+    table: Table, options: FitOptions, roles: dict[str, str], exact: list[str]
 ) -> tuple[list[Reading], dict[str, pl.Series]]:
-    ignored = table.columns(options.ignore, "--ignore")
+    ignored = set(table.columns(options.ignore, "--ignore"))
     declared: dict[str, str] = {}
     for kind, option in _DECLARING.items():
         for name in table.columns(getattr(options, option), f"--{option}"):
@@ -183,7 +216,12 @@ def _read_predictors(
             readings.append(Reading(name, "left out", "ignored" if name in ignored else "not in the formula"))
         else:
             reading, values = read_predictor(
-                Cells(table, name), declared.get(name), name in named, takes_text, options.model == "auto"
+                Cells(table, name),
+                declared.get(name),
+                name in named,
+                takes_text,
+                options.model == "auto",
+                name in exact,
             )
             readings.append(reading)
             if values is not None:
@@ -196,7 +234,7 @@ def _read_predictors(
     return readings, predictors
 
 
-def _formula_columns(formula: str | None, table: Table) -> tuple[list[str], bool]:
+def _formula_columns(formula: str | None, table: Table) -> tuple[Collection[str], bool]:
     """The columns that a formula names, and whether to read the others too. The model does the parsing."""
     if formula is None:
         return [], True
@@ -209,7 +247,7 @@ def _formula_columns(formula: str | None, table: Table) -> tuple[list[str], bool
         raise InputError(
             f"--formula has {name!r}, which the table spells {spelling!r}. Spell it so, in backticks."
         )
-    named = [name for name in table.frame.columns if name in used]
+    named = dict.fromkeys(name for name in table.frame.columns if name in used)
     return named, "." in words or not named
 
 

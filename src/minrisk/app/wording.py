@@ -69,6 +69,8 @@ def column_rows(columns: list[Record]) -> list[tuple[str, str, str]]:
 
 def _column_detail(column: Record) -> str:
     details = [column.get("why"), column.get("likelihood"), _DAY_ORDERS.get(column.get("day_order", ""))]
+    if "unit" in column:
+        details.append("percentages as shares" if column["unit"] == "%" else f"in {column['unit']}")
     if "levels" in column:
         details.append(counted(column["levels"], "level"))
     if "words" in column:

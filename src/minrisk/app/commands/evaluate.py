@@ -9,13 +9,17 @@ import polars as pl
 from minrisk.app import records, terminal, wording
 from minrisk.app.deciding import point_out_other_shares, under_priors
 from minrisk.app.files.cells import Cells
+from minrisk.app.files.margins import without_totals
 from minrisk.app.files.outputs import check_output
-from minrisk.app.files.tables import Table, read_table
+from minrisk.app.files.table import Table
+from minrisk.app.files.tables import read_table
+from minrisk.app.labels import respelt
 from minrisk.app.options import Dialect
-from minrisk.app.predictors import respelt, strict_numbers
-from minrisk.app.rows import Unusable, read_role, vector, without_totals
+from minrisk.app.readings import Reading, read_again
+from minrisk.app.rows import Unusable, naming_places, read_role, vector
 from minrisk.app.saved import Saved
 from minrisk.app.shifts import tell_of_shift
+from minrisk.app.strays import refuse_strays
 from minrisk.assess.validation import assess_fitted
 from minrisk.errors import InputError, counted, listed
 from minrisk.store.atomic import replacing
@@ -48,15 +52,18 @@ def run(
     with terminal.progress(f"Reading {path}") as step:
         table = without_totals(read_table(path, dialect))
         roles, unusable = _roles(saved, table, named), Unusable(table)
-        target = unusable.require(_read_target(Cells(table, roles["target"]), saved))
-        X = saved.read_inputs(table, unusable, refuse_any_stray=True)
+        target = unusable.require(_read_target(table, roles["target"], saved))
         special = {
-            role: read_role(table, role, name, unusable) for role, name in roles.items() if role != "target"
+            role: read_role(Cells(table, roles[role]), role, unusable)
+            for role in ("weight", "group")
+            if role in roles
         }
+        offsets = saved.read_offset(table, named["offset"], unusable)
+        X = saved.read_inputs(table, unusable, refuse_any_stray=True, offset=named["offset"])
         usable, set_aside = unusable.set_aside()
         y = target.filter(usable).to_numpy()
         weights, groups, offset = (
-            vector(special.get(role), usable) for role in ("weight", "group", "offset")
+            vector(v, usable) for v in (special.get("weight"), special.get("group"), offsets)
         )
         step(f"Evaluating {counted(len(y), 'row')}")
         X = X.filter(usable)
@@ -65,14 +72,11 @@ def run(
         n_told = len(terminal.notices)
         shifts = tell_of_shift(saved.profile, X, table.source)
         cautions = terminal.notices[n_told:]
-        result = assess_fitted(
-            rule or saved.model,
-            X,
-            y if saved.rule is None else saved.rule.classes_[y],
-            sample_weight=weights,
-            offset=offset,
-            groups=groups,
-        )
+        with naming_places(roles["target"], table.places[usable.to_numpy()], table.place_name):
+            truth = y if saved.rule is None else saved.rule.classes_[y]
+            result = assess_fitted(
+                rule or saved.model, X, truth, sample_weight=weights, offset=offset, groups=groups
+            )
         if plot is not None:
             _save_plot(result.evaluation, plot)
         title = f"{model_path.name} on {counted(len(y), 'row')} of {path.name}{wording.describe_roles(roles)}"
@@ -123,10 +127,17 @@ def _roles(saved: Saved, table: Table, named: dict[str, str | None]) -> dict[str
     return roles
 
 
-def _read_target(cells: Cells, saved: Saved) -> pl.Series:
+def _read_target(table: Table, name: str, saved: Saved) -> pl.Series:
     """Numbers, or positions among the model's classes."""
+    reading = next(
+        (reading for reading in saved.readings if reading.kind == "target"), Reading(name, "target")
+    )
+    cells = reading.cells_in(table, name)
     if saved.rule is None:
-        return strict_numbers(cells)
+        values, strays = read_again(cells, None, reading)
+        if strays.any():
+            refuse_strays(cells, strays, "numbers")
+        return values
     classes: list[Any] = saved.rule.classes_.tolist()
     names = [str(label) for label in classes]
     labels = respelt(cells, classes).cast(pl.String)

@@ -16,6 +16,7 @@ from minrisk.app.files.outputs import check_output
 from minrisk.app.files.tables import read_table
 from minrisk.app.generative import bayes_options
 from minrisk.app.options import Dialect, FitOptions
+from minrisk.app.rows import naming_places
 from minrisk.app.saved import Saved
 from minrisk.app.training import Training, read_training
 from minrisk.assess.scoring import Assessment
@@ -51,10 +52,11 @@ def run(
         )
         del table
         positive = _positive(options.positive, data)
-        estimator = choose_estimator(options, data, searching)
-        step(f"Fitting {counted(len(data.y), 'row')}")
-        fitted = running_forwards(estimator, data.time, data.groups)
-        fitted.fit(data.X, data.y, sample_weight=data.weights, groups=data.groups)
+        with naming_places(data.roles["target"], data.places, data.place_name):
+            estimator = choose_estimator(options, data, searching)
+            step(f"Fitting {counted(len(data.y), 'row')}")
+            fitted = running_forwards(estimator, data.time, data.groups)
+            fitted.fit(data.X, data.y, sample_weight=data.weights, groups=data.groups)
         n_told = len(terminal.notices)
         result = _validate(estimator, fitted, data, step)
         cautions = terminal.notices[n_told:]

@@ -8,11 +8,13 @@ import polars as pl
 
 from minrisk.app import terminal
 from minrisk.app.deciding import under_priors
-from minrisk.app.files.outputs import check_output, write_table
-from minrisk.app.files.tables import Table, read_table
+from minrisk.app.files.margins import TOTALS, total_rows
+from minrisk.app.files.outputs import check_output, format_of, write_table
+from minrisk.app.files.table import Table
+from minrisk.app.files.tables import read_table
 from minrisk.app.options import Dialect
 from minrisk.app.reasons import reason_columns
-from minrisk.app.rows import TOTALS, Unusable, ends_in_totals, read_role, vector
+from minrisk.app.rows import Unusable, vector
 from minrisk.app.saved import Saved
 from minrisk.app.shifts import tell_of_shift
 from minrisk.decisions.reasons import pushes_towards
@@ -37,17 +39,15 @@ def run(
 ) -> None:
     if explain < 0:
         raise InputError(f"--explain takes a number of columns, 0 or more; got {explain}.")
-    check_output(out, [model_path, path])
+    check_output(out, [model_path, path], table=True)
     saved = Saved.load(model_path)
     with terminal.progress(f"Reading {path}") as step:
-        table = read_table(path, dialect)
+        table = read_table(path, dialect, as_text=True)
+        inputs = _for_workbook(table) if format_of(out) == ".xlsx" else table.frame
         unusable, n_rows = Unusable(table), table.frame.height
-        if ends_in_totals(table):
-            unusable.add(TOTALS, pl.int_range(n_rows, eager=True) == n_rows - 1)
-        X = saved.read_inputs(table, unusable, refuse_any_stray=False)
-        offsets = (
-            None if offset is None else read_role(table, "offset", table.column(offset, "--offset"), unusable)
-        )
+        unusable.add_rows(TOTALS, total_rows(table))
+        offsets = saved.read_offset(table, offset, unusable)
+        X = saved.read_inputs(table, unusable, refuse_any_stray=False, offset=offset)
         usable = unusable.usable()
         X = X.filter(usable)
         step(f"Predicting {counted(X.height, 'row')}")
@@ -60,7 +60,7 @@ def run(
         unusable.tell("without an answer")
         tell_of_shift(saved.profile, X, table.source)
         step(f"Writing {out}")
-        write_table(_beside_input(table, answers), out, like=table)
+        write_table(_beside_input(table, inputs, answers), out, like=table.layout)
     terminal.status(f"Wrote {counted(n_rows, 'row')} to {out}{_tally(saved, answers)}.")
 
 
@@ -111,7 +111,14 @@ def _notes(saved: Saved, X: pl.DataFrame, unusable: Unusable) -> pl.Series:
     return notes.scatter(joined["row"], joined["note"])
 
 
-def _beside_input(table: Table, answers: pl.DataFrame) -> pl.DataFrame:
+def _for_workbook(table: Table) -> pl.DataFrame:
+    from minrisk.app.files.workbook_output import check_fits_a_sheet, with_numbers
+
+    check_fits_a_sheet(table.frame)
+    return with_numbers(table)
+
+
+def _beside_input(table: Table, inputs: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:
     """The input's columns keep their names, so an added column gives way."""
     taken, renamed = {name.casefold() for name in table.frame.columns}, {}
     for name in answers.columns:
@@ -124,7 +131,7 @@ def _beside_input(table: Table, answers: pl.DataFrame) -> pl.DataFrame:
         terminal.notice(
             f"The table already has {listed(renamed)}, so minrisk adds {listed(renamed.values())} instead."
         )
-    return table.frame.rename(table.headers).hstack(answers.rename(renamed))
+    return inputs.rename(table.headers).hstack(answers.rename(renamed))
 
 
 def _tally(saved: Saved, answers: pl.DataFrame) -> str:

@@ -12,7 +12,7 @@ from minrisk.errors import InputError
 
 def run(path: Path, out: Path | None, as_json: bool) -> None:
     if out is not None:
-        check_output(out, [path])
+        check_output(out, [path], table=True)
     saved = Saved.load(path)
     record, summary = saved.describe(), saved.summary()
     if out is not None and records.rows_held(record):

@@ -6,28 +6,21 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from minrisk.app.files import numbers
-from minrisk.app.files.tables import Table
+from minrisk.app import terminal
+from minrisk.app.files import dates, numbers
+from minrisk.app.files.table import Table
 from minrisk.errors import InputError
 
-# "none" and "-" are missing among numbers, but may be real answers among labels.
-MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT", "?", "\\N"]
+# "none" and "-" are missing among numbers, but may be real answers among labels. "Na" and "Nan" are names.
+MISSING = [
+    *("", "NA", "N/A", "n/a", "N/a", "n.a.", "N.A.", "#N/A", "#NA", "<NA>", "NaN", "nan", "NAN", "NaT"),
+    *("NULL", "null", "Null", "(null)", "?", "\\N"),
+]
 _NO_NUMBER = [
     *{text.lower() for text in MISSING},
-    "none",
-    "nil",
-    "n.a.",
-    "missing",
-    ".",
-    "-",
-    "--",
-    "\N{EN DASH}",
+    *("none", "nil", "missing", "#nv", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
 ]
-_DATE_LIKE = (
-    r"^(?:\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.](?:\d{4}|\d{2}))(?:[ T]\d{1,2}:\d\d.*)?$"
-)
-_DAY_ORDERS = {"ymd": "%Y-%m-%d", "dmy": "%d-%m-%Y", "mdy": "%m-%d-%Y"}
-_TIMES = ["", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %I:%M:%S %p", " %I:%M %p"]
+_EDGE = r"[\s\x00\u200b\ufeff]+"
 
 
 class Parsed(NamedTuple):
@@ -36,54 +29,62 @@ class Parsed(NamedTuple):
     values: pl.Series
     strays: pl.Series
 
+    @classmethod
+    def clean(cls, values: pl.Series) -> "Parsed":
+        return cls(values, pl.repeat(False, len(values), eager=True))
+
 
 class Cells:
-    """The slow work on text is done once per distinct cell, and spread over the rows."""
+    """The slow work on text is done once per distinct cell, and spread over the rows.
 
-    def __init__(self, table: Table, name: str) -> None:
-        self.table, self.name = table, name
+    usual_mark: the decimal mark to take if nothing in the table settles it.
+    """
+
+    def __init__(self, table: Table, name: str, usual_mark: str | None = None) -> None:
+        self.table, self.name, self.usual_mark = table, name, usual_mark
         self.raw = table.frame[name]
-        if self.raw.dtype.is_nested() or self.raw.dtype in (pl.Binary, pl.Object):
-            raise InputError(f"Column {name!r} holds {self.raw.dtype}, not numbers or labels; --ignore it.")
-        if self.raw.dtype == pl.Duration:
+        dtype = self.raw.dtype
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
+            raise InputError(f"Column {name!r} holds {dtype}, not numbers or labels; --ignore it.")
+        if dtype == pl.Duration:
             self.raw = self.raw.dt.total_microseconds() / 86_400e6
-        self.is_dated = self.raw.dtype in (pl.Date, pl.Datetime)
-        if not (self.raw.dtype.is_numeric() or self.is_dated):
+        self.is_dated, self.is_numeric = dtype in (pl.Date, pl.Datetime), self.raw.dtype.is_numeric()
+        if not (self.is_numeric or self.is_dated):
             self.raw = self.raw.cast(pl.String)
 
     def cite(self, rows: pl.Series) -> str:
         """The first of some cells, and its place."""
         row = rows.arg_true()[0]
-        return f"{str(self.raw[row])[:60]!r} in {self.table.place(row)}"
+        return f"{str(self.text[row])[:60]!r} in {self.table.place(row)}"
 
     @cached_property
-    def _text(self) -> pl.Series:
-        return self.raw.cast(pl.String)
+    def text(self) -> pl.Series:
+        return (self.raw if self.table.reread is None else self.table.written(self.name)).cast(pl.String)
 
     @cached_property
     def _distinct(self) -> pl.Series:
-        return self._text.drop_nulls().unique()
+        return self.text.unique().drop_nulls()
 
     @cached_property
     def _codes(self) -> pl.Series:
-        return self._text.cast(pl.Enum(self._distinct)).to_physical()
+        return self.text.cast(pl.Enum(self._distinct)).to_physical()
 
     @cached_property
     def spellings(self) -> pl.Series:
         """A tidy label for each distinct cell; null if it means missing."""
-        text = self._distinct.str.replace(r'^\s+"(.*)"\s*$', "$1").str.replace_all(
-            r"^[\s\x00]+|[\s\x00]+$", ""
-        )
+        text = self._distinct.str.replace(r'^\s+"(.*)"\s*$', "$1").str.replace_all(f"^{_EDGE}|{_EDGE}$", "")
         text = text.str.normalize("NFC")
-        labels = text.set(text.is_in(MISSING), None)
-        present = labels.drop_nulls()
-        if present.n_unique() > 2 and present.str.to_lowercase().is_in(["true", "false"]).all():
-            return labels.str.to_lowercase()
-        return labels
+        return text.set(text.is_in(MISSING), None)
 
     def spread(self, by_spelling: pl.Series) -> pl.Series:
         """From a value for each of `spellings` to one for each row."""
         return by_spelling.gather(self._codes).alias(self.name)
+
+    def count(self, by_spelling: pl.Series) -> int:
+        """The number of rows whose spelling is marked."""
+        if by_spelling.all() and not by_spelling.has_nulls():
+            return self.text.count()
+        return int(self.spread(by_spelling).sum())
 
     def labels(self, rename: Callable[[str, str | None], str | None] | None = None) -> pl.Series:
         """`rename(cell, tidy)` may choose another label for each distinct cell."""
@@ -93,112 +94,155 @@ class Cells:
         return self.spread(spellings.cast(pl.Enum(spellings.drop_nulls().unique().sort())))
 
     @cached_property
-    def _mark(self) -> str | None:
-        """The column's own evidence comes first, then the file's. None if neither settles it."""
-        table = self.table
-        if table.separator == "," and not table.has_quotes and table.decimal is None:
+    def mark(self) -> str | None:
+        """The decimal mark: by the column's own evidence, then the file's. None if neither settles it."""
+        layout = self.table.layout
+        if self.is_numeric:
+            return layout.decimal
+        named = layout.dialect.decimal
+        if layout.separator == "," and not self.table.has_quotes and named is None:
             return "."
-        if voted := numbers.voted_mark(self._text.head(1000)) or numbers.voted_mark(self._text):
+        if voted := numbers.voted_mark(self.text.head(200)) or numbers.voted_mark(self._marked):
             return voted
-        if table.separator == "," and table.decimal is None and table.decimal_mark == ",":
-            return None  # Here "1,2" in another column may as well be a list of answers.
-        return table.decimal_mark
+        if layout.separator == "," and named is None and layout.decimal == ",":
+            return self.usual_mark  # Here "1,2" in another column may as well be a list of answers.
+        return layout.decimal or self.usual_mark
+
+    @cached_property
+    def _marked(self) -> pl.Series:
+        return self.text.filter(self.text.str.contains_any([".", ","])).unique()
 
     @cached_property
     def plain_numbers(self) -> pl.Series | None:
         """The quick way, if every cell is a number without frills or is missing."""
-        if self.raw.dtype.is_numeric():
-            return self.raw.cast(pl.Float64).fill_nan(None)
-        first = self._text.head(20)
-        if self.is_dated or not (first.str.contains(r"^[\d.,+-]") | first.is_in(MISSING)).all():
+        if self.is_numeric:
+            return _without_nan(self.raw.cast(pl.Float64))
+        if self.is_dated:
             return None
-        values = numbers.parse_plain(self._text, self._mark or ".")
-        if values.null_count() > self._text.null_count():
-            others = self._text.filter(values.is_null())
+        first = self.text.head(20)
+        if not (first.str.contains(r"^[+-]?[\d.,]*(?:[eE].*)?$") | first.is_in(MISSING)).all():
+            return None
+        values = numbers.parse_plain(self.text, self.mark or ".")
+        if values.null_count() > self.text.null_count():
+            others = self.text.filter(values.is_null())
             if not others.is_in(MISSING).all():
                 return None
-        return values.fill_nan(None)
+        return _without_nan(values)
+
+    @cached_property
+    def _amounts(self) -> pl.DataFrame:
+        """For each of `spellings`, its digits, unit and value."""
+        amounts = numbers.split_amounts(self.spellings)
+        values = numbers.parse_amounts(amounts, self.mark or ".")
+        return amounts.with_columns(value=values, unit=pl.when(values.is_not_null()).then("unit"))
+
+    @cached_property
+    def unit(self) -> str | None:
+        """The sign or word that the numbers carry. Only money may go without its sign in some cells."""
+        if self.is_dated or self.plain_numbers is not None:
+            return None
+        values, units = self._amounts["value"], self._amounts["unit"]
+        if not units.count():
+            return None
+        commonest = self.spread(units).drop_nulls().mode().sort()[0]
+        if numbers.is_money(commonest):
+            return commonest
+        return (
+            commonest
+            if self.count(units.is_null() & (values != 0)) < self.count(units.is_not_null())
+            else None
+        )
 
     @cached_property
     def number_spellings(self) -> Parsed:
-        """`spellings` as numbers."""
-        return self._parsed(numbers.parse_any(self.spellings, self._mark or "."))
+        """`spellings` as numbers. One in another unit than the column's is a stray."""
+        value, unit = self._amounts["value"], self._amounts["unit"]
+        fits = unit.eq_missing(self.unit) | (unit.is_null() & ((value == 0) | numbers.is_money(self.unit)))
+        return self._parsed(value.set(~fits.fill_null(False), None))
 
     def numbers(self) -> Parsed:
-        if self.raw.dtype == pl.String and self._mark is None:
-            # Semicolons and decimal commas come from where a point may mark thousands.
-            continental = self.table.separator == ";" or self.table.decimal_mark == ","
-            unsure = numbers.doubtful(self._text, ",." if continental else ",")
-            if unsure.any():
+        if not (self.is_numeric or self.is_dated) and self.mark is None and len(self._marked):
+            digits = numbers.split_amounts(self._marked)["digits"]
+            unsure = self._marked.filter(numbers.doubtful(digits, self.table.layout.doubtful_marks))
+            if len(unsure):
+                option = self.table.layout.dialect.option("decimal")
                 raise InputError(
-                    f"Column {self.name!r} of {self.table.source} has {self.cite(unsure)}, whose mark may be "
-                    "for decimals or for thousands. Name the decimal mark: --decimal . or --decimal ,"
+                    f"Column {self.name!r} of {self.table.source} has "
+                    f"{self.cite(self.text.is_in(unsure.implode()))}, whose mark may be for decimals or for "
+                    f"thousands. Name the decimal mark: {option} . or {option} ,"
                 )
         if self.plain_numbers is not None:
-            return self._without_strays(self.plain_numbers)
+            return Parsed.clean(self.plain_numbers)
         return self._spread_both(self.number_spellings)
 
     @cached_property
     def has_leading_zeros(self) -> bool:
-        if self.raw.dtype != pl.String:
+        if self.is_numeric or self.is_dated:
             return False
-        text = self._text if self.plain_numbers is not None else self.spellings
+        text = self.text if self.plain_numbers is not None else self.spellings
         zero_then_digit = text.is_between(pl.lit("00"), pl.lit("0:"))  # Quicker than a pattern on every row.
-        return text.filter(zero_then_digit).str.contains(r"^0\d+$").any()
+        if not text.filter(zero_then_digit).str.contains(r"^0\d+$").any():
+            return False
+        return numbers.voted_mark(self.text.head(200)) is None  # Among fractions, 05 is a slip and no code.
 
     def looks_dated(self) -> bool:
-        share: Any = self.is_dated or self._date_text.str.contains(_DATE_LIKE).mean()
+        if self.is_dated:
+            return True
+        if (values := self.plain_numbers) is not None:
+            first = values.head(50).drop_nulls()
+            if first.is_empty() or not 19e6 < first[0] < 22e6 or dates.from_eight_digits(first).has_nulls():
+                return False
+            distinct = values.unique().drop_nulls()
+            return len(distinct) > 5 and not dates.from_eight_digits(distinct).has_nulls()
+        share: Any = self._date_text.str.contains(dates.LIKE_A_DATE).mean()
         return (share or 0) > 0.5
 
     def day_order(self, earlier: str | None = None) -> str:
         """Whether years, days or months come first. `earlier` is what `fit` found, and settles a tie."""
-        if self.is_dated:
+        if self.is_dated or self.plain_numbers is not None:
             return "ymd"
-        read = {order: self._dates(order) for order in _DAY_ORDERS}
-        most = max(dates.count() for dates in read.values())
-        best = [order for order, dates in read.items() if dates.count() == most]
-        if earlier in best:
+        if (named := self.table.layout.dialect.dates) is not None:
+            return named
+        if self._date_text.str.contains(r"^\d{4}").all():
+            return "ymd"
+        read = {order: dates.parse(self._date_text, order) for order in dates.ORDERS}
+        most = max(found.count() for found in read.values())
+        best = [order for order, found in read.items() if found.count() == most]
+        if earlier in best and (earlier != "ymd" or len(best) == 1):
             return earlier
-        if most and len(best) > 1 and not read[best[0]].equals(read[best[1]]):
-            example = self.cite(self.spread(read[best[0]].ne_missing(read[best[1]])))
+        if rivals := [order for order in best if not read[order].equals(read[best[0]])]:
+            example = self.cite(self.spread(read[best[0]].ne_missing(read[rivals[0]])))
+            doubt = "the year first or last" if "ymd" in best else "the day or the month first"
             raise InputError(
-                f"Column {self.name!r} has {example}, which may have the day or the month first. "
-                "Write dates as 2024-01-31."
+                f"Column {self.name!r} has {example}, which may have {doubt}. Name the order: "
+                f"{' or '.join(f'--dates {order}' for order in best)}."
             )
         return best[0]
 
     def dates(self, order: str) -> Parsed:
         if self.is_dated:
-            return self._without_strays(self.raw)
-        return self._spread_both(self._parsed(self._dates(order)))
+            return Parsed.clean(self.raw)
+        if self.plain_numbers is not None:
+            values = dates.from_eight_digits(self.plain_numbers)
+            return Parsed(values, values.is_null() & self.plain_numbers.is_not_null())
+        if self.spellings.str.contains(dates.SHORT_YEAR).any():
+            terminal.notice(f"In {self.name!r}, years of two digits were read as 1930 to 2029.")
+        return self._spread_both(self._parsed(dates.parse(self._date_text, order)))
 
     @cached_property
     def _date_text(self) -> pl.Series:
-        """`spellings`, with dates such as 5 Jan 2024 and January 5, 2024 in digits."""
-        text = self.spellings.str.replace(r"^([A-Za-z]{3,9})\.? (\d\d?),? (\d{4})$", "$2 $1 $3")
-        named = text.str.replace_all(r"[-/., ]+", " ").str.to_date("%d %B %Y", strict=False)
-        return named.cast(pl.String).fill_null(self.spellings)
-
-    def _dates(self, order: str) -> pl.Series:
-        text = self._date_text.str.replace(r"^(\d+)[/.](\d+)[/.]", "${1}-${2}-").str.replace(
-            r"(\d)T", "${1} "
-        )
-        # A year of two digits would be read as one of the first century.
-        has_year = text.str.contains(r"^\d{4}-" if order == "ymd" else r"^\d\d?-\d\d?-\d{4}")
-        text = text.set(~has_year.fill_null(False), None)
-        dates = pl.Series([None] * len(text), dtype=pl.Datetime("us"))
-        for time in _TIMES:
-            if dates.count() < text.count():
-                read = text.str.to_datetime(_DAY_ORDERS[order] + time, time_unit="us", strict=False)
-                dates = dates.fill_null(read.dt.replace_time_zone(None))
-        return dates if order == "ymd" else dates.fill_null(self._dates("ymd"))
+        return dates.in_digits(self.spellings)
 
     def _parsed(self, values: pl.Series) -> Parsed:
         strays = values.is_null() & ~self.spellings.str.to_lowercase().is_in(_NO_NUMBER).fill_null(True)
         return Parsed(values.fill_nan(None) if values.dtype.is_float() else values, strays)
 
     def _spread_both(self, parsed: Parsed) -> Parsed:
+        if not parsed.strays.any():
+            return Parsed.clean(self.spread(parsed.values))
         return Parsed(self.spread(parsed.values), self.spread(parsed.strays).fill_null(False))
 
-    def _without_strays(self, values: pl.Series) -> Parsed:
-        return Parsed(values, pl.repeat(False, len(values), eager=True))
+
+def _without_nan(values: pl.Series) -> pl.Series:
+    total = values.sum()
+    return values if total == total else values.fill_nan(None)

@@ -1,29 +1,44 @@
 """Reading costs: a line per pair of truth and action, or a matrix with a row per truth."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from minrisk import limits
 from minrisk.app import terminal
 from minrisk.app.files.cells import Cells
-from minrisk.app.files.names import column_key, matcher
-from minrisk.app.files.tables import Table, read_table
+from minrisk.app.files.margins import is_total
+from minrisk.app.files.names import column_key, matcher, text_key
+from minrisk.app.files.numbers import is_money
+from minrisk.app.files.table import Table
+from minrisk.app.files.tables import read_table
 from minrisk.app.options import Dialect
 from minrisk.errors import InputError, listed
 
 _TRUTH = ("actual", "truth", "true")
 _ACTION = ("predicted", "action", "decision", "prediction")
 _COST = ("cost", "costs")
+_FILLER = re.compile(r"(?:class|label|value)$|[(\[].*[)\]]$|[$€£]$")
+_MULTIPLES = ("k", "m", "mn", "mio", "b", "bn", "x")
 _FORMS = "A cost file has the columns actual,predicted,cost; or a row per true class and a column per action."
 
 
-def read_costs(path: Path, classes: list[Any], data: Table) -> dict[Any, dict[Any, float | str]]:
+def read_costs(
+    path: Path, classes: list[Any], data: Table, dialect: Dialect
+) -> dict[Any, dict[Any, float | str]]:
     """`costs[truth][action]`, with classes spelt as in `classes`. A cost may name a column of `data`."""
-    file = read_table(path, Dialect(decimal=data.decimal))
+    if path.is_file():
+        limits.check_limit(str(path), path.stat().st_size, "bytes", limits.MOST_COST_BYTES, _FORMS)
+    file = read_table(path, dialect, as_text=True)
     as_class = matcher(classes)
     costs: dict[Any, dict[Any, float | str]] = {}
+    spellings: dict[str, str] = {}  # Of the actions that are no classes.
     for row, truth_text, action_text, cost in _entries(file, data):
         where = f"{file.place(row).capitalize()} of {path}"
+        if any(text and is_total(text) and as_class(text) is None for text in (truth_text, action_text)):
+            terminal.notice(f"The totals in {path} were skipped.")
+            continue
         if truth_text is None or action_text is None or cost is None:
             lacking = "true class" if truth_text is None else "action" if action_text is None else "cost"
             raise InputError(f"{where} lacks its {lacking}. {_FORMS}")
@@ -32,7 +47,7 @@ def read_costs(path: Path, classes: list[Any], data: Table) -> dict[Any, dict[An
             raise InputError(
                 f"{where} names the unknown class {truth_text!r}. The classes are {listed(classes)}."
             )
-        action = action_text if action is None else action
+        action = spellings.setdefault(text_key(action_text), action_text) if action is None else action
         if action in costs.setdefault(truth, {}):
             raise InputError(
                 f"{where} gives a second cost for {action!r} when the truth is {truth!r}. {_FORMS}"
@@ -52,7 +67,7 @@ def _entries(file: Table, data: Table) -> Iterator[tuple[int, str | None, str | 
     """Each cost with its row, its truth and its action."""
     names = file.frame.columns
     truth, action, cost = (
-        next((name for name in names if column_key(name) in words), None)
+        next((name for name in names if _FILLER.sub("", column_key(name)) in words), None)
         for words in (_TRUTH, _ACTION, _COST)
     )
     if truth is not None and action is not None and cost is not None:
@@ -60,11 +75,16 @@ def _entries(file: Table, data: Table) -> Iterator[tuple[int, str | None, str | 
         yield from ((row, *entry) for row, entry in enumerate(zip(*columns)) if entry != (None, None, None))
         return
     if len(names) < 2 or cost is not None:
-        raise InputError(f"{file.source} has the columns {listed(names)}. {_FORMS}")
+        raise InputError(
+            f"{file.source} has the columns {listed(names)}. {file.header_hint('actual') or _FORMS}"
+        )
     if column_key(names[0]).startswith(_ACTION):
         raise InputError(f"The rows of {file.source} are headed {names[0]!r}, so it is transposed. {_FORMS}")
+    if truth is None and (hint := file.header_hint("actual")):
+        raise InputError(f"{file.source} has the columns {listed(names)}. {hint}")
     truth = names[0] if truth is None else truth
     by_action = {name: _costs(file, name, data) for name in names if name != truth}
+    _check_one_unit(file, list(by_action))
     for row, label in enumerate(Cells(file, truth).labels()):
         if label is not None or any(values[row] is not None for values in by_action.values()):
             yield from ((row, label, name, values[row]) for name, values in by_action.items())
@@ -73,12 +93,23 @@ def _entries(file: Table, data: Table) -> Iterator[tuple[int, str | None, str | 
 def _costs(file: Table, name: str, data: Table) -> list[float | str | None]:
     cells = Cells(file, name)
     values, strays = cells.numbers()
+    if (cells.unit or "").lower() in _MULTIPLES:
+        raise InputError(f"{file.source} has the cost {cells.cite(values.is_not_null())}. Write it in full.")
     costs, labels = values.to_list(), cells.labels()
     for row in strays.arg_true():
         costs[row] = data.find(labels[row])
         if costs[row] is None:
             raise InputError(
                 f"{file.place(row).capitalize()} of {file.source} has the cost {labels[row]!r}, which is "
-                f"neither a plain number nor a column of {data.source}. {_FORMS}"
+                f"neither a number like the others nor a column of {data.source}. {_FORMS}"
             )
     return costs
+
+
+def _check_one_unit(file: Table, names: list[str]) -> None:
+    columns = [Cells(file, name) for name in names]
+    units = {cells.unit for cells in columns if (cells.numbers().values != 0).any()}
+    if len(units - {None} if all(unit is None or is_money(unit) for unit in units) else units) > 1:
+        raise InputError(
+            f"{file.source} has costs in {listed(sorted(u or 'no unit' for u in units))}. Use one unit."
+        )

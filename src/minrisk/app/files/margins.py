@@ -1,0 +1,110 @@
+"""What people put below a table: empty rows, notes and totals."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from minrisk.app import terminal
+from minrisk.app.files import numbers
+from minrisk.app.files.header import is_figure
+from minrisk.app.files.table import Table
+
+TOTALS = "it is a row of totals"
+_MOST_BELOW = 30
+_TOTAL = re.compile(
+    r"(?i)(?:grand |overall )?totals?(?: general| général| \(.*\))?|sum|averages?|mean|"
+    r"gesamt(?:summe|ergebnis)?|summe|totaal|totale|totalt|summa|suma|somme|razem|итого|合计|合計"
+)
+_SUBTOTAL = r"(?i)\btotal:?\s*$|^\s*sub-?total"
+_NOTE = re.compile(r"(?i)\s*(?:(?:sources?|notes?|quelle)\s*:|```|\(?\d+ rows?\b)")
+
+
+def _last_rows(table: Table) -> list[list[str]]:
+    tail = table.frame.tail(_MOST_BELOW)
+    texts = [c.to_list() for c in tail if not (c.dtype.is_nested() or c.dtype in (pl.Binary, pl.Object))]
+    return [["" if cell is None else str(cell).strip() for cell in row] for row in zip(*texts)]
+
+
+def without_footer(table: Table) -> Table:
+    """Drop the empty rows and the notes at the end of a text table or a sheet."""
+    empty, end = table.empty_rows(), table.frame.height
+    end -= int(np.count_nonzero(empty == np.arange(end - len(empty), end)))
+    if end < table.frame.height and table.place_name == "line":
+        terminal.notice(f"The empty rows at the end of {table.source} were skipped.")
+    table = table.take(slice(end))
+    rows = _last_rows(table)
+    first = len(rows)  # Of the rows at the end that have only their first cell.
+    while first and not any(rows[first - 1][1:]) and table.frame.width > 1:
+        first -= 1
+    for k in range(max(first, 1), len(rows)):
+        row, text = end - len(rows) + k, rows[k][0]
+        follows_gap = not any(rows[k - 1]) or table.places[row] - table.places[row - 1] > 1
+        if text and not is_figure(text) and (follows_gap or _NOTE.match(text) or _is_labelled(rows[k - 1])):
+            if not text.startswith("```"):
+                terminal.notice(
+                    f"The notes from {table.place(row)} of {table.source} on were skipped: {text[:60]!r}."
+                )
+            return without_footer(table.take(slice(row)))
+    return table
+
+
+def is_total(label: str) -> bool:
+    return bool(_TOTAL.fullmatch(label.strip().rstrip(": ")))
+
+
+def _is_labelled(row: list[str]) -> bool:
+    return any(map(is_total, row))
+
+
+def total_rows(table: Table) -> list[int]:
+    """The rows of totals at the end and, if there are any, the subtotals that go with them."""
+    rows, end, found = _last_rows(table), table.frame.height, []
+    for row, cells in zip(range(end - 1, 1, -1), reversed(rows)):
+        if not any(cells):
+            continue
+        if (column := _label_column(table, row) if _is_labelled(cells) else None) is None:
+            break
+        found += [row, *column.head(row).str.contains(_SUBTOTAL).arg_true()]
+    if not found and end > 5 and _adds_up(table):
+        return [end - 1]
+    return sorted(set(found))
+
+
+def _label_column(table: Table, row: int) -> pl.Series | None:
+    """The column in which this row is called a total. A word that other rows have too is a level."""
+    for column in table.frame.select(pl.col(pl.String)):
+        if (cell := column[row]) and is_total(cell) and (column == cell).sum() == 1:
+            return column
+    return None
+
+
+def _adds_up(table: Table) -> bool:
+    """Whether the last row has the sums of two columns, or of one beside an empty cell."""
+    mark, tail = table.layout.decimal or ".", table.frame.tail(200)
+
+    def values(column: pl.Series) -> np.ndarray:
+        parsed = numbers.parse_any(column, mark) if column.dtype == pl.String else column
+        return parsed.cast(pl.Float64).fill_nan(0).fill_null(0).to_numpy()
+
+    n_sums, has_gap = 0, False
+    for name in tail.columns[:: len(tail.columns) // 100 + 1]:
+        column = tail[name]
+        has_gap |= column[-1] is None and column.null_count() == 1
+        if column.dtype.is_numeric() or (column.dtype == pl.String and is_figure(column[-1] or "")):
+            sizes = np.abs(values(column))
+            if sizes[:-1].max() < sizes[-1] < np.inf:  # Ordinary rows rarely get as far as a pass over all.
+                whole = values(table.frame[name])
+                if np.count_nonzero(whole) > 5 and np.isfinite(whole).all():
+                    n_sums += abs((whole[:-1] / whole[-1]).sum() - 1) < 1e-5
+    return n_sums + has_gap >= 2
+
+
+def without_totals(table: Table) -> Table:
+    if not (rows := total_rows(table)):
+        return table
+    others = f", and so are {len(rows) - 1:,} more" if len(rows) > 1 else ""
+    terminal.notice(f"{table.place(rows[-1]).capitalize()} of {table.source} is skipped{others}: {TOTALS}.")
+    if rows[0] + len(rows) == table.frame.height:
+        return table.take(slice(rows[0]))
+    return table.take(np.delete(np.arange(table.frame.height), rows))

@@ -1,0 +1,113 @@
+"""A table's cells as the file has them, before anything is decided about its columns."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from minrisk.app.files.layout import Layout
+from minrisk.app.files.names import column_key, matcher
+from minrisk.errors import InputError, listed
+
+
+@dataclass
+class Table:
+    """frame: the cells, under tidied names. places: each row's line as a spreadsheet counts them, or its row.
+
+    has_quotes: without them, no cell holds the separator.
+    reread: the text of a column that was read straight into numbers.
+    """
+
+    layout: Layout
+    frame: pl.DataFrame
+    places: np.ndarray
+    place_name: str = "line"
+    has_quotes: bool = True
+    reread: Callable[[str], pl.Series] | None = None
+
+    @classmethod
+    def of(cls, layout: Layout, columns: Sequence[pl.Series], places: np.ndarray, place_name: str) -> "Table":
+        """From a column for each of the layout's fields."""
+        for j, (name, column) in enumerate(zip(layout.names, columns)):
+            if name is None and (filled := is_filled(column)).any():
+                raise InputError(
+                    f"Column {j + 1} of {layout.source} has no name, but has a value in {place_name} "
+                    f"{places[filled.arg_true()[0]]:,}. Name it or, if the names are not in {place_name} "
+                    f"{layout.first_line - 1:,}, pass {layout.dialect.option('header')} LINE."
+                )
+        named = {name: column for name, column in zip(layout.names, columns) if name is not None}
+        return cls(layout, pl.DataFrame(named), places, place_name)
+
+    @property
+    def source(self) -> str:
+        return self.layout.source
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """Each name as the file spells it."""
+        return {name: text for name, text in zip(self.layout.names, self.layout.headers) if name is not None}
+
+    def place(self, row: int) -> str:
+        return f"{self.place_name} {self.places[row]:,}"
+
+    def written(self, name: str) -> pl.Series:
+        """A column as it was before any text became numbers."""
+        column = self.frame[name]
+        return column if self.reread is None or column.dtype == pl.String else self.reread(name).alias(name)
+
+    def take(self, rows: slice | np.ndarray) -> "Table":
+        """`rows` is a slice or positions."""
+        whole = self.reread
+        reread = None if whole is None else lambda name: whole(name)[rows]
+        return replace(self, frame=self.frame[rows], places=self.places[rows], reread=reread)
+
+    def empty_rows(self) -> np.ndarray:
+        """The positions of the rows that hold nothing."""
+        rows = None
+        for name in reversed(self.frame.columns):
+            column = self.frame[name]
+            empty = (~is_filled(column if rows is None else column.gather(rows))).arg_true()
+            rows = empty if rows is None else rows.gather(empty)
+            if rows.is_empty():
+                break
+        return np.arange(0) if rows is None else rows.to_numpy()
+
+    @cached_property
+    def find(self) -> Callable[[str], str | None]:
+        """The column that a name stands for, whatever its case and spacing."""
+        return matcher(self.frame.columns, column_key)
+
+    def column(self, name: str, purpose: str) -> str:
+        if (found := self.find(name)) is not None:
+            return found
+        close = get_close_matches(name, self.frame.columns, 1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"Its columns are {listed(self.frame.columns)}."
+        raise InputError(
+            f"{self.source} has no column {name!r} ({purpose}). {self.header_hint(name) or hint}"
+        )
+
+    def columns(self, values: Iterable[str], purpose: str) -> list[str]:
+        """The columns of a repeatable option, whose values are names or lists of names."""
+        lists = ([value] if self.find(value) is not None else value.split(",") for value in values)
+        return [self.column(name.strip(), purpose) for names in lists for name in names if name.strip()]
+
+    def header_hint(self, name: str) -> str:
+        """What to do about a name that no column has, if the layout looks like the cause."""
+        option = self.layout.dialect.option
+        if self.frame.width == 1 and self.layout.separator and name in self.frame.columns[0]:
+            return (
+                f"It was read as one column, {self.frame.columns[0][:60]!r}: name the {option('separator')}."
+            )
+        for row, cells in enumerate(self.frame.head(20).select(pl.col(pl.String)).rows()):
+            if any(cell and column_key(cell) == column_key(name) for cell in cells):
+                return f"If the names are in {self.place(row)}, pass {option('header')} {self.places[row]}."
+        return ""
+
+
+def is_filled(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.String:
+        return column.is_not_null()
+    return column.str.contains(r"\S").fill_null(False)
