@@ -104,6 +104,8 @@ def test_dates_and_codes_are_read_as_at_fit(tmp_path):
     model = fitted(frame, tmp_path, "--target", "y", "--categorical", "code")
     result = predicted(model, written("day,code\n01/02/2024,2.0\n02/02/2024,10\n", tmp_path / "new.csv"))
     assert_allclose(result["prediction"], [131, 32])
+    result = predicted(model, written("day,code\n45323,2\n45324.5,10\n", tmp_path / "new.csv"))
+    assert_allclose(result["prediction"], [131, 32.5])
 
 
 def test_costs_from_a_column_and_rejection_keep_integer_classes(tmp_path):
@@ -244,3 +246,42 @@ def test_a_saved_bag_is_refused_by_name(tmp_path):
         tmp_path / "bag",
     )
     assert "BaggedRegressor" in error_of("show", tmp_path / "bag")
+
+
+def test_an_offset_is_applied_once_and_only_to_a_model_that_had_one(model, tmp_path):
+    frame = pl.DataFrame({"x": [0, 1, 2, 3], "base": [5, 0, 2, 1], "y": [5, 2, 6, 7]})
+    own = fitted(frame, tmp_path, "--target", "y", "--offset", "base")
+    table = written("x,base,other\n1,10,20\n", tmp_path / "new.csv")
+    for options, expected in [([], 12), (["--offset", "base"], 12), (["--offset", "other"], 22)]:
+        assert predicted(own, table, *options)["prediction"][0] == pytest.approx(expected)
+    table = saved(loans(5), tmp_path / "loans.csv")
+    assert "without an offset" in error_of(
+        "predict", model, table, "--out", tmp_path / "o.csv", "--offset=amount"
+    )
+    assert "without an offset" in error_of("evaluate", model, table, "--offset=amount")
+
+
+@pytest.mark.parametrize("kind", [mr.LinearRegressor, mr.LocalRegressor])
+def test_the_library_refuses_an_offset_that_the_fit_lacked(kind, rng):
+    X = rng.normal(size=(30, 1))
+    with pytest.raises(mr.InputError, match="without offset="):
+        kind().fit(X, rng.normal(size=30)).predict(X, offset=np.ones(30))
+
+
+@pytest.mark.parametrize("name", ["naive-bayes", "qda"])
+def test_one_huge_value_costs_only_its_own_row_an_answer(name, tmp_path):
+    model = fitted(loans().select("income", "risk"), tmp_path, "--target", "risk", "--model", name)
+    result = predicted(model, written("income\n40\n-1e200\n70\n", tmp_path / "new.csv"))
+    assert result["decision"].to_list() == ["bad", None, "good"]
+    assert result["notes"][1] == "no answer: income is too large"
+
+
+def test_a_value_out_of_range_is_named_by_its_column_and_line(tmp_path):
+    table = written("Claims\nx,n\n1,\n0,2\n2,-1\n3,4\n4,-2\n", tmp_path / "t.csv")
+    for model in ("linear", "auto", "local"):
+        error = error_of("fit", table, "--target=n", "--loss=poisson", "--model", model)
+        assert "column 'n' is negative in 2 rows, first in line 5" in error
+    error = error_of(*FIT_LINEAR, table, "--target=n", "--formula=log(x)")
+    assert "'log(x)' is not a finite number in 1 row, first in line 4" in error
+    model = fitted(pl.DataFrame({"x": [1, 2, 3], "n": [1, 0, 4]}), tmp_path, "--target=n", "--loss=poisson")
+    assert "column 'n' is negative in 2 rows, first in line 5" in error_of("evaluate", model, table)

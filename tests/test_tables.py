@@ -87,6 +87,7 @@ def test_another_encoding_can_be_named(table):
         ("a,y\n1,2\n\n1,5,2\n", "Line 4 .* has 3 fields"),
         ('a,y\n"5 pipe,1\n6,2\n', "Line 2 .* quotation mark"),
         ('a,y\n1,"open\n6,2\n7,3\n', "Line 2 .* quotation mark"),
+        ('y\tt\n1\t"Hi\n0\tok\n1\tbye"\n0\tno\n', "line 2 .*--no-quotes"),
         ("a,,y\n1,2,3\n", "Column 2 .* has no name, but has a value in line 2"),
         ("a,y\n1,2\n3,4\nlost\n5,6\n", "Line 4 .* has 1 field"),
         ("a,y\n1,2\n3,4\n5", "Line 4 .* has 1 field"),

@@ -6,7 +6,7 @@ import polars as pl
 
 from minrisk.app import terminal
 from minrisk.app.files.cells import Cells
-from minrisk.app.files.names import column_key
+from minrisk.app.files.names import names_an_index
 from minrisk.app.labels import as_labels, as_text
 from minrisk.app.readings import Reading
 from minrisk.app.strays import (
@@ -23,7 +23,6 @@ from minrisk.errors import InputError
 
 MANY_LEVELS = 100  # More are pointed out.
 MOST_LEVELS = 1000  # More need --categorical.
-_INDEX_NAME = re.compile(r"|unnamed:0\d?|indexlevel\d|level0")
 # Names of saved row numbers that a measurement may have too. R's are X and ...1.
 _COUNTER_NAME = re.compile(r"X1?|\.\.\.1|V1|_c0|(?i:#|n[or°º]\.?|obs|(?:s|sr|sl)\.? ?no\.?|line|column_?1)")
 _WITH_UNIT = r"^[(+-]?(?:[$€£¥]|USD|EUR|GBP|CHF)?\s?[+-]?\d[\d.,\s]*(?:[^\d\s]{1,8})?$"
@@ -54,7 +53,7 @@ def read_predictor(
         return Reading(name, "number", words_are_missing=True).of_numbers(cells, values), words_as_missing(
             cells
         ).values
-    if not wanted and _INDEX_NAME.fullmatch(column_key(name)):
+    if not wanted and names_an_index(name):
         return _left_out(name, "a saved row index")
     if cells.looks_dated():
         order = cells.day_order()

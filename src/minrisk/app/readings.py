@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from minrisk.app import terminal
@@ -73,9 +74,9 @@ def _flags(cells: Cells) -> pl.Series | None:
 
 
 def _size(values: pl.Series) -> float | None:
-    some = values.gather_every(len(values) // 1000 + 1)
-    size: Any = some.filter(some.is_finite()).abs().mean()
-    return size
+    some = np.abs((values if len(values) < 2000 else values.gather_every(len(values) // 1000)).to_numpy())
+    some = some[some < 1e300]
+    return float(some.mean()) if len(some) else None
 
 
 def _check_unit(cells: Cells, values: pl.Series, reading: Reading) -> None:

@@ -150,6 +150,10 @@ class Saved:
         return X
 
     @property
+    def input_names(self) -> list[str]:
+        return [column.name for column in self.model.schema_.inputs]
+
+    @property
     def readings(self) -> list[Reading]:
         return [Reading(**reading) for reading in self.record.get("readings", [])]
 

@@ -24,7 +24,7 @@ def check_formula_size(text: str, n_predictors: int) -> None:
         products += formed
         remedy = "Cross fewer columns."
         limits.check_limit(
-            "The formula", products, "or more products of terms", limits.MOST_FORMULA_PRODUCTS, remedy
+            "The formula", products, "products of terms, or more", limits.MOST_FORMULA_PRODUCTS, remedy
         )
 
 
@@ -41,7 +41,7 @@ def _expansion(node: Any, parts: list[int], n_predictors: int) -> tuple[int, int
     if symbol in ("**", "^"):
         written = str(node.args[1])
         power = int(written[:9]) if written.isdecimal() else 1
-        products = max(left ** min(power, 20), power)
+        products = min(max(left ** min(power, 20), power), 10**9)
         return min(products, 2 ** min(left, 64)), products
     if symbol in ("/", "in"):
         return left + right, left + right

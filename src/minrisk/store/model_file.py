@@ -3,6 +3,7 @@
 import json
 import os
 import zipfile
+import zlib
 from math import prod
 from typing import Any
 
@@ -39,6 +40,7 @@ def save(model: Any, path: FilePath, about: dict[str, Any] | None = None) -> Non
         "model": encode(model, keep_array),
         "about": encode(about or {}, keep_array),
     }
+    document["about_checksum"] = _checksum(document["about"])
     text = json.dumps(document, allow_nan=False)
     _check_size("The model", len(text), len(text) + sum(array.nbytes + 256 for _, array in arrays.values()))
     # A bare ZipInfo has a fixed date, so the same model always gives the same bytes.
@@ -64,6 +66,11 @@ def load_with_about(path: FilePath) -> tuple[Any, dict[str, Any]]:
             raise
         except Exception as error:  # Damage can surface as an error of any type, from any part.
             raise ModelFileError(f"{name} is damaged, or is not a minrisk model file: {error}.") from error
+
+
+def _checksum(about: Any) -> int:
+    """A model's parts are checked against each other. Notes have no such check, so an edit must show."""
+    return zlib.crc32(json.dumps(about).encode())
 
 
 def _check_size(subject: str, document_size: int, size: int) -> None:
@@ -105,6 +112,8 @@ def _read(archive: zipfile.ZipFile, name: str, file_size: int) -> tuple[Any, dic
             f"{name} has format version {document['format_version']}, from a newer minrisk. This release "
             f"reads up to version {FORMAT_VERSION}: upgrade minrisk to open it."
         )
+    if "about_checksum" in document and document["about_checksum"] != _checksum(document["about"]):
+        raise ValueError("its notes were changed")
     arrays: dict[str, np.ndarray] = {}
 
     def read_array(member: str) -> np.ndarray:

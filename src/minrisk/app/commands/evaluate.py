@@ -50,7 +50,7 @@ def run(
 
         check_report(report, [model_path, path], plot)
     with terminal.progress(f"Reading {path}") as step:
-        table = without_totals(read_table(path, dialect))
+        table = without_totals(read_table(path, dialect, expected=saved.input_names))
         roles, unusable = _roles(saved, table, named), Unusable(table)
         target = unusable.require(_read_target(table, roles["target"], saved))
         special = {

@@ -45,7 +45,7 @@ def run(
 
         check_report(report, [path, options.costs], out)
     with terminal.progress(f"Reading {path}") as step:
-        table = read_table(path, dialect)
+        table = read_table(path, dialect, expected=[options.target])
         data, searching = (
             read_training(table, options),
             search_options(table, options) | bayes_options(table, options),

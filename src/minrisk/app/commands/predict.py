@@ -42,7 +42,7 @@ def run(
     check_output(out, [model_path, path], table=True)
     saved = Saved.load(model_path)
     with terminal.progress(f"Reading {path}") as step:
-        table = read_table(path, dialect, as_text=True)
+        table = read_table(path, dialect, as_text=True, expected=saved.input_names)
         inputs = _for_workbook(table) if format_of(out) == ".xlsx" else table.frame
         unusable, n_rows = Unusable(table), table.frame.height
         unusable.add_rows(TOTALS, total_rows(table))

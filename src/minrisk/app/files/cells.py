@@ -31,7 +31,7 @@ class Parsed(NamedTuple):
 
     @classmethod
     def clean(cls, values: pl.Series) -> "Parsed":
-        return cls(values, pl.repeat(False, len(values), eager=True))
+        return cls(values, pl.Series([False]).new_from_index(0, len(values)))
 
 
 class Cells:
@@ -133,7 +133,8 @@ class Cells:
     def _amounts(self) -> pl.DataFrame:
         """For each of `spellings`, its digits, unit and value."""
         amounts = numbers.split_amounts(self.spellings)
-        values = numbers.parse_amounts(amounts, self.mark or ".")
+        is_marked = amounts["digits"].str.contains(r"[.,]\d").any()  # Labels need no search for a mark.
+        values = numbers.parse_amounts(amounts, (is_marked and self.mark) or ".")
         return amounts.with_columns(value=values, unit=pl.when(values.is_not_null()).then("unit"))
 
     @cached_property
@@ -181,16 +182,18 @@ class Cells:
             return False
         text = self.text if self.plain_numbers is not None else self.spellings
         zero_then_digit = text.is_between(pl.lit("00"), pl.lit("0:"))  # Quicker than a pattern on every row.
-        if not text.filter(zero_then_digit).str.contains(r"^0\d+$").any():
-            return False
-        return numbers.voted_mark(self.text.head(200)) is None  # Among fractions, 05 is a slip and no code.
+        return text.filter(zero_then_digit).str.contains(r"^0\d+$").any()
 
     def looks_dated(self) -> bool:
         if self.is_dated:
             return True
         if (values := self.plain_numbers) is not None:
-            first = values.head(50).drop_nulls()
-            if first.is_empty() or not 19e6 < first[0] < 22e6 or dates.from_eight_digits(first).has_nulls():
+            first = (values.drop_nulls() if len(values) and values[0] is None else values).head(50)
+            if (
+                first.is_empty()
+                or not 19e6 < first[0] < 22e6
+                or dates.from_eight_digits(first).count() < first.count()
+            ):
                 return False
             distinct = values.unique().drop_nulls()
             return len(distinct) > 5 and not dates.from_eight_digits(distinct).has_nulls()
@@ -223,7 +226,10 @@ class Cells:
         if self.is_dated:
             return Parsed.clean(self.raw)
         if self.plain_numbers is not None:
-            values = dates.from_eight_digits(self.plain_numbers)
+            serial = dates.from_serial_numbers(self.plain_numbers)
+            if serial.count():
+                terminal.notice(f"In {self.name!r}, numbers were read as Excel's dates: 45322 is 2024-01-31.")
+            values = dates.from_eight_digits(self.plain_numbers).fill_null(serial)
             return Parsed(values, values.is_null() & self.plain_numbers.is_not_null())
         if self.spellings.str.contains(dates.SHORT_YEAR).any():
             terminal.notice(f"In {self.name!r}, years of two digits were read as 1930 to 2029.")

@@ -9,7 +9,7 @@ from minrisk import limits
 from minrisk.app import terminal
 from minrisk.app.files.cells import Cells
 from minrisk.app.files.margins import is_total
-from minrisk.app.files.names import column_key, matcher, text_key
+from minrisk.app.files.names import column_key, matcher, names_an_index, text_key
 from minrisk.app.files.numbers import is_money
 from minrisk.app.files.table import Table
 from minrisk.app.files.tables import read_table
@@ -21,6 +21,7 @@ _ACTION = ("predicted", "action", "decision", "prediction")
 _COST = ("cost", "costs")
 _FILLER = re.compile(r"(?:class|label|value)$|[(\[].*[)\]]$|[$€£]$")
 _MULTIPLES = ("k", "m", "mn", "mio", "b", "bn", "x")
+_REMARKS = re.compile(r".*(?:note|comment|remark)s?|description|why")
 _FORMS = "A cost file has the columns actual,predicted,cost; or a row per true class and a column per action."
 
 
@@ -30,7 +31,7 @@ def read_costs(
     """`costs[truth][action]`, with classes spelt as in `classes`. A cost may name a column of `data`."""
     if path.is_file():
         limits.check_limit(str(path), path.stat().st_size, "bytes", limits.MOST_COST_BYTES, _FORMS)
-    file = read_table(path, dialect, as_text=True)
+    file = read_table(path, dialect, as_text=True, expected=[*_TRUTH, *map(str, classes)])
     as_class = matcher(classes)
     costs: dict[Any, dict[Any, float | str]] = {}
     spellings: dict[str, str] = {}  # Of the actions that are no classes.
@@ -70,6 +71,8 @@ def _entries(file: Table, data: Table) -> Iterator[tuple[int, str | None, str | 
         next((name for name in names if _FILLER.sub("", column_key(name)) in words), None)
         for words in (_TRUTH, _ACTION, _COST)
     )
+    if truth is not None or action is not None:  # Otherwise the first column has the classes, named or not.
+        names = [name for name in names if not names_an_index(name)]
     if truth is not None and action is not None and cost is not None:
         columns = Cells(file, truth).labels(), Cells(file, action).labels(), _costs(file, cost, data)
         yield from ((row, *entry) for row, entry in enumerate(zip(*columns)) if entry != (None, None, None))
@@ -83,8 +86,9 @@ def _entries(file: Table, data: Table) -> Iterator[tuple[int, str | None, str | 
     if truth is None and (hint := file.header_hint("actual")):
         raise InputError(f"{file.source} has the columns {listed(names)}. {hint}")
     truth = names[0] if truth is None else truth
-    by_action = {name: _costs(file, name, data) for name in names if name != truth}
-    _check_one_unit(file, list(by_action))
+    actions = [name for name in names if name != truth and not _REMARKS.fullmatch(column_key(name))]
+    by_action = {name: _costs(file, name, data) for name in actions}
+    _check_one_unit(file, actions)
     for row, label in enumerate(Cells(file, truth).labels()):
         if label is not None or any(values[row] is not None for values in by_action.values()):
             yield from ((row, label, name, values[row]) for name, values in by_action.items())
@@ -96,6 +100,10 @@ def _costs(file: Table, name: str, data: Table) -> list[float | str | None]:
     if (cells.unit or "").lower() in _MULTIPLES:
         raise InputError(f"{file.source} has the cost {cells.cite(values.is_not_null())}. Write it in full.")
     costs, labels = values.to_list(), cells.labels()
+    if (endless := values.is_infinite().fill_null(False)).any():
+        raise InputError(
+            f"{file.source} has the cost {cells.cite(endless)}. To rule an action out, give a large one."
+        )
     for row in strays.arg_true():
         costs[row] = data.find(labels[row])
         if costs[row] is None:

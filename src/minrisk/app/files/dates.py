@@ -8,6 +8,7 @@ LIKE_A_DATE = (
 )
 SHORT_YEAR = r"^\d\d?[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d\d(?:$|[ T,])"
 _TIMES = ["", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p"]
+_SERIAL_OF_1970 = 25_569
 _NAMED = r"^(\d\d?)(?:st|nd|rd|th)?[-/., ]*([A-Za-z]{3,9})[-/., ]*(\d{4}|\d\d)\b(.*)$"
 
 
@@ -57,3 +58,9 @@ def from_eight_digits(values: pl.Series) -> pl.Series:
     """Numbers such as 20240131 as dates. Others become null."""
     whole = values.set(((values != values.round()) | ~values.is_between(19e6, 22e6)).fill_null(True), None)
     return whole.cast(pl.Int64).cast(pl.String).str.to_datetime("%Y%m%d", time_unit="us", strict=False)
+
+
+def from_serial_numbers(values: pl.Series) -> pl.Series:
+    """Excel's day numbers as dates. Those below 30,000 may count from 1960 or 1970 instead, and become null."""
+    days = values.set(~values.is_between(30_000, 80_000).fill_null(False), None) - _SERIAL_OF_1970
+    return ((days * 86_400).round().cast(pl.Int64) * 1_000_000).cast(pl.Datetime("us"))

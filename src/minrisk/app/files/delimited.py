@@ -51,6 +51,17 @@ def read_whole(layout: Layout, content: Content, path: Path | None, as_text: boo
     return _Lines(layout, content, layout.start, layout.first_line, path).read(as_text, True)
 
 
+def _refuse_swallowed_lines(table: Table) -> None:
+    """Many programs write tabs with no quoting. Then a text that opens a quotation takes in later lines."""
+    record = rf"\n(?:[^\t\n]*\t){{{min(len(table.layout.names) - 1, 100)}}}"
+    for column in table.frame.select(pl.col(pl.String)):
+        if len(rows := column.str.contains(record).arg_true()):
+            raise InputError(
+                f"A quotation mark in {table.place(rows[0])} of {table.source} makes later lines part of its "
+                "cell. If the file never puts cells in quotes, pass --no-quotes."
+            )
+
+
 class _Lines:
     """UTF-8 with one line of names, which ends at `start`."""
 
@@ -66,6 +77,8 @@ class _Lines:
             table = self._quickly((), ends_file)
         if table is None:
             table = self._slowly(ends_file)
+        if self.separator == "\t" and self.has_quotes and self.width > 1:
+            _refuse_swallowed_lines(table)
         if self.data.find(b"'", self.start) >= 0:
             cells = [unguard(column) if column.dtype == pl.String else column for column in table.frame]
             table.frame = pl.DataFrame(dict(zip(table.frame.columns, cells)))
@@ -86,7 +99,7 @@ class _Lines:
         )
 
     def _count(self, character: str) -> int:
-        return sum(np.count_nonzero(block == ord(character)) for block in self._blocks())
+        return sum(int(np.count_nonzero(block == ord(character))) for block in self._blocks())
 
     def _has_leading_zero(self) -> bool:
         for block in self._blocks(overlap=2):
@@ -116,7 +129,7 @@ class _Lines:
         return (scan if only is None else scan.select(pl.nth(only))).collect(engine="streaming")
 
     def _quickly(self, numeric: tuple[int, ...], ends_file: bool) -> Table | None:
-        if self.width > 20 and self._pads_too_much():
+        if self.width > 50 and self._pads_too_much():
             return None
         try:
             frame = self._by_polars(numeric)
@@ -152,7 +165,8 @@ class _Lines:
         layout, width = self.layout, self.width
         text = decode(layout.source, self.data[self.start :], "utf-8", layout.dialect, self.first_line)
         reader = records(lines_of(text), self.separator, layout.dialect, text, strict=True)
-        frames, places, line = [], [], self.first_line - 1
+        places: list[int] = []
+        frames, line = [], self.first_line - 1
         note: tuple[int, int] | None = None  # The first short line that no data has followed yet.
 
         def rows() -> Any:

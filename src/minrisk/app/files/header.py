@@ -22,11 +22,10 @@ def is_figure(cell: str) -> bool:
 
 def find_header(source: str, rows: Sequence[Row], dialect: Dialect) -> tuple[int, int]:
     """The positions of the row of names and of the first row of data."""
-    filled = {i: n for i, row in enumerate(rows) if (n := sum(1 for cell in row if cell.strip()))}
-    if not filled:
+    if not (filled := _filled(rows)):
         raise InputError(f"{source} is empty.")
     if dialect.header is None:
-        header = _first_full_row(rows, dict(list(filled.items())[:_MOST_TITLES]))
+        header = first_full_row(rows)
         above = [cell for row in rows[:header] for cell in row if cell.strip()]
         if above and not above[0].startswith(("sep=", "```")):
             terminal.notice(
@@ -40,8 +39,15 @@ def find_header(source: str, rows: Sequence[Row], dialect: Dialect) -> tuple[int
     return header, header + 1 if dialect.first_row is None else dialect.first_row - 1
 
 
-def _first_full_row(rows: Sequence[Row], filled: dict[int, int]) -> int:
+def _filled(rows: Sequence[Row]) -> dict[int, int]:
+    """The number of filled cells in each row that has any."""
+    return {i: n for i, row in enumerate(rows) if (n := sum(1 for cell in row if cell.strip()))}
+
+
+def first_full_row(rows: Sequence[Row]) -> int:
     """Names fill as many cells as any row does, except above a saved row index. Titles fill fewer."""
+    if not (filled := dict(list(_filled(rows).items())[:_MOST_TITLES])):
+        return 0
     most = max(filled.values())
     left = min(next(j for j, cell in enumerate(rows[i]) if cell.strip()) for i in filled if filled[i] == most)
 

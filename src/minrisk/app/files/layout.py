@@ -169,7 +169,8 @@ def _first_rows(
     source: str, text: str, separator: str, dialect: Dialect, is_whole: bool
 ) -> tuple[list[list[str]], list[int]]:
     """Some rows, and where in `text` each ends."""
-    rows, ends, end, n_cells = [], [], 0, 0
+    rows: list[list[str]] = []
+    ends, end, width = [], 0, 1
 
     def lines() -> Iterator[str]:
         nonlocal end
@@ -186,7 +187,7 @@ def _first_rows(
             break
         rows.append(row)
         ends.append(end)
-        n_cells += len(row)
-        if len(rows) > fewest and n_cells > _SAMPLE_CELLS:
+        width = max(width, len(row))
+        if len(rows) > fewest and len(rows) * width > _SAMPLE_CELLS:
             break
     return rows, ends

@@ -88,7 +88,7 @@ def _adds_up(table: Table) -> bool:
         return parsed.cast(pl.Float64).fill_nan(0).fill_null(0).to_numpy()
 
     n_sums, has_gap = 0, False
-    for name in tail.columns[:: len(tail.columns) // 100 + 1]:
+    for name in tail.columns[:: len(tail.columns) // 50 + 1]:
         column = tail[name]
         has_gap |= column[-1] is None and column.null_count() == 1
         if column.dtype.is_numeric() or (column.dtype == pl.String and is_figure(column[-1] or "")):

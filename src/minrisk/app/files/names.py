@@ -36,6 +36,11 @@ def column_key(name: object) -> str:
     return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
+def names_an_index(name: str) -> bool:
+    """Whether it is a name that pandas gives to row numbers when it saves or reads them."""
+    return bool(re.fullmatch(r"|unnamed:0\d?|indexlevel\d|level0", column_key(name)))
+
+
 def matcher(known: Iterable[Any], key: Callable[[Any], Hashable] = label_key) -> Callable[[str], Any]:
     """A function from a spelling to the known name: the exact one, else the only similar one, else None."""
     exact = {str(name): name for name in known}

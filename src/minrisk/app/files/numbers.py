@@ -85,9 +85,10 @@ def plain_columns(
     number = re.compile(rf"(?:(?:-?(?:0|[1-9]\d*){fraction}(?:[eE][+-]?\d+)?)?\n)*+", re.ASCII)
     gaps = Counter(gap for cells in columns for gap in set(cells).intersection(_COMMON_GAPS))
     missing = gaps.most_common(1)[0][0] if gaps else None
-    fractional, whole = [], []
+    fractional: list[int] = []
+    whole: list[int] = []
     for j, cells in enumerate(columns):
-        text = "\n".join(set(cells) - {missing, ""})  # type: ignore[arg-type]
+        text = "\n".join(set(cells) - {missing, ""})
         if text and number.fullmatch(text + "\n"):
             (fractional if mark and mark in text else whole).append(j)
     return tuple(fractional), tuple(whole), missing

@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -65,7 +66,8 @@ def write_table(frame: pl.DataFrame, path: Path, like: Layout | None = None) -> 
         separator = "\t" if ending == ".tsv" else (like and like.separator) or ","
         # Without a byte-order mark, Excel would read UTF-8 in the encoding that it came from.
         marked = like is not None and not like.is_plain_utf8
-        frame.write_csv(stream if stream is file else _Sink(stream), separator=separator, include_bom=marked)
+        sink: Any = stream if stream is file else _Sink(stream)
+        frame.write_csv(sink, separator=separator, include_bom=marked)
     if n_guarded:
         terminal.notice(
             f"A spreadsheet would run {counted(n_guarded, 'cell')} of {path} as a formula, so an apostrophe "

@@ -42,11 +42,12 @@ def _zstd() -> Any:
 
 @contextmanager
 def naming_damage(source: str, *others: type[BaseException]) -> Iterator[None]:
+    failures: tuple[type[BaseException], ...] = (*_DAMAGE, *others)
     try:
         yield
     except InputError:
         raise
-    except (*_DAMAGE, *others) as error:
+    except failures as error:
         cause = str(error).partition("\n")[0].rstrip(".") or "it ends too soon"
         raise InputError(f"{source} is damaged or locked: {cause}.") from None
 

@@ -32,7 +32,7 @@ class Table:
     def of(cls, layout: Layout, columns: Sequence[pl.Series], places: np.ndarray, place_name: str) -> "Table":
         """From a column for each of the layout's fields."""
         for j, (name, column) in enumerate(zip(layout.names, columns)):
-            if name is None and (filled := is_filled(column)).any():
+            if name is None and (filled := _is_filled(column)).any():
                 raise InputError(
                     f"Column {j + 1} of {layout.source} has no name, but has a value in {place_name} "
                     f"{places[filled.arg_true()[0]]:,}. Name it or, if the names are not in {place_name} "
@@ -65,11 +65,10 @@ class Table:
         return replace(self, frame=self.frame[rows], places=self.places[rows], reread=reread)
 
     def empty_rows(self) -> np.ndarray:
-        """The positions of the rows that hold nothing."""
-        rows = None
-        for name in reversed(self.frame.columns):
-            column = self.frame[name]
-            empty = (~is_filled(column if rows is None else column.gather(rows))).arg_true()
+        """The positions of the rows that hold nothing or, across three columns or more, only dashes."""
+        rows, content = None, r"[^\s-]" if self.frame.width > 2 else r"\S"
+        for column in sorted(self.frame, key=lambda column: column.dtype == pl.String):  # Text is slower.
+            empty = _empty_cells(column if rows is None else column.gather(rows), content)
             rows = empty if rows is None else rows.gather(empty)
             if rows.is_empty():
                 break
@@ -107,7 +106,14 @@ class Table:
         return ""
 
 
-def is_filled(column: pl.Series) -> pl.Series:
+def _is_filled(column: pl.Series, content: str = r"\S") -> pl.Series:
     if column.dtype != pl.String:
         return column.is_not_null()
-    return column.str.contains(r"\S").fill_null(False)
+    return column.str.contains(content).fill_null(False)
+
+
+def _empty_cells(column: pl.Series, content: str) -> pl.Series:
+    if column.dtype != pl.String:
+        return column.is_null().arg_true()
+    rows = (column < ".").fill_null(True).arg_true()  # Quicker than a pattern on every row.
+    return rows.filter(~_is_filled(column.gather(rows), content))

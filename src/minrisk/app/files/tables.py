@@ -2,6 +2,7 @@
 
 import mmap
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from minrisk.app.files.delimited import read_whole
@@ -18,20 +19,28 @@ _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _MAPPED_FROM = 1 << 22
 
 
-def read_table(path: Path, dialect: Dialect, as_text: bool = False) -> Table:
-    """as_text: keep a text table's numbers as they are written, so that they can be written back."""
+def read_table(path: Path, dialect: Dialect, as_text: bool = False, expected: Collection[str] = ()) -> Table:
+    """as_text: keep a text table's numbers as they are written, so that they can be written back.
+
+    expected: names of columns. If only one of a workbook's sheets has any of them, that is the table.
+    """
     with open(path, "rb") as stream:
-        if path.is_file() and path.stat().st_size >= _MAPPED_FROM:
-            content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-            table = _read(str(path), content, path.absolute(), dialect, as_text)
-        else:
-            table = _read(str(path), stream.read(), None, dialect, as_text)
+        is_large = path.is_file() and path.stat().st_size >= _MAPPED_FROM
+        content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if is_large else stream.read()
+    table = _read(str(path), content, path.absolute() if is_large else None, dialect, as_text, expected)
     if table.frame.is_empty():
         raise InputError(f"{path} has no rows of data.")
     return table
 
 
-def _read(source: str, content: Content, path: Path | None, dialect: Dialect, as_text: bool) -> Table:
+def _read(
+    source: str,
+    content: Content,
+    path: Path | None,
+    dialect: Dialect,
+    as_text: bool,
+    expected: Collection[str],
+) -> Table:
     """`path` has `content`, if it is given."""
     kind = _kind(source, content)
     sheet_is_unused = dialect.sheet is not None and kind != ".zip"
@@ -44,7 +53,7 @@ def _read(source: str, content: Content, path: Path | None, dialect: Dialect, as
 
         if content[:4] != _OLD_WORKBOOK:
             check_workbook(source, content[:])
-        return without_footer(read_sheet(source, content[:], dialect))
+        return without_footer(read_sheet(source, content[:], dialect, expected))
     if sheet_is_unused:
         raise InputError(f"{dialect.option('sheet')} is for workbooks, and {source} is none.")
     if kind == "parquet":

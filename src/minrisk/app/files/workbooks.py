@@ -2,14 +2,17 @@
 
 import datetime as dt
 import io
+from codecs import BOM_UTF8
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
+from minrisk.app import terminal
 from minrisk.app.files import numbers
-from minrisk.app.files.header import find_header, tidy_names
+from minrisk.app.files.header import find_header, first_full_row, tidy_names
 from minrisk.app.files.layout import Layout
 from minrisk.app.files.names import column_key, matcher
 from minrisk.app.files.packing import naming_damage
@@ -20,9 +23,9 @@ from minrisk.errors import InputError, listed
 _HEAD_ROWS = 200
 
 
-def read_sheet(source: str, data: bytes, dialect: Dialect) -> Table:
+def read_sheet(source: str, data: bytes, dialect: Dialect, expected: Collection[str]) -> Table:
     with naming_damage(f"The workbook {source}", CalamineError, OverflowError, pl.exceptions.PanicException):
-        sheet = _choose_sheet(source, CalamineWorkbook.from_filelike(io.BytesIO(data)), dialect)
+        sheet = _choose_sheet(source, CalamineWorkbook.from_filelike(io.BytesIO(data)), dialect, expected)
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
         merged = sheet.merged_cell_ranges
     for (top, left), (bottom, _) in merged:  # A label that is merged down some rows holds for each.
@@ -39,11 +42,14 @@ def read_sheet(source: str, data: bytes, dialect: Dialect) -> Table:
         column.head(_HEAD_ROWS).fill_null("").to_list() for column in columns if column.dtype == pl.String
     ]
     decimal = dialect.decimal or numbers.agreed_mark(texts)
-    layout = Layout(source, tuple(head[header]), names, dialect, decimal, first_line=first + 1)
+    # The byte-order mark is for a CSV that is written from this table: Excel needs it.
+    layout = Layout(
+        source, tuple(head[header]), names, dialect, decimal, byte_order_mark=BOM_UTF8, first_line=first + 1
+    )
     return Table.of(layout, columns, np.arange(first, len(rows)) + 1, "row")
 
 
-def _choose_sheet(source: str, workbook: Any, dialect: Dialect) -> Any:
+def _choose_sheet(source: str, workbook: Any, dialect: Dialect, expected: Collection[str]) -> Any:
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names, option = [sheet.name for sheet in sheets], dialect.option("sheet")
     if (wanted := dialect.sheet) is not None:
@@ -53,14 +59,19 @@ def _choose_sheet(source: str, workbook: Any, dialect: Dialect) -> Any:
         if name is None:
             raise InputError(f"{source} has no sheet {wanted!r} ({option}). Its sheets are {listed(names)}.")
         return workbook.get_sheet_by_name(name, load_merged_cells=True)
-    visible, found = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible], None
-    for name in visible:
-        if (sheet := workbook.get_sheet_by_name(name, load_merged_cells=True)).height:
-            if found is not None:
-                raise InputError(f"{source} has the sheets {listed(visible)}. Name one with {option}.")
-            found = sheet
+    keys, filled, found = set(map(column_key, expected)), [], None
+    for name in (sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible):
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+        if head := [[_as_text(cell) or "" for cell in row] for row in sheet.to_python(nrows=_HEAD_ROWS)]:
+            has_names = not keys.isdisjoint(map(column_key, head[first_full_row(head)]))
+            found = sheet if has_names or found is None else found
+            filled.append((name, has_names))
     if found is None:
         raise InputError(f"{source} is empty.")
+    if len(filled) > 1:
+        if sum(has_names for _, has_names in filled) != 1:
+            raise InputError(f"{source} has the sheets {listed(dict(filled))}. Name one with {option}.")
+        terminal.notice(f"Of {source}, the sheet {found.name!r} was read. {option} names another.")
     return found
 
 
