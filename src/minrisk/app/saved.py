@@ -95,7 +95,7 @@ class Saved:
                 raise InputError("This model was fitted with an offset. Name its column with --offset.")
             return None
         if not self._needs_offset:
-            raise InputError("This model was fitted without an offset, so --offset would bias its answers.")
+            raise InputError("This model was fitted without an offset, so it takes no offset here.")
         return read_role(Cells(table, table.column(name, "--offset")), "offset", unusable)
 
     @property

@@ -208,15 +208,20 @@ def _read_predictors(
     # Words need a penalty, which would cost the other columns their standard errors.
     is_alone = len(set(table.frame.columns).difference(role_of, ignored)) == 1
     takes_text = is_alone or options.model in ("naive-bayes", "auto")
-    readings, predictors = [], {}
+    wanted = [
+        name
+        for name in table.frame.columns
+        if name in named or (takes_all and name not in role_of and name not in ignored)
+    ]
+    readings, predictors, cells = [], {}, Cells.of_each(table, wanted)
     for name in table.frame.columns:
         if name in role_of and name not in named:
             readings.append(Reading(name, role_of[name]))
-        elif name in ignored or not (takes_all or name in named):
+        elif name not in cells:
             readings.append(Reading(name, "left out", "ignored" if name in ignored else "not in the formula"))
         else:
             reading, values = read_predictor(
-                Cells(table, name),
+                cells.pop(name),
                 declared.get(name),
                 name in named,
                 takes_text,

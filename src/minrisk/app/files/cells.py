@@ -1,6 +1,6 @@
 """One column's cells as labels, numbers or dates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from minrisk.app import terminal
 from minrisk.app.files import dates, numbers
 from minrisk.app.files.table import Table
 from minrisk.errors import InputError
+from minrisk.runtime.threads import parallel_map
 
 # "none" and "-" are missing among numbers, but may be real answers among labels. "Na" and "Nan" are names.
 MISSING = [
@@ -20,6 +21,7 @@ _NO_NUMBER = [
     *{text.lower() for text in MISSING},
     *("none", "nil", "missing", "#nv", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
 ]
+_SAMPLE = 5000
 _EDGE = r"[\s\x00\u200b\ufeff]+"
 
 
@@ -43,6 +45,7 @@ class Cells:
     def __init__(self, table: Table, name: str, usual_mark: str | None = None) -> None:
         self.table, self.name, self.usual_mark = table, name, usual_mark
         self.raw = table.frame[name]
+        self._coding: tuple[pl.Series, pl.Series] | None = None
         dtype = self.raw.dtype
         if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
             raise InputError(f"Column {name!r} holds {dtype}, not numbers or labels; --ignore it.")
@@ -51,6 +54,21 @@ class Cells:
         self.is_dated, self.is_numeric = dtype in (pl.Date, pl.Datetime), self.raw.dtype.is_numeric()
         if not (self.is_numeric or self.is_dated):
             self.raw = self.raw.cast(pl.String)
+
+    @classmethod
+    def of_each(cls, table: Table, names: Iterable[str]) -> dict[str, "Cells"]:
+        """Several columns, with the passes over those that hold labels or dates done side by side."""
+        columns = {name: cls(table, name) for name in names}
+        if table.frame.height > 10 * _SAMPLE:
+            parallel_map(cls._coded, [cells for cells in columns.values() if cells._starts_with_text])
+        return columns
+
+    @property
+    def _starts_with_text(self) -> bool:
+        if self.is_numeric or self.is_dated:
+            return False
+        first = self.text.head(20)
+        return not (first.str.contains(r"^[+-]?[\d.,]*(?:[eE].*)?$") | first.is_in(MISSING)).all()
 
     def cite(self, rows: pl.Series) -> str:
         """The first of some cells, and its place."""
@@ -61,13 +79,14 @@ class Cells:
     def text(self) -> pl.Series:
         return (self.raw if self.table.reread is None else self.table.written(self.name)).cast(pl.String)
 
-    @cached_property
-    def _distinct(self) -> pl.Series:
-        return self.text.unique().drop_nulls()
+    def _coded(self) -> tuple[pl.Series, pl.Series]:
+        # Not a cached_property, whose lock in Python 3.11 would make the columns take turns.
+        self._coding = self._coding or _distinct_and_codes(self.text)
+        return self._coding
 
-    @cached_property
-    def _codes(self) -> pl.Series:
-        return self.text.cast(pl.Enum(self._distinct)).to_physical()
+    @property
+    def _distinct(self) -> pl.Series:
+        return self._coded()[0]
 
     @cached_property
     def spellings(self) -> pl.Series:
@@ -78,7 +97,7 @@ class Cells:
 
     def spread(self, by_spelling: pl.Series) -> pl.Series:
         """From a value for each of `spellings` to one for each row."""
-        return by_spelling.gather(self._codes).alias(self.name)
+        return by_spelling.gather(self._coded()[1]).alias(self.name)
 
     def count(self, by_spelling: pl.Series) -> int:
         """The number of rows whose spelling is marked."""
@@ -117,10 +136,7 @@ class Cells:
         """The quick way, if every cell is a number without frills or is missing."""
         if self.is_numeric:
             return _without_nan(self.raw.cast(pl.Float64))
-        if self.is_dated:
-            return None
-        first = self.text.head(20)
-        if not (first.str.contains(r"^[+-]?[\d.,]*(?:[eE].*)?$") | first.is_in(MISSING)).all():
+        if self.is_dated or self._starts_with_text:
             return None
         values = numbers.parse_plain(self.text, self.mark or ".")
         if values.null_count() > self.text.null_count():
@@ -247,6 +263,18 @@ class Cells:
         if not parsed.strays.any():
             return Parsed.clean(self.spread(parsed.values))
         return Parsed(self.spread(parsed.values), self.spread(parsed.strays).fill_null(False))
+
+
+def _distinct_and_codes(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The distinct cells, and each row's position among them."""
+    if len(text) > 10 * _SAMPLE:
+        counts = text.gather_every(len(text) // _SAMPLE).drop_nulls().alias("cell").value_counts()
+        if (counts["count"] > 1).all():  # Then the sample may well have them all, which saves a pass.
+            codes = text.cast(pl.Enum(counts["cell"]), strict=False).to_physical()
+            if codes.null_count() == text.null_count():
+                return counts["cell"], codes
+    distinct = text.unique().drop_nulls()
+    return distinct, text.cast(pl.Enum(distinct)).to_physical()
 
 
 def _without_nan(values: pl.Series) -> pl.Series:

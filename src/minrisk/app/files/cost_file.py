@@ -30,7 +30,7 @@ def read_costs(
 ) -> dict[Any, dict[Any, float | str]]:
     """`costs[truth][action]`, with classes spelt as in `classes`. A cost may name a column of `data`."""
     if path.is_file():
-        limits.check_limit(str(path), path.stat().st_size, "bytes", limits.MOST_COST_BYTES, _FORMS)
+        limits.check_limit(str(path), path.stat().st_size, "bytes", limits.MOST_COST_BYTES)
     file = read_table(path, dialect, as_text=True, expected=[*_TRUTH, *map(str, classes)])
     as_class = matcher(classes)
     costs: dict[Any, dict[Any, float | str]] = {}

@@ -61,6 +61,6 @@ def from_eight_digits(values: pl.Series) -> pl.Series:
 
 
 def from_serial_numbers(values: pl.Series) -> pl.Series:
-    """Excel's day numbers as dates. Those below 30,000 may count from 1960 or 1970 instead, and become null."""
+    """Excel's day numbers as dates. Those below 30,000 may count from 1970 instead, and become null."""
     days = values.set(~values.is_between(30_000, 80_000).fill_null(False), None) - _SERIAL_OF_1970
     return ((days * 86_400).round().cast(pl.Int64) * 1_000_000).cast(pl.Datetime("us"))

@@ -5,6 +5,7 @@ Polars reads them where it can vouch for the result. Untidy lines go to Python's
 
 import csv
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -18,6 +19,7 @@ from minrisk.app.files.header import is_figure
 from minrisk.app.files.layout import Content, Layout, decode, lines_of, records
 from minrisk.app.files.table import Table
 from minrisk.errors import InputError, counted
+from minrisk.runtime.threads import parallel_map
 
 _BLOCK = 1 << 18
 _BLANK_LINE = re.compile(rb"\n[ \r]*(?=\n)|\n[ \r]+\Z")
@@ -90,28 +92,30 @@ class _Lines:
         if "." in layout.doubtful_marks and layout.decimal != "." and self.data.find(b".", self.start) >= 0:  # noqa: SIM102
             if _POINT_IN_DOUBT.search(self.data, self.start):
                 return ()
-        return layout.fractional + (layout.whole if layout.whole and not self._has_leading_zero() else ())
+        may_be_codes = layout.whole and self._over_blocks(self._has_leading_zero, overlap=2)
+        return layout.fractional + (() if may_be_codes else layout.whole)
 
-    def _blocks(self, overlap: int = 0) -> Any:
+    def _over_blocks(self, count: Callable[[np.ndarray], Any], overlap: int = 0) -> int:
+        """A sum over blocks of bytes that fit in the cache. Each starts with the end of the one before."""
         codes = np.frombuffer(self.data, np.uint8)
-        return (
-            codes[at - overlap : at + _BLOCK] for at in range(max(self.start, overlap), len(codes), _BLOCK)
-        )
+        starts = range(max(self.start, overlap), len(codes), _BLOCK)
+
+        def over(some: range) -> int:
+            return sum(int(count(codes[at - overlap : at + _BLOCK])) for at in some)
+
+        return sum(parallel_map(over, [starts[k : k + 32] for k in range(0, len(starts), 32)]))
 
     def _count(self, character: str) -> int:
-        return sum(int(np.count_nonzero(block == ord(character))) for block in self._blocks())
+        return self._over_blocks(lambda block: np.count_nonzero(block == ord(character)))
 
-    def _has_leading_zero(self) -> bool:
-        for block in self._blocks(overlap=2):
-            before = block[:-2]
-            found = (before == ord(self.separator)) | (before == ord("\n"))
-            if self.has_quotes:
-                found |= before == ord('"')
-            found &= block[1:-1] == ord("0")
-            found &= block[2:] - ord("0") < 10
-            if found.any():
-                return True
-        return False
+    def _has_leading_zero(self, block: np.ndarray) -> Any:
+        before = block[:-2]
+        found = before == ord(self.separator)
+        found |= before == ord("\n")
+        if self.has_quotes:
+            found |= before == ord('"')
+        found &= block[1:-1] == ord("0")
+        return found.any() and (found & (block[2:] - ord("0") < 10)).any()
 
     def _by_polars(self, numeric: tuple[int, ...], only: int | None = None) -> pl.DataFrame:
         layout, chosen = self.layout, set(numeric)

@@ -24,7 +24,7 @@ UTF8 = ("ascii", "utf-8", "utf-8-sig")
 _ENCODINGS = [*UTF8, "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
-_SAMPLE_BYTES, _SAMPLE_CHARACTERS, _SAMPLE_CELLS = 1 << 18, 1 << 13, 10_000
+_SAMPLE_BYTES, _SAMPLE_CHARACTERS, _SAMPLE_CELLS = 1 << 16, 1 << 13, 5000
 
 Content = bytes | mmap
 
