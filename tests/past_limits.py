@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import os
 import resource
 import struct
 import sys
@@ -81,12 +82,13 @@ CASES = {
         lambda: table({name: np.arange(900) // 3 for name in "abcy"}),
         (*FIT, "--formula", "C(a):C(b):C(c)"),
     ),
-    "gzip": (lambda: gzip.compress(bytes(2**24)) * 100, FIT),
+    "gzip": (lambda: gzip.compress(bytes(2**24)) * 50, FIT),
     "zstd": (lambda: zstd.compress(bytes(2**24)) * 1000, FIT),
     "zip": (lambda: with_stated_size(zipped({"t.csv": "x,y\n"}), 2**31), FIT),
     "workbook": (lambda: with_stated_size(workbook(lambda *_: None), 2**31), FIT),
     "sheet": (lambda: workbook(far_cell), FIT),
     "parquet": (constant_parquet, FIT),
+    "costs": (lambda: bytes(2**26 + 1), (*FIT_LINEAR, "classes", "--target", "y", "--costs", "input")),
     "model": (lambda: model_file({"a": 2**33 + 1}), ("show", "input")),
     "model names": (lambda: model_file({"model.json": 2**28 + 1}), ("show", "input")),
     "model parts": (lambda: model_file({"a": 2**32}), ("show", "input")),
@@ -97,11 +99,12 @@ CASES = {
 def main(folder):
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS_CAP, CPU_SECONDS_CAP))
-    path = Path(folder, "input")
+    os.chdir(folder)
+    Path("classes").write_text("x,y\n1,a\n2,b\n3,a\n4,b\n")
     for name, (content, args) in CASES.items():
-        path.write_bytes(content())
+        Path("input").write_bytes(content())
         start = time.perf_counter()
-        result = run(*(path if arg == "input" else arg for arg in args))
+        result = run(*args)
         seconds = round(time.perf_counter() - start, 2)
         print(json.dumps({"case": name, "seconds": seconds, "status": result.status, "message": result.err}))
 

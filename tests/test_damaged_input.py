@@ -126,6 +126,7 @@ REFUSALS = {
     **dict.fromkeys(["gzip", "zstd", "zip", "workbook"], "unpacks to more than"),
     "sheet": "last row and column; the limit is 50,000,000",
     "parquet": "cells; the limit is 100,000,000",
+    "costs": "the limit is 67,108,864",
     "model": "the limit is 8,589,934,592",
     "model names": "the limit is 268,435,456",
     "model parts": "larger than the whole",

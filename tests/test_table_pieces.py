@@ -104,3 +104,10 @@ def test_a_late_doubt_is_named(after_a_plain_head, usual, last, separator, cause
 
 def test_a_name_that_starts_as_zlib_does_is_a_name(tmp_path):
     assert read_table(save("x^2,y\nx^3,1\n", tmp_path / "table"), Dialect()).frame.rows() == [("x^3", 1)]
+
+
+def test_a_label_that_a_sample_misses_is_kept(tmp_path):
+    common = ["a", "b", None] * 20_000
+    frame = pl.DataFrame({"common": common, "rare": [*common[:-1], "c"], "y": range(60_000)})
+    X = read_training(read_table(save(frame.write_csv(), tmp_path / "table"), Dialect()), OPTIONS).X
+    assert X.cast(pl.String).equals(frame.drop("y"))
