@@ -14,16 +14,13 @@ from minrisk.app.files.cost_file import read_costs
 from minrisk.app.files.margins import without_totals
 from minrisk.app.files.names import matcher
 from minrisk.app.files.table import Table
-from minrisk.app.labels import as_labels
-from minrisk.app.options import MODELS, FitOptions
+from minrisk.app.options import FitOptions
 from minrisk.app.predictors import read_predictor
 from minrisk.app.readings import Reading
 from minrisk.app.rows import Unusable, read_role, vector
-from minrisk.app.strays import FEW_LEVELS, holds_numbers, strict_numbers
+from minrisk.app.targets import check_classes, read_target
 from minrisk.data.columns import Columns
 from minrisk.errors import InputError, listed
-from minrisk.limits import check_limit
-from minrisk.models.rows import MOST_CLASSES
 
 ROLES = ("target", "weight", "group", "time", "exposure", "offset")
 _DECLARING = {"category": "categorical", "number": "numeric", "text": "text"}
@@ -57,14 +54,14 @@ def read_training(table: Table, options: FitOptions) -> Training:
     unusable, roles = Unusable(table), _roles(table, options)
     cells = {name: Cells(table, name) for name in roles.values()}
     exact = table.columns(options.exact, "--exact")
-    target = unusable.require(_read_target(cells[roles["target"]], options, roles["target"] in exact))
+    target = unusable.require(read_target(cells[roles["target"]], options, roles["target"] in exact))
     special = {
         role: read_role(cells[name], role, unusable) for role, name in roles.items() if role != "target"
     }
     classes = None if target.dtype.is_float() else target.drop_nulls().unique().sort().to_list()
     costs = None
     if classes:
-        _check_classes(roles["target"], target)
+        check_classes(roles["target"], target)
     if classes and options.costs is not None:
         costs = read_costs(options.costs, classes, table, options.costs_dialect)
     readings, predictors = _read_predictors(table, options, roles, exact)
@@ -86,7 +83,7 @@ def read_training(table: Table, options: FitOptions) -> Training:
     if set_aside:
         X, target, places = X.filter(usable), target.filter(usable), places[usable.to_numpy()]
     if classes is not None and set_aside:
-        _check_classes(roles["target"], target)
+        check_classes(roles["target"], target)
         classes = target.unique().sort().to_list()
     categories = [reading.name for reading in readings if reading.kind == "category"]
     columns = Columns(
@@ -130,64 +127,6 @@ def _roles(table: Table, options: FitOptions) -> dict[str, str]:
         if role != "target" and name == roles["target"]:
             raise InputError(f"{name!r} is the target, so it cannot also be the --{role}.")
     return roles
-
-
-def _task(options: FitOptions) -> str | None:
-    """The task that the options imply, if any."""
-    decides = options.for_classes
-    if options.model in MODELS and MODELS[options.model].regressor is None:
-        if options.task == "regression":
-            others = "--loss absolute or --loss huber:DELTA" if options.model == "svm" else "--model linear"
-            raise InputError(f"--model {options.model} is for classes. For numbers, try {others}.")
-        return "classification" if decides or options.task else None
-    regresses = (options.loss or "log_loss").strip().lower().replace("-", "_") not in (
-        "log_loss",
-        "hinge",
-        "squared_hinge",
-    )
-    if decides and (options.task == "regression" or (options.task is None and regresses)):
-        cause = "--task regression" if options.task else f"--loss {options.loss}"
-        raise InputError(f"Options such as {decides[0]} are for classes, but {cause} is for numbers.")
-    if options.task is not None:
-        return options.task
-    return "regression" if regresses else "classification" if decides or options.loss else None
-
-
-def _read_target(cells: Cells, options: FitOptions, exact: bool) -> pl.Series:
-    """Floats for regression; integers or text for classes."""
-    task = _task(options)
-    if task is None and cells.plain_numbers is None and cells.looks_dated():
-        raise InputError(f"The target {cells.name!r} holds dates. Predict a number of days instead.")
-    if task == "regression":
-        return strict_numbers(cells)
-    if task is None and holds_numbers(cells):
-        values = strict_numbers(cells, "--task classification")
-        is_count = options.exposure is not None  # Few policies claim twice, but claims are still counts.
-        if is_count or not _has_two_values(values):
-            return values
-    return as_labels(cells, exact)
-
-
-def _has_two_values(values: pl.Series) -> bool:
-    def count(some: pl.Series) -> int:
-        return some.filter(some.is_finite()).n_unique()
-
-    return count(values.head(100)) <= 2 and count(values) == 2
-
-
-def _check_classes(name: str, target: pl.Series) -> None:
-    classes = target.drop_nulls().unique().sort()
-    if len(classes) == 1:
-        raise InputError(
-            f"The target {name!r} has only one class, {listed(classes)}; a model needs two or more."
-        )
-    if len(classes) > max(FEW_LEVELS, target.count() / 2):
-        raise InputError(
-            f"The target {name!r} has {len(classes):,} different values in {target.count():,} rows, such as "
-            f"{listed(classes.head(3))}: too many for classes. If they are amounts, write plain numbers and "
-            "use --task regression."
-        )
-    check_limit(f"The target {name!r}", len(classes), "classes", MOST_CLASSES)
 
 
 def _read_predictors(
