@@ -15,6 +15,13 @@ class ModelFileError(InputError):
     """A model file is damaged, is no model file, or comes from a newer release."""
 
 
+class RowsError(InputError):
+    """Some rows cannot be used. `rows` marks them, so that a caller can name them in its own terms."""
+
+    problem: str
+    rows: Any
+
+
 class MinriskWarning(UserWarning):
     """The base of every notice."""
 

@@ -8,6 +8,7 @@ from typing import Any
 from minrisk.data.expressions import function_name, positions_in, translate
 from minrisk.data.factors import LEARNERS, Request
 from minrisk.data.formula import Parsed
+from minrisk.data.formula_size import check_formula_size
 from minrisk.data.table import Table
 from minrisk.errors import InputError
 
@@ -60,7 +61,10 @@ def _parse_terms(text: str, table: Table, predictors: list[int]) -> Parsed:
 
     available = {"__formulaic_variables_available__": [table.name(j) for j in predictors]}
     try:
+        check_formula_size(text, len(predictors))
         expansion = Expansion(text, _context=available)
+    except InputError:
+        raise
     except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:
         raise InputError(f"The formula {text!r} cannot be read: {str(error).splitlines()[0]}") from None
     if hasattr(expansion, "lhs") or not all(hasattr(term, "factors") for term in expansion):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from minrisk.errors import InputError, counted, listed
+from minrisk.errors import InputError, RowsError, counted, listed
 
 
 def as_vector(values: Any, name: str, n_rows: int) -> np.ndarray:
@@ -109,4 +109,6 @@ _TRUE = frozenset([True])
 def refuse_rows(bad: np.ndarray, problem: str) -> None:
     if bad.any():
         count = counted(int(bad.sum()), "row")
-        raise InputError(f"{problem} in {count}, the first at position {bad.argmax():,}.")
+        error = RowsError(f"{problem} in {count}, the first at position {bad.argmax():,}.")
+        error.problem, error.rows = problem, bad
+        raise error

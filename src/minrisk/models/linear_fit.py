@@ -136,6 +136,8 @@ class LinearFit:
             raise InputError("This model was fitted with an offset, so it needs one here: pass offset=.")
         if offset is not None and self.coef.ndim == 2:
             raise InputError("An offset has no meaning with three or more classes.")
+        if offset is not None and not self.needs_offset:
+            raise InputError("This model was fitted without offset=, so it takes none here.")
         return None if offset is None else as_numbers(offset, "offset", n_rows)
 
     def encoded(self, X: Any) -> tuple[Storage, Array | None]:

@@ -143,6 +143,8 @@ class LocalModel(TableReader):
             raise InputError("This model was fitted with an offset, so it needs one here: pass offset=.")
         if offset is not None and fit.loss.n_outputs > 1:
             raise InputError("An offset has no meaning with three or more classes.")
+        if offset is not None and not fit.needs_offset:
+            raise InputError("This model was fitted without offset=, so it takes none here.")
         located = fit.rows.space.locate(X)
         offset = None if offset is None else as_numbers(offset, "offset", located.points.shape[1])
         fit.rows.space.report_new(located)

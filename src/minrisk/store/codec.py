@@ -59,6 +59,7 @@ from minrisk.solvers.history import History
 from minrisk.solvers.settings import SOLVERS
 from minrisk.store.bags import check_bag
 from minrisk.store.consistency import check_linear, check_svm
+from minrisk.store.field_types import with_checked_types
 from minrisk.store.generative_consistency import check_generative
 from minrisk.store.local_checks import check_local
 
@@ -216,7 +217,7 @@ def decode(node: Any, read_array: Callable[[str], np.ndarray]) -> Any:
         case {"type": "frozen", "estimator": estimator}:
             return FrozenEstimator(decode(estimator, read_array))
         case {"type": str() as kind, "fields": dict() as values} if kind in _RECORDS:
-            return _RECORDS[kind](**named(values))
+            return with_checked_types(_RECORDS[kind](**named(values)))
         case {"type": str() as kind, "parameters": dict() as parameters, "state": state} if (
             kind in ESTIMATORS
         ):
