@@ -24,6 +24,7 @@ class PartitionedDesign(Design):
     """Whatever has a value per row is lazy: the targets, the weights, products and curvatures."""
 
     storage: PartitionedStorage
+    _last: tuple[RowLoss, Array, tuple[float, Array, Any]] | None = None
 
     def __init__(
         self, storage: PartitionedStorage, moments: Moments, y: Any, weights: Any, offset: Any
@@ -61,7 +62,13 @@ class PartitionedDesign(Design):
         return total(partial(_call, "sum_rows"), self.local, function, coef)
 
     def evaluate(self, loss: RowLoss, coef: Array) -> tuple[float, Array, Any]:
-        """Where a Hessian costs little beside reading the rows, it comes along."""
+        """Where a Hessian costs little beside reading the rows, it comes along. A repeat is free."""
+        if self._last is None or self._last[0] is not loss or not np.array_equal(self._last[1], coef):
+            self._last = loss, coef.copy(), self._evaluate(loss, coef)
+        value, gradient, curvature = self._last[2]
+        return value, gradient.copy(), curvature
+
+    def _evaluate(self, loss: RowLoss, coef: Array) -> tuple[float, Array, Any]:
         is_curved = not (loss.is_quadratic or getattr(loss, "reports_residual", False))
         brings_gram = is_curved and coef.ndim == 1 and self.costs.gram <= 1.5 * self.costs.sweep
         (value, gradient, *gram), least = total(
@@ -104,7 +111,9 @@ class PartitionedDesign(Design):
     def without_columns(self) -> Design:
         local = lazily(lambda y: Storage.intercept_only(len(y)), self.y)
         storage = PartitionedStorage.of(local, Storage.intercept_only(1), self.n_rows)
-        return make_design(storage, Moments(np.ones(1), np.zeros(1)), self.y, self.weights, self.offset)
+        design = make_design(storage, Moments(np.ones(1), np.zeros(1)), self.y, self.weights, self.offset)
+        design.plain_gram = np.ones((1, 1))
+        return design
 
     @property
     def sampled_rows(self) -> Design | None:

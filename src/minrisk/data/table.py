@@ -226,6 +226,11 @@ def needs_all_rows(subject: str, instead: str | None = None) -> InputError:
     )
 
 
+def refuse_partitions(X: Any, subject: str, instead: str | None = None) -> None:
+    if is_partitioned(X):
+        raise needs_all_rows(subject, instead)
+
+
 def _is_list_of_texts(X: Any) -> bool:
     """A list, vector or series of strings can only be one column."""
     if not (isinstance(X, list) or len(getattr(X, "shape", ())) == 1) or scipy.sparse.issparse(X):

@@ -59,7 +59,10 @@ def giving(like: Callable[[Any], Array]) -> Callable[[Method], Method]:
             vectors: dict[str, Any] = {name: options.pop(name) for name in ("y", "offset") if name in options}
             # A copy, so that a later fit does not change what is yet to be computed.
             answer = partial(_answer, copy(model), method.__name__, like(model), list(vectors), options)
-            return Partitions(X, vectors).stacked(answer, like(model))
+            partitions = Partitions(X, vectors)
+            if options.get("return_std"):
+                return tuple(partitions.stacked(partial(answer, part=k), like(model)) for k in (0, 1))
+            return partitions.stacked(answer, like(model))
 
         return cast(Method, wrapper)
 
@@ -75,8 +78,10 @@ def _answer(
     _: int,
     X: Any,
     *vectors: Any,
+    part: int | None = None,
 ) -> Array:
     if X.shape[0] == 0:
         return like
     answer = getattr(model, method)(X, **dict(zip(names, vectors)), **options)
+    answer = answer if part is None else answer[part]
     return answer.toarray() if hasattr(answer, "toarray") else np.asarray(answer)

@@ -93,6 +93,7 @@ def estimate_unpenalised(
     settings: Settings,
     wants_covariance: bool,
     restrain: Restrain | None = None,
+    start: Array | None = None,
 ) -> Estimate:
     """Under a constraint an aliased term may be needed, and a separating one may be held back."""
     status = screen(design, intercept)
@@ -124,7 +125,9 @@ def estimate_unpenalised(
                 return Estimate(risk, solution, status, is_checked)
             status[unsupported], start = Status.SEPARATED, None
 
-    return with_theta(solve, design, loss, None)
+    if start is not None and np.any(start.reshape(-1, len(status))[:, status > 0]):
+        start = None  # It leans on a term that has no plain estimate.
+    return with_theta(solve, design, loss, start)
 
 
 def _minimise(

@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from minrisk.data.columns import Columns
 from minrisk.data.encoding import report_gaps
 from minrisk.data.schema import Schema
-from minrisk.data.table import needs_all_rows
+from minrisk.data.table import needs_all_rows, refuse_partitions
 from minrisk.errors import InputError, check_choice, listed, notify
 from minrisk.inference.evidence import KINDS
 from minrisk.models.early_stopping import set_aside, stop_early
@@ -158,6 +158,7 @@ class LinearModel(FittedLinear):
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None
     ) -> Self:
         """Learn from one more batch of rows. The first call needs all `classes`, named or in its rows."""
+        refuse_partitions(X, "partial_fit", "fit, which takes a Dask collection")
         self._check_options(groups=True)
         fit, known, alpha = self.__dict__.get("fitted_"), None, self._alphas()
         if self._classifies and fit is None and classes is None:

@@ -1,7 +1,8 @@
 """Telling the user how long work is getting on, and when it must stop."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from math import inf
 from time import monotonic
@@ -18,12 +19,19 @@ class Clock:
     def __init__(self, seconds: float | None, shows_progress: bool) -> None:
         self.started, self.shows_progress, self.stage, self.width = monotonic(), shows_progress, "", 0
         self.end = self.deadline = inf if seconds is None else self.started + seconds
-        self.next_report = self.started + QUIET_SECONDS
+        self.next_report, self.idle_since = self.started + QUIET_SECONDS, self.started
 
     def begin(self, stage: str, share: float) -> None:
         """The stage may use this share of the time that is left."""
         now = monotonic()
         self.stage, self.deadline = stage, now + share * (self.end - now)
+
+    @contextmanager
+    def resumed(self) -> Iterator[None]:
+        """The time since the last such block, or since the start, does not count."""
+        self.end += monotonic() - self.idle_since
+        yield
+        self.idle_since = monotonic()
 
     def uncounted(self, work: Callable[[], object]) -> None:
         before = monotonic()
@@ -31,6 +39,10 @@ class Clock:
         taken = monotonic() - before
         self.end, self.deadline = self.end + taken, self.deadline + taken
         self.next_report = self.next_report + taken
+
+    @property
+    def left(self) -> float:
+        return self.deadline - monotonic()
 
     @property
     def is_up(self) -> bool:
