@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
 from operator import add
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from minrisk.data.lazy import lazily
 from minrisk.data.moments import EPSILON
 from minrisk.data.numbers import NotFinite, Numbers
 from minrisk.runtime.threads import chunks, parallel_map
@@ -21,6 +22,11 @@ class Labelled(NamedTuple):
     y: Array
     weights: Array | None
     n_classes: int
+
+    @property
+    def local(self) -> Any:
+        """For `total`: itself, or each partition's."""
+        return lazily(Labelled, *self)
 
     def take(self, rows: slice | Array) -> "Labelled":
         return Labelled(self.y[rows], None if self.weights is None else self.weights[rows], self.n_classes)

@@ -42,15 +42,18 @@ _MOST_NAMED = 30
 def naming_faults(
     schema: Schema, table: Table, plan: Iterable[tuple[str, Array]], skipped: Skipped
 ) -> Iterator[None]:
-    """Passes only notice a bad value. This finds its column, and reports what they skipped."""
+    """Passes only notice a bad value. This finds its column."""
     try:
         yield
     except NotFinite:
         _refuse_values(schema, table, plan)
+    if skipped.found and schema.refuse_missing:
+        missing_rows(table, np.array(list(skipped.counts("missing"))[:1], dtype=np.intp), refuse=True)
+
+
+def report_skipped(schema: Schema, skipped: Skipped) -> None:
     if not skipped.found:
         return
-    if schema.refuse_missing:
-        missing_rows(table, np.array(list(skipped.counts("missing"))[:1], dtype=np.intp), refuse=True)
     for kind, subject in (("missing", "Missing values"), ("unseen", "Unseen levels")):
         if counts := skipped.counts(kind):
             places = [
@@ -107,7 +110,9 @@ class BayesFit:
                     part.add_scores(columns, rows, scores, skipped)
                 return scores
 
-            return in_blocks(likelihoods, table.n_rows, table.n_rows // 4 + 256, self.priors, finish)
+            result = in_blocks(likelihoods, table.n_rows, table.n_rows // 4 + 256, self.priors, finish)
+        report_skipped(self.schema, skipped)
+        return result
 
     @cached_property
     def _sources(self) -> tuple[list[str], list[Array], bool]:
@@ -153,7 +158,9 @@ class BayesFit:
                 part.parts(part.read(self.schema, table, skipped), self.schema, skipped)
                 for part in self.parts
             ]
-            return by_class(list(map(joined, zip(*each))))
+            result = by_class(list(map(joined, zip(*each))))
+        report_skipped(self.schema, skipped)
+        return result
 
     def likelihoods(self) -> dict[str, str]:
         kinds = {j: kind for kind, positions in self._plan for j in positions.tolist()}

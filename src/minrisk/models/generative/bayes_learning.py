@@ -2,19 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from minrisk.data.class_moments import ClassWeights, Labelled
 from minrisk.data.columns import Columns
 from minrisk.data.growth import grown
+from minrisk.data.lazy import sampled, total
 from minrisk.data.learning import learn_roles
 from minrisk.data.numbers import Numbers
 from minrisk.data.schema import Schema
 from minrisk.data.table import Labels, Table
 from minrisk.errors import InputError, check_choice, listed
-from minrisk.models.generative.bayes_fit import BayesFit, naming_faults
+from minrisk.models.generative.bayes_fit import BayesFit, naming_faults, report_skipped
 from minrisk.models.generative.discrete import Categorical, Counts
 from minrisk.models.generative.gaussian import NormalColumns
 from minrisk.models.generative.likelihood import Likelihood, Skipped
@@ -39,22 +41,22 @@ def first_batch(
     likelihood: Any,
     columns: Columns | None,
     smoothing: float,
-    skipped: Skipped,
+    is_boolean: bool,
 ) -> BayesFit:
+    """`is_boolean` says that X was a matrix of Booleans, which its table may no longer show."""
     default, named = ("auto", likelihood) if isinstance(likelihood, Mapping) else (likelihood, {})
+    default = "bernoulli" if is_boolean and default == "auto" else default
     kinds = {table.position(column, "likelihood"): kind for column, kind in named.items() if kind != "auto"}
     schema, labels = learn_roles(table, _declaring(table, columns, default, kinds), None, labelled.weights)
     plan = _plan(schema, table, labelled, default, kinds)
-    return _tally(schema, table, labels, labelled, plan, smoothing, skipped)
+    return _tally(schema, table, labels, labelled, plan, smoothing)
 
 
-def later_batch(
-    fit: BayesFit, table: Table, labelled: Labelled, smoothing: float, skipped: Skipped
-) -> BayesFit:
+def later_batch(fit: BayesFit, table: Table, labelled: Labelled, smoothing: float) -> BayesFit:
     """The fit to all rows so far. `fit` is left as it is."""
     schema = replace(grown(fit.schema, table))
     plan = [(part.kind, part.positions) for part in fit.parts if part.kind != "categorical"]
-    batch = _tally(schema, table, {}, labelled, plan, smoothing, skipped)
+    batch = _tally(schema, table, {}, labelled, plan, smoothing)
     for j, count in fit.schema.n_missing.items():
         schema.n_missing[j] = schema.n_missing.get(j, 0) + count
     parts = [old.merged(new, fit.schema, schema) for old, new in zip(fit.parts, batch.parts)]
@@ -108,23 +110,42 @@ def _are_counts(table: Table, positions: Array, weights: Array | None) -> bool:
     """Many columns, mostly zeros and nowhere negative, however they are stored."""
     if len(positions) < _LEAST_COUNT_COLUMNS:
         return False
-    numbers = Numbers.of(table, positions)
-    allowed = _MOST_FILLED * numbers.width * (numbers.n_rows if weights is None else weights.sum())
-    if numbers.is_sparse:
+    allowed = _MOST_FILLED * len(positions) * (table.n_rows if weights is None else weights.sum())
+    filled = partial(_filled, positions, allowed)
+    if not table.is_partitioned:
+        return filled(table, weights, may_guess=True) <= allowed
+    local = cast(Any, table).local
+    if (sample := sampled(local)) is not None and filled(sample, sampled(weights), may_guess=True) > allowed:
+        return False
+    return total(filled, local, weights) <= allowed
+
+
+def _filled(
+    positions: Array, allowed: float, table: Table, weights: Array | None, may_guess: bool = False
+) -> float:
+    """The weight of the positive entries. Infinity if one is negative, or once it is over what is allowed."""
+    numbers, weight = Numbers.of(table, positions), 0.0
+    if may_guess and numbers.is_sparse:
         most = numbers.n_entries if weights is None else weights @ np.diff(numbers.values.indptr)
         if most <= allowed and numbers.values.data.min(initial=0) >= 0:
-            return True
-    elif weights is None and numbers.n_rows > 1000:  # Measurements show in a few rows.
+            return float(most)
+    elif may_guess and weights is None and numbers.n_rows > 1000:  # Measurements show in a few rows.
         sample = numbers.block(slice(None, None, numbers.n_rows // 251))
         if np.count_nonzero(sample) > 0.9 * sample.size:
-            return False
+            return np.inf
     for rows in chunks(slice(0, numbers.n_rows), numbers.rows_per(2**17)):
         block = numbers.block(rows)
         filled = (block > 0).sum(axis=1)
-        allowed -= filled.sum() if weights is None else weights[rows] @ filled
-        if allowed < 0 or (block < 0).sum():
-            return False
-    return True
+        weight += float(filled.sum() if weights is None else weights[rows] @ filled)
+        if weight > allowed or (block < 0).sum():
+            return np.inf
+    return weight
+
+
+class _Sums(NamedTuple):
+    parts: list[Likelihood]
+    weights: ClassWeights
+    skipped: Skipped
 
 
 def _tally(
@@ -134,10 +155,26 @@ def _tally(
     labelled: Labelled,
     plan: Plan,
     smoothing: float,
-    skipped: Skipped,
 ) -> BayesFit:
+    of_rows = partial(_sums, schema, {} if table.is_partitioned else labels, plan, smoothing)
+    parts, weights, skipped = total(
+        of_rows, getattr(table, "local", table), labelled.local, combine=partial(_merged, schema)
+    )
+    report_skipped(schema, skipped)
+    schema.n_missing = skipped.counts("missing")
+    return BayesFit(schema, parts, weights, weights.total / weights.total.sum(), smoothing)
+
+
+def _sums(
+    schema: Schema,
+    labels: Mapping[int, Labels],
+    plan: Plan,
+    smoothing: float,
+    table: Table,
+    labelled: Labelled,
+) -> _Sums:
     weights, texts = ClassWeights.of(labelled), {text.position for text in schema.texts}
-    parts: list[Likelihood] = []
+    parts, skipped = list[Likelihood](), Skipped()
     with naming_faults(schema, table, plan, skipped):
         for kind, positions in plan:
             if kind == "gaussian":
@@ -148,5 +185,9 @@ def _tally(
         for category in schema.categories:
             found = labels.get(category.position) or table.labels(category.position)
             parts.append(Categorical.tally(schema, category, found, labelled, smoothing, skipped))
-    schema.n_missing = skipped.counts("missing")
-    return BayesFit(schema, parts, weights, weights.total / weights.total.sum(), smoothing)
+    return _Sums(parts, weights, skipped)
+
+
+def _merged(schema: Schema, first: _Sums, second: _Sums) -> _Sums:
+    parts = [mine.merged(theirs, schema, schema) for mine, theirs in zip(first.parts, second.parts)]
+    return _Sums(parts, first.weights + second.weights, first.skipped + second.skipped)

@@ -8,17 +8,20 @@ from sklearn.base import ClassifierMixin
 
 from minrisk.data.class_moments import Labelled
 from minrisk.data.columns import Columns
+from minrisk.data.lazy import lazily
 from minrisk.data.schema import Schema
-from minrisk.data.table import Table, as_table
+from minrisk.data.table import Table, as_table, refuse_partitions
 from minrisk.data.vectors import as_vector
 from minrisk.errors import InputError, listed
 from minrisk.inference.summary import Summary
+from minrisk.models import by_partition
 from minrisk.models.fitted_linear import Unfitted
 from minrisk.models.generative import posterior
 from minrisk.models.linear import LinearClassifier
 from minrisk.models.linear_fit import UNSEEN_CLASS_LOSS
-from minrisk.models.rows import Rows, class_numbers, read_classes, read_more_rows, read_rows
+from minrisk.models.rows import Rows, class_numbers, read_any_rows, read_classes, read_more_rows
 from minrisk.models.table_reader import TableReader
+from minrisk.runtime.passes import is_partitioned
 from minrisk.runtime.threads import check_jobs, own_threads
 
 Array = np.ndarray
@@ -27,7 +30,7 @@ _TINY = 2**14  # Entries, below which taking charge of the threads would cost mo
 
 def labelled(rows: Rows) -> Labelled:
     assert rows.classes is not None
-    return Labelled(rows.y.astype(np.intp, copy=False), rows.weights, len(rows.classes))
+    return Labelled(lazily(np.asarray, rows.y, np.intp), rows.weights, len(rows.classes))
 
 
 class GenerativeClassifier(ClassifierMixin, TableReader):
@@ -49,9 +52,11 @@ class GenerativeClassifier(ClassifierMixin, TableReader):
 
     def _read(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Rows:
         self._check_options()
-        return read_rows(as_table(X, self._keeps_integers), y, sample_weight, None, groups, True)
+        X = X if is_partitioned(X) else as_table(X, self._keeps_integers)
+        return read_any_rows(X, y, sample_weight, None, groups, True)
 
     def _read_batch(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Rows:
+        refuse_partitions(X, "partial_fit", "fit, which takes a Dask collection")
         is_first = "fitted_" not in vars(self)
         if is_first and classes is None:
             return self._read(X, y, sample_weight)
@@ -81,23 +86,28 @@ class GenerativeClassifier(ClassifierMixin, TableReader):
     def schema_(self) -> Schema:
         return self.fitted_.schema
 
+    @by_partition.giving(by_partition.per_class)
     def predict_proba(self, X: Any) -> Array:
         """Rows by `classes_`."""
         return self._posterior(X, posterior.probabilities).T
 
+    @by_partition.giving(by_partition.per_class)
     def predict_log_proba(self, X: Any) -> Array:
         return self._posterior(X, posterior.log_probabilities).T
 
+    @by_partition.giving(by_partition.class_scores)
     def decision_function(self, X: Any) -> Array:
         """The positive class's log odds, or with more classes the log probabilities less their mean."""
         scores = self._posterior(X, posterior.contrasts)
         return scores[0] if len(scores) == 1 else scores.T
 
+    @by_partition.giving(by_partition.labels)
     def predict(self, X: Any) -> Array:
         """The likeliest class. `DecisionRule` takes costs into account."""
         numbers = self._posterior(X, posterior.likeliest)[0]
         return self.classes_.take(numbers)
 
+    @by_partition.giving(by_partition.numbers)
     def row_losses(self, X: Any, y: Any) -> Array:
         """Each row's log loss. A class that was ruled out, or that training lacked, counts as 1e-15."""
         logs = self._posterior(X, posterior.log_probabilities)
@@ -105,6 +115,7 @@ class GenerativeClassifier(ClassifierMixin, TableReader):
         losses = -logs[truth, np.arange(len(truth))]
         return np.where((truth < 0) | (losses >= -posterior.NEVER / 2), UNSEEN_CLASS_LOSS, losses)
 
+    @by_partition.giving(by_partition.explanations)
     @np.errstate(all="ignore")
     def explain(self, X: Any) -> Any:
         """What each of `explained_columns_` adds to each row's `decision_function`, from `baseline_`.
@@ -134,5 +145,5 @@ class GenerativeClassifier(ClassifierMixin, TableReader):
     def constant(self, X: Any, y: Any, sample_weight: Any = None) -> LinearClassifier:
         """The model that knows only the classes' shares, fitted anew."""
         return LinearClassifier(formula="1", standard_errors=None).fit(
-            self.schema_.align(X), y, sample_weight
+            X if is_partitioned(X) else self.schema_.align(X), y, sample_weight
         )

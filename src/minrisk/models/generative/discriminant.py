@@ -14,15 +14,16 @@ from minrisk.data.encoding import encode, report_gaps
 from minrisk.data.growth import following, grown, term_places
 from minrisk.data.schema import Schema
 from minrisk.errors import InputError, check_choice, notify
+from minrisk.models import by_partition
 from minrisk.models.generative.classifier import GenerativeClassifier, labelled
 from minrisk.models.generative.discriminant_fit import DiscriminantFit
 from minrisk.models.generative.discriminant_training import (
     Summed,
     check_size,
-    cross_validate,
     estimate,
     trace,
 )
+from minrisk.models.generative.discriminant_validation import cross_validate
 from minrisk.models.generative.posterior import read_priors
 from minrisk.models.rows import Rows
 from minrisk.selection.path import Path
@@ -78,9 +79,7 @@ class DiscriminantAnalysis(TransformerMixin, GenerativeClassifier):
             whole = self._summed(rows)
             if values.ndim:
                 folds, priors = rows.folds(self.cv, self.random_state), self._priors(rows)
-                sums, path = cross_validate(
-                    whole, rows.table, self.columns, values, priors, folds, self.cv_rule
-                )
+                sums, path = cross_validate(whole, rows, self.columns, values, priors, folds, self.cv_rule)
                 values = values[path.chosen]
             else:
                 sums, path = whole.sums(), None
@@ -167,6 +166,7 @@ class DiscriminantAnalysis(TransformerMixin, GenerativeClassifier):
         self.means_, self.scalings_ = fit.means[:, fit.shown][:, 1:], fit.projection[:, fit.shown][:, 1:].T
         return self
 
+    @by_partition.giving(lambda model: np.empty((0, len(model.fitted_.projection))))
     @np.errstate(all="ignore")
     def transform(self, X: Any) -> Array:
         """Fisher's projection: the directions that best separate the classes, of variance 1 within them."""

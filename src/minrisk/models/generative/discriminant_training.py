@@ -1,29 +1,27 @@
 """From a table's sums to a discriminant analysis, and to a path over its shrinkage."""
 
-from collections.abc import Callable, Sequence
-from itertools import accumulate
-from operator import add
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from minrisk.data.class_moments import Labelled, ratio
 from minrisk.data.class_scatter import ClassScatter, class_scatter
 from minrisk.data.columns import Columns
-from minrisk.data.encoding import encode
+from minrisk.data.lazy import total
 from minrisk.data.learning import learn
 from minrisk.data.schema import Gap, Schema
 from minrisk.data.storage import Storage
 from minrisk.data.table import Table
-from minrisk.errors import InputError, SeparationWarning, listed, notify
+from minrisk.errors import InputError, SeparationWarning, listed
 from minrisk.models.generative.boundaries import Boundary, LinearBoundary, boundary_of, fisher_directions
 from minrisk.models.generative.covariances import Covariances
 from minrisk.models.generative.discriminant_fit import DiscriminantFit, centred_rows
 from minrisk.models.generative.posterior import contrast, log_probabilities
 from minrisk.models.linear_notices import Notice, status_notices
-from minrisk.runtime.threads import chunks, parallel_map, parallel_sum
-from minrisk.selection.folds import Fold
-from minrisk.selection.path import Path, choose
+from minrisk.runtime.threads import chunks, parallel_sum
+from minrisk.selection.path import Path
 
 Array = np.ndarray
 MOST_DIRECTIONS, MOST_ENTRIES = 5000, 2**27
@@ -47,7 +45,22 @@ class Summed(NamedTuple):
         return cls(schema, storage, labelled, moments.mean[1:], pools, gaps)
 
     def sums(self, rows: Array | None = None) -> ClassScatter:
-        return class_scatter(self.storage, self.labelled, self.centres, self.pools, rows)
+        return _over_rows(partial(_scatter, self.centres, self.pools), self.storage, self.labelled, rows)
+
+
+def _scatter(centres: Array, pools: bool, storage: Storage, labelled: Labelled, rows: Any) -> ClassScatter:
+    return class_scatter(storage, labelled, centres, pools, rows)
+
+
+def _over_rows(function: Callable[..., Any], storage: Storage, labelled: Labelled, rows: Any) -> Any:
+    """`function(storage, labelled, rows)`, added up over any partitions. There `rows` is a lazy mask."""
+    if not storage.is_partitioned or rows is None:
+        return total(function, storage.local, labelled.local, rows)
+    return total(partial(_of_marked, function), storage.local, labelled.local, rows)
+
+
+def _of_marked(function: Callable[..., Any], storage: Storage, labelled: Labelled, mask: Array) -> Any:
+    return function(storage, labelled, np.flatnonzero(mask)) if mask.any() else None
 
 
 def check_size(n_rows: int, width: int, n_scatters: int) -> None:
@@ -106,7 +119,7 @@ def estimate(
     return fit, notices
 
 
-def _boundaries(schema: Schema, sums: ClassScatter, values: Array) -> list[tuple[Array, Boundary]]:
+def boundaries_at(schema: Schema, sums: ClassScatter, values: Array) -> list[tuple[Array, Boundary]]:
     """Each with a mask of its values. One serves them all, unless the unshrunk fit is singular."""
     is_zero, shrunk = values == 0, _covariances(schema, sums, True)
     if not (is_zero.any() and (schema.categories or any(s.is_singular for s in shrunk.spectra))):
@@ -115,14 +128,30 @@ def _boundaries(schema: Schema, sums: ClassScatter, values: Array) -> list[tuple
     return [(mask, boundary_of(covariances, values[mask])) for mask, covariances in parts if mask.any()]
 
 
-def _losses(
+def mean_losses(
     boundaries: list[tuple[Array, Boundary]],
     centres: Array,
     priors: Array,
     storage: Storage,
     labelled: Labelled,
+    rows: Any = None,
 ) -> tuple[Array, float]:
     """Each shrinkage's mean log loss, and the rows' weight. A class with prior 0 is left out."""
+    sums = _over_rows(partial(_summed_losses, boundaries, centres, priors), storage, labelled, rows)
+    return (np.zeros(len(boundaries[0][0])), 0.0) if sums is None else (sums[1:] / (sums[0] or 1.0), sums[0])
+
+
+def _summed_losses(
+    boundaries: list[tuple[Array, Boundary]],
+    centres: Array,
+    priors: Array,
+    storage: Storage,
+    labelled: Labelled,
+    chosen: Array | None,
+) -> Array:
+    """After the rows' weight."""
+    if chosen is not None:
+        storage, labelled = storage.take(chosen), labelled.take(chosen)
     read, log_priors = centred_rows(storage, np.append(0.0, centres)), np.log(priors)
     weights = (priors[labelled.y] > 0) * (1.0 if labelled.weights is None else labelled.weights)
 
@@ -135,12 +164,12 @@ def _losses(
         return totals
 
     size = min(boundary.rows_per_chunk for _, boundary in boundaries)
-    return parallel_sum(chunk, chunks(slice(0, storage.n_rows), size)) / (weights.sum() or 1.0), weights.sum()
+    return np.append(weights.sum(), parallel_sum(chunk, chunks(slice(0, storage.n_rows), size)))
 
 
 def trace(whole: Summed, sums: ClassScatter, values: Array, priors: Priors) -> Path:
-    boundaries, own_priors = _boundaries(whole.schema, sums, values), priors(sums.weights.total)
-    losses, _ = _losses(boundaries, sums.centres, own_priors, whole.storage, whole.labelled)
+    boundaries, own_priors = boundaries_at(whole.schema, sums, values), priors(sums.weights.total)
+    losses, _ = mean_losses(boundaries, sums.centres, own_priors, whole.storage, whole.labelled)
     path = Path(values, losses, "shrinkage", "log loss")
     if whole.pools:
         coef = np.empty((len(own_priors), len(values), len(sums.centres) + 1))
@@ -153,72 +182,3 @@ def trace(whole: Summed, sums: ClassScatter, values: Array, priors: Priors) -> P
         path.coefs, path.intercepts, path.terms = coef[..., 1:], coef[..., 0], whole.schema.term_names[1:]
         path.scales = np.sqrt(sums.diagonal(sums.pooled()) / sums.weights.total.sum())
     return path
-
-
-def cross_validate(
-    whole: Summed,
-    table: Table,
-    columns: Columns | None,
-    values: Array,
-    priors: Priors,
-    folds: Sequence[Fold],
-    rule: str,
-) -> tuple[ClassScatter, Path]:
-    """The sums of all rows, and the path. Every route equals a refit on each training part."""
-    schema, labelled = whole.schema, whole.labelled
-    has_fixed_terms = not (
-        schema.categories or schema.indicated
-    )  # Unseen levels and means are the fold's own.
-    sums, shared = _shared_sums(whole, folds) if has_fixed_terms else (whole.sums(), None)
-
-    def judge(k: int) -> tuple[Array, float]:
-        train, test = folds[k]
-        if has_fixed_terms:
-            own, held_out = schema, whole.storage.take(test)
-            part = whole.sums(train) if shared is None else shared(k)
-        else:
-            refit = Summed.learn(
-                table.take(train), labelled.take(train), columns and columns.for_folds(), whole.pools
-            )
-            own, part = refit.schema, refit.sums()
-            held_out = encode(own, table.take(test), np.array(schema.indicated, dtype=np.intp)).storage
-        if np.count_nonzero(part.weights.total) < 2:
-            return np.zeros(len(values)), 0.0
-        boundaries = _boundaries(own, part, values)
-        return _losses(boundaries, part.centres, priors(part.weights.total), held_out, labelled.take(test))
-
-    losses, weights = map(np.array, zip(*parallel_map(judge, range(len(folds)))))
-    path = trace(whole, sums, values, priors)
-    if weights.any():
-        path.cv_loss, path.cv_se, path.chosen = choose(
-            losses[weights > 0], weights[weights > 0], rule, values
-        )
-    else:
-        path.chosen = int(values.argmax())
-        notify("No fold holds out a class that it also trains on, so the strongest shrinkage is taken.")
-    return sums, path
-
-
-def _shared_sums(
-    whole: Summed, folds: Sequence[Fold]
-) -> tuple[ClassScatter, Callable[[int], ClassScatter] | None]:
-    """If the folds split the rows, one pass gives each one's sums. Subtracting would lose digits."""
-    n_rows, width = whole.storage.n_rows, len(whole.centres)
-    size = 3 * len(folds) * width**2 * (1 if whole.pools else whole.labelled.n_classes)
-
-    def covers(parts: Sequence[Array]) -> bool:
-        return sum(map(len, parts)) == n_rows and bool(
-            np.bincount(np.concatenate(parts), minlength=n_rows).all()
-        )
-
-    if (
-        size > MOST_ENTRIES // 2
-        or width >= n_rows // 2
-        or not all(map(covers, [[f.test for f in folds], *folds]))
-    ):
-        return whole.sums(), None
-    pieces = parallel_map(whole.sums, [fold.test for fold in folds])
-    before, after = list(accumulate(pieces, add)), list(accumulate(pieces[::-1], add))[::-1]
-    return before[
-        -1
-    ], lambda k: after[1] if k == 0 else before[-2] if k == len(folds) - 1 else before[k - 1] + after[k + 1]

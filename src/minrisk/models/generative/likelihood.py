@@ -21,6 +21,14 @@ class Skipped:
         if counts is not None and (counts := np.atleast_1d(counts)).any():
             self.found.append((kind, positions[counts > 0], counts[counts > 0]))
 
+    def __add__(self, other: "Skipped") -> "Skipped":
+        """With one entry for each kind, however many partitions there are."""
+        both, merged = Skipped(), Skipped()
+        both.found = self.found + other.found
+        for kind in sorted({kind for kind, *_ in both.found}):
+            merged.add(kind, *np.array(list(both.counts(kind).items())).T)
+        return merged
+
     def counts(self, kind: str) -> dict[int, int]:
         totals: dict[int, int] = {}
         for found, positions, counts in self.found:

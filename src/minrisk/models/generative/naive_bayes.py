@@ -11,9 +11,9 @@ from minrisk.errors import InputError, notify
 from minrisk.models.generative.bayes_fit import BayesFit
 from minrisk.models.generative.bayes_learning import check_likelihood, first_batch, later_batch
 from minrisk.models.generative.classifier import GenerativeClassifier, labelled
-from minrisk.models.generative.likelihood import Skipped
 from minrisk.models.generative.posterior import read_priors
 from minrisk.models.rows import Rows
+from minrisk.runtime.passes import is_partitioned
 
 
 @dataclass(eq=False, repr=False)
@@ -39,7 +39,8 @@ class NaiveBayes(GenerativeClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """`groups` are accepted, and not needed: nothing here is resampled."""
-        self._learn(self._read(X, y, sample_weight, groups), None)
+        is_boolean = is_partitioned(X) and hasattr(X, "chunks") and X.dtype == bool
+        self._learn(self._read(X, y, sample_weight, None if is_partitioned(X) else groups), None, is_boolean)
         for notice in self.fitted_.notices():
             notify(*notice)
         return self
@@ -52,14 +53,14 @@ class NaiveBayes(GenerativeClassifier):
         return self._learn(self._read_batch(X, y, classes, sample_weight), vars(self).get("fitted_"))
 
     @np.errstate(all="ignore")
-    def _learn(self, rows: Rows, earlier: BayesFit | None) -> Self:
+    def _learn(self, rows: Rows, earlier: BayesFit | None, is_boolean: bool = False) -> Self:
         assert rows.classes is not None
         table, smoothing = rows.table, float(self.smoothing)
         with self._threads(table):
             if earlier is None:
-                fit = first_batch(table, labelled(rows), self.likelihood, self.columns, smoothing, Skipped())
+                fit = first_batch(table, labelled(rows), self.likelihood, self.columns, smoothing, is_boolean)
             else:
-                fit = later_batch(earlier, table, labelled(rows), smoothing, Skipped())
+                fit = later_batch(earlier, table, labelled(rows), smoothing)
         fit.priors = read_priors(self.priors, rows.classes, fit.weights.total)
         return self.adopt(fit, rows.classes)
 

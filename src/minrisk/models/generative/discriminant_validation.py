@@ -1,0 +1,109 @@
+"""Cross-validating a discriminant's shrinkage."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from minrisk.data.class_scatter import ClassScatter
+from minrisk.data.columns import Columns
+from minrisk.data.encoding import encode
+from minrisk.data.lazy import at_once, together
+from minrisk.errors import notify
+from minrisk.models.generative.classifier import labelled
+from minrisk.models.generative.discriminant_training import (
+    MOST_ENTRIES,
+    Priors,
+    Summed,
+    boundaries_at,
+    mean_losses,
+    trace,
+)
+from minrisk.models.rows import Rows
+from minrisk.runtime.threads import parallel_map
+from minrisk.selection.folds import Complementary, Fold
+from minrisk.selection.path import Path, choose
+
+Array = np.ndarray
+
+
+def cross_validate(
+    whole: Summed,
+    rows: Rows,
+    columns: Columns | None,
+    values: Array,
+    priors: Priors,
+    folds: Sequence[Fold],
+    rule: str,
+) -> tuple[ClassScatter, Path]:
+    """The sums of all rows, and the path. Every route equals a refit on each training part."""
+    schema, nothing = whole.schema, (np.zeros(len(values)), 0.0)
+    has_fixed_terms = not (schema.categories or schema.indicated)  # Levels and means are the fold's own.
+    known, shared = _shared_sums(whole, folds) if has_fixed_terms else (None, None)
+
+    def judge(k: int) -> tuple[Array, float]:
+        held_out: tuple[Any, ...]
+        if has_fixed_terms:
+            own, held_out = schema, (whole.storage, whole.labelled, folds[k].test)
+            part = whole.sums(folds[k].train) if shared is None else shared(k)
+        else:
+            train, test = rows.take_both(folds[k])
+            if not (len(train.y) and len(test.y)):
+                return nothing
+            refit = Summed.learn(train.table, labelled(train), columns and columns.for_folds(), whole.pools)
+            own, part = refit.schema, refit.sums()
+            held_out = (
+                encode(own, test.table, np.array(schema.indicated, dtype=np.intp)).storage,
+                labelled(test),
+            )
+        if part is None or np.count_nonzero(part.weights.total) < 2:
+            return nothing
+        return mean_losses(
+            boundaries_at(own, part, values), part.centres, priors(part.weights.total), *held_out
+        )
+
+    def on_all_rows() -> tuple[ClassScatter, Path]:
+        sums = known or whole.sums()
+        return sums, trace(whole, sums, values, priors)
+
+    judged, (sums, path) = at_once(
+        rows.y, partial(together, rows.y, judge, range(len(folds)), parallel_map), on_all_rows
+    )
+    losses, weights = map(np.array, zip(*judged))
+    if weights.any():
+        path.cv_loss, path.cv_se, path.chosen = choose(
+            losses[weights > 0], weights[weights > 0], rule, values
+        )
+    else:
+        path.chosen = int(values.argmax())
+        notify("No fold holds out a class that it also trains on, so the strongest shrinkage is taken.")
+    return sums, path
+
+
+def _shared_sums(
+    whole: Summed, folds: Sequence[Fold]
+) -> tuple[ClassScatter | None, Callable[[int], ClassScatter] | None]:
+    """If the folds split the rows, one pass gives each one's sums. Subtracting would lose digits."""
+    n_rows, width = whole.storage.n_rows, len(whole.centres)
+    size = 3 * len(folds) * width**2 * (1 if whole.pools else whole.labelled.n_classes)
+
+    def covers(parts: Sequence[Array]) -> bool:
+        return sum(map(len, parts)) == n_rows and bool(
+            np.bincount(np.concatenate(parts), minlength=n_rows).all()
+        )
+
+    if size > MOST_ENTRIES // 2 or width >= n_rows // 2:
+        return None, None
+    tests = [fold.test for fold in folds]
+    if not isinstance(folds, Complementary) and (
+        whole.storage.is_partitioned or not all(map(covers, [tests, *folds]))
+    ):
+        return None, None
+    pieces = together(whole.labelled.y, whole.sums, tests, parallel_map)
+    before, after = list(accumulate(pieces, add)), list(accumulate(pieces[::-1], add))[::-1]
+    return before[
+        -1
+    ], lambda k: after[1] if k == 0 else before[-2] if k == len(folds) - 1 else before[k - 1] + after[k + 1]
