@@ -17,8 +17,10 @@ from minrisk.assess.resampled_fits import fixed_alphas, resampled
 from minrisk.assess.rounds import Rounds
 from minrisk.assess.tally import Tally, linear_spread
 from minrisk.assess.usage import used_columns
+from minrisk.data.table import refuse_partitions
 from minrisk.decisions.estimate import estimate_mean
 from minrisk.errors import InputError
+from minrisk.models import by_partition
 from minrisk.selection.bootstrap import Bootstrap
 
 Array = np.ndarray
@@ -51,6 +53,9 @@ class Bag(MetaEstimatorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None) -> Self:
         """`groups` are drawn whole. A row's weight is multiplied by how often it was drawn."""
+        refuse_partitions(
+            X, type(self).__name__, "one fit of a linear model, since with so many rows a bag adds little"
+        )
         self._check_model()
         data = Labelled.of(X, y, sample_weight, offset, groups, self._classifies)
         rounds, refitter = (
@@ -185,6 +190,7 @@ class BaggedRegressor(RegressorMixin, Bag):
 
     _classifies = False
 
+    @by_partition.giving(by_partition.numbers)
     def predict(self, X: Any, offset: Any = None) -> Array:
         return self._mean(X, offset)
 
@@ -205,10 +211,12 @@ class BaggedClassifier(ClassifierMixin, Bag):
         last = last_step(self.model)
         return getattr(last, "priors", getattr(last, "class_prior", None))
 
+    @by_partition.giving(by_partition.per_class)
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """Rows by `classes_`."""
         return self._mean(X, offset)
 
+    @by_partition.giving(by_partition.labels)
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The likeliest class, or the first of any that tie."""
         likeliest = self._mean(X, offset).argmax(axis=1)

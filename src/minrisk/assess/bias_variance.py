@@ -13,6 +13,7 @@ from minrisk.assess.resampled_fits import resampled
 from minrisk.assess.rounds import Rounds
 from minrisk.assess.scoring import Sample
 from minrisk.assess.tally import Tally, linear_spread
+from minrisk.data.table import refuse_partitions
 from minrisk.data.vectors import as_numbers
 from minrisk.decisions.rows import class_positions
 from minrisk.errors import InputError
@@ -45,6 +46,10 @@ def bias_variance(
     loss: "squared", or for a classifier also "log_loss" or "zero_one", which is its default.
     groups: they are drawn whole.
     """
+    for table in (X, test[0] if isinstance(test, tuple | list) and test else None):
+        refuse_partitions(
+            table, "bias_variance", "a linear model's path_, which has training and held-out losses"
+        )
     knob = Knob(model, over, loss)
     data = Labelled.of(X, y, sample_weight, offset, groups, knob.classifies)
     runs = Rounds(data, rounds, random_state, n_jobs, least=2)

@@ -14,6 +14,7 @@ from minrisk.assess.notices import Heard, overhear, pass_on
 from minrisk.assess.pricing import Pricing
 from minrisk.assess.refitting import Labelled, Refitter, answers, rows_of
 from minrisk.assess.running import run_each
+from minrisk.data.table import refuse_partitions
 from minrisk.data.vectors import as_vector
 from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError, check_choice, counted, listed, notify
@@ -57,6 +58,9 @@ def compare(
     time: each row's; then `cv` folds, and the models' inner ones, run forwards.
     on_error: "raise", or "skip" to set aside a model that cannot be fitted, with a notice.
     """
+    refuse_partitions(
+        X, "compare", "X.random_split: fit each model to one part, and average its row_losses on the other"
+    )
     classifies = _check_models(models)
     check_choice("on_error", on_error, ("raise", "skip"))
     check_jobs(n_jobs)

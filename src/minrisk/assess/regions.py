@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.pipeline import Pipeline
 
-from minrisk.data.table import Table, as_table
+from minrisk.data.table import Table, as_table, refuse_partitions
 from minrisk.data.vectors import as_vector
 from minrisk.errors import InputError, counted
 from minrisk.plots.regions import Points, Regions, draw_regions
@@ -26,6 +26,7 @@ def plot_regions(classifier: Any, X: Any, y: Any = None, columns: Any = None, ax
     coloured by `y`. A support vector machine of two classes, alone or at the end of a pipeline, also shows
     its margins, and its support vectors if X has as many rows as its training table.
     """
+    refuse_partitions(X, "plot_regions", "the classifier's predict on a grid of your own")
     if not (hasattr(classifier, "classes_") and hasattr(classifier, "predict")):
         raise InputError(
             f"plot_regions needs a fitted classifier; this {type(classifier).__name__} is not one."

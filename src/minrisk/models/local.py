@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from minrisk.data.vectors import as_numbers, as_vector
 from minrisk.errors import InputError, check_choice
+from minrisk.models import by_partition
 from minrisk.models.fitted_linear import class_losses
 from minrisk.models.local_base import LocalModel
 from minrisk.models.local_space import USE_ADDITIVE
@@ -47,6 +48,7 @@ class LocalRegressor(RegressorMixin, LocalModel):
             )
         return loss
 
+    @by_partition.giving(by_partition.numbers)
     @np.errstate(all="ignore")
     def predict(self, X: Any, offset: Any = None, return_std: bool = False) -> Any:
         """The mean of the target and, if asked, its standard error."""
@@ -58,6 +60,7 @@ class LocalRegressor(RegressorMixin, LocalModel):
             else means
         )
 
+    @by_partition.giving(by_partition.numbers)
     @np.errstate(all="ignore")
     def row_losses(self, X: Any, y: Any, offset: Any = None) -> Array:
         """Each row's `loss_name_`."""
@@ -106,11 +109,13 @@ class LocalClassifier(ClassifierMixin, LocalModel):
         check_choice(f"The link for {len(rows.classes)} classes", self.link, links)
         return class_loss(len(rows.classes), self.link)
 
+    @by_partition.giving(by_partition.class_scores)
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The positive class's score, or with more classes one score for each."""
         eta = self._scores(X, offset)[1]
         return eta if eta.ndim == 1 else over_all_classes(eta).T
 
+    @by_partition.giving(by_partition.per_class)
     @np.errstate(all="ignore")
     def predict_proba(self, X: Any, offset: Any = None, return_std: bool = False) -> Any:
         """Rows by `classes_` and, if asked, their standard errors."""
@@ -127,11 +132,13 @@ class LocalClassifier(ClassifierMixin, LocalModel):
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         return np.log(self.predict_proba(X, offset))
 
+    @by_partition.giving(by_partition.labels)
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The likeliest class. `DecisionRule` takes costs into account."""
         likeliest = self.predict_proba(X, offset).argmax(axis=1)
         return self.classes_[likeliest]
 
+    @by_partition.giving(by_partition.numbers)
     @np.errstate(all="ignore")
     def row_losses(self, X: Any, y: Any, offset: Any = None) -> Array:
         """Each row's log loss."""

@@ -9,9 +9,11 @@ from sklearn.base import ClassifierMixin
 
 from minrisk.data.columns import Columns
 from minrisk.data.schema import Gap, Schema
+from minrisk.data.table import refuse_partitions
 from minrisk.data.vectors import as_numbers
 from minrisk.errors import ConvergenceWarning, InputError, SeparationWarning, check_choice, counted, notify
 from minrisk.inference.summary import Summary
+from minrisk.models import by_partition
 from minrisk.models.fitted_linear import Unfitted
 from minrisk.models.linear import LinearClassifier, LinearRegressor
 from minrisk.models.linear_fit import add_offsets, measure_name
@@ -22,6 +24,7 @@ from minrisk.models.rows import Rows, read_rows
 from minrisk.models.table_reader import TableReader
 from minrisk.objective.deviance import estimates_theta
 from minrisk.objective.loss import Loss
+from minrisk.runtime.passes import is_partitioned
 from minrisk.runtime.threads import check_jobs, own_threads
 from minrisk.selection.path import Path
 from minrisk.solvers.local.smoother import HAS_PRIOR, UNCONVERGED
@@ -98,6 +101,9 @@ class LocalModel(TableReader):
     def _read(
         self, span: Any, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any = None
     ) -> tuple[Recipe, Rows, LocalRows, Array]:
+        refuse_partitions(
+            X, type(self).__name__, "a linear model with splines, such as formula='bs(x, df=8)'"
+        )
         spans, rounds = read_spans(span)[0], getattr(self, "robust_iterations", 0)
         check_choice("cv_rule", self.cv_rule, ("min", "1se"))
         check_limits(self.tol, None)
@@ -158,6 +164,7 @@ class LocalModel(TableReader):
         with own_threads(self._jobs()):
             return read(self.fitted_.evidence)
 
+    @by_partition.giving(lambda model: by_partition.per_output(model, 2))
     def predict_interval(
         self, X: Any, offset: Any = None, *, level: float = 0.95, kind: str = "mean"
     ) -> Array:
@@ -207,7 +214,7 @@ class LocalModel(TableReader):
         exposure, own_offset = (j if j is None else schema.name(j) for j in (schema.exposure, schema.offset))
         options: Any = {"link": self.link, "columns": Columns(exposure=exposure, offset=own_offset)}
         model = kind(self.get_params()["loss"], formula="1", standard_errors=None, **options)
-        return model.fit(schema.align(X), y, sample_weight, offset)
+        return model.fit(X if is_partitioned(X) else schema.align(X), y, sample_weight, offset)
 
     def settled(self) -> Self:
         """An unfitted copy, with the span where this fit left it."""

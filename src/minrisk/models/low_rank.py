@@ -11,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 from minrisk.data.columns import Columns
 from minrisk.data.schema import Schema
 from minrisk.data.similarity import Kernel
-from minrisk.data.table import as_table
+from minrisk.data.table import as_table, refuse_partitions
 from minrisk.data.vectors import as_weights
 from minrisk.errors import InputError
+from minrisk.models import by_partition
 from minrisk.models.kernel_fit import KernelFit, KernelSpace
 from minrisk.models.table_reader import TableReader
 from minrisk.runtime.threads import chunks, own_threads, parallel_map
@@ -84,6 +85,9 @@ class LowRankKernel(TransformerMixin, TableReader):
 
     @np.errstate(all="ignore")
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        refuse_partitions(
+            X, "LowRankKernel's fit", "a linear model with splines, such as formula='bs(x, df=8)'"
+        )
         table = as_table(X)
         if (weights := as_weights(sample_weight, table.n_rows)) is not None and not weights.all():
             table, weights = table.take(np.flatnonzero(weights)), weights[weights > 0]
@@ -96,6 +100,7 @@ class LowRankKernel(TransformerMixin, TableReader):
         self.n_features_in_ = table.n_columns
         return self
 
+    @by_partition.giving(lambda model: np.empty((0, model.landmarks_.coef.shape[1])))
     @np.errstate(all="ignore")
     def transform(self, X: Any) -> Array:
         check_is_fitted(self)

@@ -10,6 +10,7 @@ from sklearn.base import clone, is_classifier
 from minrisk.data.columns import Columns
 from minrisk.data.factors import Factor
 from minrisk.data.schema import Schema
+from minrisk.data.table import refuse_partitions
 from minrisk.errors import InputError, counted, listed
 from minrisk.inference.summary import Summary
 from minrisk.models.linear_base import LinearModel
@@ -65,6 +66,9 @@ def split_inference(
     Classes are spread evenly over the two parts, and `groups` stay together and cluster the standard errors.
     """
     _check(estimator, share)
+    refuse_partitions(
+        X, "split_inference", "X.random_split: choose on one part, and fit a linear model to the other"
+    )
     rows = read_rows(X, y, sample_weight, offset, groups, is_classifier(estimator))
     parts = rows.folds(_PARTS, random_state)
     count = min(max(round(share * len(parts)), 1), len(parts) - 1)

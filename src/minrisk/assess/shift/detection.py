@@ -18,7 +18,7 @@ from minrisk.assess.shift.pool import Pool
 from minrisk.assess.shift.reading import sample_of, sample_rows
 from minrisk.assess.shift.weights import discoveries, importance_weights
 from minrisk.data.columns import Columns
-from minrisk.data.table import Table, as_table
+from minrisk.data.table import Table, as_table, refuse_partitions
 from minrisk.errors import InputError, counted, listed, notify, printable
 from minrisk.runtime.threads import own_threads
 from minrisk.solvers.settings import check_seed
@@ -86,6 +86,10 @@ def detect_shift(
     columns: which columns are categorical, are text, or are to be ignored.
     level: above this p-value no column is named, and every weight is 1.
     """
+    for table in (X_train, X_new):
+        refuse_partitions(
+            table, "detect_shift", "one partition of each table, if their rows are in random order"
+        )
     if not (isinstance(level, float) and 0 < level < 1):
         raise InputError(f"level must be between 0 and 1; got {level!r}.")
     check_seed(random_state)
