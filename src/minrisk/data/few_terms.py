@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 
 from minrisk.data.design import Design, RowLoss, make_design
+from minrisk.data.lazy import lazily
 from minrisk.data.moments import Moments
+from minrisk.data.partitioned_storage import PartitionedStorage
 from minrisk.data.storage import Storage
 from minrisk.runtime.threads import chunks, parallel_sum, split_evenly
 
 Array = np.ndarray
 
 
-class Narrower:
+class _Columns:
     """Dense columns are gathered when first asked for, and then kept."""
 
-    def __init__(self, design: Design) -> None:
-        self.design, storage = design, design.storage
-        self.column_of = np.full(design.n_terms, -1)
+    def __init__(self, storage: Storage) -> None:
+        self.storage, self.column_of = storage, np.full(storage.n_terms, -1)
         self.column_of[storage.dense_terms] = np.arange(len(storage.dense_terms))
         self.gathered: dict[int, Array] = {}
         if storage.dense is not None and not storage.by_row:
@@ -28,11 +29,11 @@ class Narrower:
 
     @cached_property
     def _sparse_columns(self) -> Any:
-        return self.design.storage.sparse.tocsc()
+        return self.storage.sparse.tocsc()
 
     def _dense(self, columns: list[int]) -> Array | list[Array]:
         if new := [j for j in columns if j not in self.gathered]:
-            matrix = np.asarray(self.design.storage.dense)
+            matrix = np.asarray(self.storage.dense)
             values = np.empty((len(new), len(matrix)), dtype=matrix.dtype)
             for rows in chunks(slice(0, len(matrix)), max(2**15 // len(new), 64)):  # Transposed in the cache.
                 values[:, rows] = matrix[rows].take(new, axis=1).T
@@ -40,6 +41,29 @@ class Narrower:
             if new == columns:
                 return values.T
         return [self.gathered[j] for j in columns]
+
+    def take(self, terms: Array, categories: list[int]) -> Storage:
+        whole = self.storage
+        columns = self.column_of[terms]
+        dense_terms = (columns >= 0).nonzero()[0]
+        columns = columns[dense_terms]
+        dense = self._dense(columns.tolist()) if len(columns) else None
+        storage = Storage(whole.n_rows, len(terms), dense, dense_terms, whole.centres[columns])
+        if categories:
+            assert whole.codes is not None
+            edges = [(whole.level_terms[c].start, whole.level_terms[c].stop) for c in categories]
+            storage.codes = whole.codes[categories]
+            storage.level_terms = tuple(slice(*pair) for pair in np.searchsorted(terms, edges).tolist())
+        if whole.sparse is not None and (sparse := self._sparse_columns[:, terms[1:] - 1]).nnz:
+            storage.sparse = sparse.tocsr()
+        return storage
+
+
+class Narrower:
+    def __init__(self, design: Design) -> None:
+        storage: Any = design.storage
+        self.design, self.columns = design, lazily(_Columns, storage.local)
+        self.few = _Columns(storage.few.centred_on(storage.term_centres())) if design.is_partitioned else None
 
     def __call__(self, wanted: Array) -> tuple[Design, Array]:
         """The design of the masked terms, with the intercept and whole categories; and its terms."""
@@ -49,18 +73,11 @@ class Narrower:
         for c in categories:
             wanted[whole.level_terms[c]] = True
         terms = wanted.nonzero()[0]
-        columns = self.column_of[terms]
-        dense_terms = (columns >= 0).nonzero()[0]
-        columns = columns[dense_terms]
-        dense = self._dense(columns.tolist()) if len(columns) else None
-        storage = Storage(design.n_rows, len(terms), dense, dense_terms, whole.centres[columns])
-        if categories:
-            assert whole.codes is not None
-            edges = [(whole.level_terms[c].start, whole.level_terms[c].stop) for c in categories]
-            storage.codes = whole.codes[categories]
-            storage.level_terms = tuple(slice(*pair) for pair in np.searchsorted(terms, edges).tolist())
-        if whole.sparse is not None and (sparse := self._sparse_columns[:, terms[1:] - 1]).nnz:
-            storage.sparse = sparse.tocsr()
+        if self.few is None:
+            storage = self.columns.take(terms, categories)
+        else:
+            local = lazily(_Columns.take, self.columns, terms, categories)
+            storage = PartitionedStorage.of(local, self.few.take(terms, categories), design.n_rows)
         moments = Moments(design.moments.mean[terms], design.moments.variance[terms])
         narrow = make_design(storage, moments, design.y, design.weights, design.offset)
         if design.has_plain_gram:

@@ -17,7 +17,7 @@ from minrisk.inference.summary import Summary
 from minrisk.models.fitted_linear import Classification, FittedLinear, Regression
 from minrisk.models.linear import LinearClassifier, LinearRegressor
 from minrisk.models.linear_base import LinearModel
-from minrisk.models.rows import read_rows
+from minrisk.models.rows import read_any_rows
 from minrisk.models.smooth_terms import refuse_smooths
 from minrisk.models.subset_choice import Chooser
 from minrisk.models.subset_search import Method, Search
@@ -106,7 +106,7 @@ class SubsetModel(FittedLinear):
     ) -> Any:
         method, linear = self._method(), self.without_search()
         linear._check_options(groups=None)
-        rows = read_rows(X, y, weights, offset, groups, self._classifies)
+        rows = read_any_rows(X, y, weights, offset, groups, self._classifies)
         if isinstance(loss := linear._loss_for(rows), Cornered) or loss.is_margin or not loss.is_smooth:
             raise InputError(
                 f"Subset searches take least squares, a GLM's loss or a smooth Loss of your own; got "
@@ -201,6 +201,7 @@ class SubsetRegressor(Regression, SubsetModel):
     max_size: the largest size to search.
     keep: columns or formula terms that every subset has.
     time_limit: seconds for all exact searches of a fit, which then returns the best found; or None.
+        On a Dask collection a GLM's passes count towards it, and those of least squares do not.
     per_step: stagewise adds this many columns at a time, and refits.
     step: or else it moves one coefficient by this many standard deviations (0.01), and never refits.
     progress: whether a search that takes more than two seconds reports on standard error.

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from minrisk.data.lazy import at_once
 from minrisk.errors import ConvergenceWarning, InputError, MinriskWarning, counted, listed
 from minrisk.models.linear_notices import status_notices
 from minrisk.models.linear_training import Notice
 from minrisk.models.subset_candidates import public_labels
 from minrisk.models.subset_path import check_has_likelihood, criterion, make_path
-from minrisk.models.subset_search import Method, Outcome, Search, at_size
+from minrisk.models.subset_search import Method, Outcome, Search, Stage, at_size
 from minrisk.models.subset_validation import Validation
 from minrisk.runtime.progress import Clock
 from minrisk.selection.path import Path
@@ -91,8 +92,7 @@ class Chooser:
         return [*range(self.least, most, method.per_step), most]
 
     def _search(self, method: Method, most: int) -> Found:
-        self.clock.begin("Searching", 1.0)
-        return self.search.run(method, most, self.clock)
+        return self.search.run(method, most, self.clock, Stage("Searching", 1.0))
 
     def trace(self, sizes: list[int] | None) -> Path:
         """The path of these sizes, or of all."""
@@ -146,7 +146,8 @@ class Chooser:
         return attempt(method, self._sizes(limit, method))
 
     def _by_criterion(self, name: str, method: Method, sizes: list[int]) -> Outcome:
-        found = self._search(method, max(sizes))
+        tasks = partial(self._search, method, max(sizes)), lambda: self.search.saturated
+        found, _ = at_once(self.search.design.y, *tasks)
         sizes = self._sizes(max(found.subsets), method)
         scores = criterion(self.search, found, sizes, name, self.search.fine_tie(method))
         choice = {"criterion": scores, "criterion_name": name.upper(), "chosen": int(scores.argmin())}

@@ -1,9 +1,12 @@
 """Whether X'X has the digits to compare subsets, or each must be fitted to the rows."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from minrisk.data.design import Design
+from minrisk.data.lazy import total
 from minrisk.data.moments import EPSILON
 from minrisk.solvers.subsets.candidates import Subset
 from minrisk.solvers.subsets.least_squares import LeastSquares
@@ -32,3 +35,24 @@ def finer_tie(sums: LeastSquares, least_loss: Callable[[Subset], float]) -> floa
     is_off = abs(full.value - least) > share * least + sums.tie
     is_coarse = is_close and (count <= _FEW or least > rounding)
     return 1e-10 * least + rounding if is_off or is_coarse else None
+
+
+def count_distinct(design: Design, most: int) -> int | None:
+    """How many different rows there are, or None for over `most`, which a few rows mostly show."""
+    at_hand = design.sampled_rows
+    if at_hand is not None and len(np.unique(at_hand.y[: most + 19])) > most:
+        return None
+    squares = design.mean_squares
+    direction = np.cos(np.arange(design.n_terms)) / np.sqrt(np.where(squares > 0, squares, 1))
+    least = partial(_least_distinct, most + 1)
+    for rows in dict.fromkeys([at_hand and at_hand.take(slice(most + 19)), at_hand, design]):
+        if rows is not None:
+            marks = rows.products(direction) + (rows.y - rows.y.min()) / (np.ptp(rows.y) or 1)
+            if (count := len(total(least, marks, combine=least))) > most:
+                return None
+    return count
+
+
+def _least_distinct(count: int, *parts: np.ndarray) -> np.ndarray:
+    marks = np.sort(np.concatenate(parts))
+    return marks[np.append(True, np.diff(marks) > 1e-11)][:count]

@@ -21,7 +21,7 @@ Array = np.ndarray
 
 def make_path(search: Search, found: Found, sizes: list[int]) -> Path:
     training, design, loss = search.training, search.design, search.training.loss
-    subsets = [search.finite(at_size(found, size)) for size in sizes]
+    subsets = search.finite(found, sizes)
     shown, centres = 1 + np.flatnonzero(search.status[1:] != Status.OMITTED), design.storage.term_centres()
     is_wide, slopes, intercepts = len(shown) > MOST_DENSE_TERMS, [], []
     for subset in subsets:
@@ -70,18 +70,14 @@ def criterion(search: Search, found: Found, sizes: list[int], name: str, tie: fl
         if not family.fixed_dispersion:
             # Perfect fits differ by rounding alone, which must not choose among them.
             scales = np.maximum(misfit, max(1e-12 * misfit.max() if tie is None else 2 * tie, 1e-300))
-            at_unit = design.mean_of(family.saturated(design.y, 1.0, 1.0))
+            at_unit, one_row = search.saturated, (design.sampled_rows or design).y[:1]
             if np.isnan(at_unit):
                 misfit = np.log(scales)
             else:  # The dispersion's part of each family's density is the same in every row.
-                by_scale = [family.saturated(design.y[:1], 1.0, scale)[0] for scale in (1.0, *scales)]
+                by_scale = [family.saturated(one_row, 1.0, scale)[0] for scale in (1.0, *scales)]
                 misfit = 1 - 2 * (at_unit + np.array(by_scale[1:]) - by_scale[0])
-        elif not estimates_theta(loss):
-            trials = design.weights if design.weights is not None and family.name == "binomial" else None
-            if trials is None:
-                misfit = misfit - 2 * design.mean_of(family.saturated(design.y, 1.0, 1.0))
-            else:
-                misfit = misfit - 2 * family.saturated(design.y, trials, 1.0).sum() / total
+        else:
+            misfit = misfit - 2 * search.saturated
     scores = total * misfit + (2.0 if name == "aic" else log(total)) * (counts + n_shapes)
     if search.saturating_rows is not None:
         # Both criteria fall without end as a model nears one coefficient per row.

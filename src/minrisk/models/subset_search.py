@@ -1,16 +1,20 @@
 """One table, encoded once, on which subsets are searched for and then estimated."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from minrisk.data.cross_products import CrossProducts
+from minrisk.data.cross_products import CrossProducts, cross_products
+from minrisk.data.design import Design
 from minrisk.data.few_terms import Narrower
+from minrisk.data.lazy import lazily, together
+from minrisk.data.storage import SMALL
 from minrisk.models.estimation import Estimate, Status, estimate_unpenalised, screen, with_theta
 from minrisk.models.linear_training import Training
 from minrisk.models.subset_candidates import find_kept, lay_out, make_candidates
-from minrisk.models.subset_digits import finer_tie
+from minrisk.models.subset_digits import count_distinct, finer_tie
 from minrisk.objective.deviance import Deviance, estimates_theta
 from minrisk.objective.loss import Loss
 from minrisk.objective.risk import Risk, make_risk
@@ -24,6 +28,7 @@ from minrisk.solvers.subsets.candidates import Candidates, Found, Subset
 from minrisk.solvers.subsets.fits import Fits
 from minrisk.solvers.subsets.glm_fits import GlmFits
 from minrisk.solvers.subsets.least_squares import LeastSquares
+from minrisk.solvers.subsets.rehearsal import rehearsed
 from minrisk.solvers.subsets.stagewise import stagewise
 from minrisk.solvers.subsets.stepwise import backward, forward
 
@@ -37,6 +42,13 @@ class Method(NamedTuple):
     name: str
     per_step: int = 1
     step: float | None = None
+
+
+class Stage(NamedTuple):
+    """A search's name in reports, and its share of the time that is left."""
+
+    name: str
+    share: float
 
 
 class Outcome(NamedTuple):
@@ -66,7 +78,7 @@ class _ThetaFits(GlmFits):
 
         found, design = with_theta(at_theta, risk.design, self.loss, start), risk.design
         assert isinstance(found.risk.loss, Deviance)
-        saturated = design.mean_of(found.risk.loss.family.saturated(design.y, 1.0, 1.0))
+        saturated = design.mean_of(lazily(found.risk.loss.family.saturated, design.y, 1.0, 1.0))
         return found.risk, found.solution, found.solution.value - saturated
 
 
@@ -82,28 +94,40 @@ class Search:
         kept = find_kept(schema, self.layout, training.rows.table, keep)
         self.candidates = make_candidates(self.layout, kept, self.status)
         self._fine_ties: list[float | None] = []  # Empty until it is first needed.
+        self.sums: CrossProducts | None = None  # Of all rows of a partitioned table, once a pass has them.
 
     @property
     def shift(self) -> float:
         """Taken off the target before it is squared, to keep its digits."""
         design = self.design
+        if design.offset is not None:  # Any number near the mean will do, and is not worth a pass.
+            design = design.sampled_rows or design
         target = design.y if design.offset is None else design.y - design.offset
         return design.mean_of(target) if self.training.intercept else 0.0
 
     @cached_property
     def saturating_rows(self) -> int | None:
         """How many different rows there are, if the terms may fit each exactly. Repeats are as weights."""
-        n_terms, design = int(self.candidates.widths.sum()), self.design
-        if len(np.unique(design.y[: n_terms + 20])) > n_terms + 1:
-            return None
-        direction = np.cos(np.arange(design.n_terms)) / np.sqrt(
-            np.where(design.mean_squares > 0, design.mean_squares, 1)
-        )
-        for rows in (design.take(slice(n_terms + 20)), design):
-            marks = np.sort(rows.products(direction) + (rows.y - rows.y[0]) / (np.ptp(rows.y) or 1))
-            if (count := 1 + np.count_nonzero(np.diff(marks) > 1e-11)) > n_terms + 1:
-                return None
-        return int(count)
+        return count_distinct(self.design, int(self.candidates.widths.sum()) + 1)
+
+    @cached_property
+    def saturated(self) -> float:
+        """The mean log-likelihood of a perfect fit, at a dispersion of 1."""
+        design, loss = self.design, self.training.loss
+        if not isinstance(loss, Deviance) or estimates_theta(loss):
+            return 0.0
+        if design.weights is not None and loss.family.name == "binomial":  # The weights are trials.
+            return lazily(loss.family.saturated, design.y, design.weights, 1.0).sum() / design.total_weight
+        return design.mean_of(lazily(loss.family.saturated, design.y, 1.0, 1.0))
+
+    def keep_sums(self, sums: CrossProducts) -> None:
+        if self.design.is_partitioned:
+            self.sums, self.design.plain_gram = sums, sums.gram / sums.weight
+
+    def _partitions_sums(self) -> CrossProducts | None:
+        if self.design.is_partitioned and self.sums is None:
+            self.keep_sums(cross_products(self.design, self.shift))
+        return self.sums
 
     def fine_tie(self, method: Method, sums: CrossProducts | None = None) -> float | None:
         """If X'X lacks the digits, so that subsets must be fitted to the rows: how close losses tie.
@@ -111,11 +135,12 @@ class Search:
         `sums`, of all rows, spare a pass.
         """
         design, loss = self.design, self.training.loss
-        is_cheap = design.storage.is_small and design.n_terms <= _MOST_CHECKED_TERMS
+        is_cheap = design.n_rows * design.n_terms <= SMALL and design.n_terms <= _MOST_CHECKED_TERMS
         is_checked = method.name in ("best", "backward") or (is_cheap and method.step is None)
         if not (loss.is_quadratic and is_checked and self.saturating_rows is None):
             return None
         if not self._fine_ties:
+            sums = sums or self._partitions_sums()
             fits = LeastSquares(design, loss, self.candidates, self.shift, sums)
             if sums is None:
                 fits.gram = design.plain_gram
@@ -129,10 +154,12 @@ class Search:
             is_affordable and costs.gram <= (most + 2) * costs.sweep
         )
 
-    def run(self, method: Method, most: int, clock: Clock, sums: CrossProducts | None = None) -> Found:
+    def run(
+        self, method: Method, most: int, clock: Clock, stage: Stage, sums: CrossProducts | None = None
+    ) -> Found:
         """Subsets up to size `most`, of the design's rows or of those that `sums` has."""
         candidates = self.candidates if method.step is not None else self._rebased()
-        found = self._run(candidates, method, min(most, len(candidates)), clock, sums)
+        found = self._run(candidates, method, min(most, len(candidates)), clock, stage, sums)
         moved = candidates.owners[(candidates.owners != self.candidates.owners) & (candidates.owners >= 0)]
         for size, subset in found.subsets.items():
             if subset.members[moved].any():  # So it will be estimated anew, against the user's base.
@@ -153,7 +180,13 @@ class Search:
         return replace(self.candidates, owners=owners)
 
     def _run(
-        self, candidates: Candidates, method: Method, most: int, clock: Clock, sums: CrossProducts | None
+        self,
+        candidates: Candidates,
+        method: Method,
+        most: int,
+        clock: Clock,
+        stage: Stage,
+        sums: CrossProducts | None,
     ) -> Found:
         design, loss = self.design, self.training.loss
         fits: Fits
@@ -163,16 +196,23 @@ class Search:
             fits = GlmFits(design, loss, candidates)
             fits.tie = tie
         else:
+            wants_gram = self.wants_gram(method, most)
+            sums = sums or (self._partitions_sums() if wants_gram else None)
             fits = LeastSquares(design, loss, candidates, self.shift, sums)
-            if sums is None and self.wants_gram(method, most):
+            if sums is None and wants_gram:
                 fits.gram = design.plain_gram
-        if method.name == "best":
-            return best_subsets(fits, most, clock)
-        if method.name == "backward":
-            return Found({size: subset for size, subset in backward(fits, clock).items() if size <= most})
-        if method.step is not None:
-            return Found(stagewise(fits, design, most, method.step, clock))
-        return Found(forward(fits, most, clock, method.per_step))
+        search = partial(_search, method, most, design)
+        if not design.is_partitioned:
+            clock.begin(*stage)
+            return search(fits, clock)
+        if isinstance(fits, GlmFits):  # The folds run together, so each has all the time.
+            clock.begin("Searching", 1.0)
+            if method.step is None:
+                return rehearsed(search, fits, clock, is_timed=method.name == "best")
+            return search(fits, clock)
+        with clock.resumed():  # However long the rows took to read, the search gets its time.
+            clock.begin(*stage)
+            return search(fits, clock)
 
     def estimate(self, subset: Subset, refit: bool) -> Estimate:
         """Over all terms. A refit is the linear model's own, with its care for digits and for separation."""
@@ -197,20 +237,39 @@ class Search:
             (self.design, np.arange(len(wanted))) if wanted.mean() > 0.6 else Narrower(self.design)(wanted)
         )
         bases = np.flatnonzero(~wanted[terms])
-        own = estimate_unpenalised(design, training.loss, training.intercept, bases, training.settings, False)
+        start = None
+        if design.is_partitioned and not subset.may_diverge:
+            coef[subset.places] = subset.coef
+            start = risk.shaped(coef)[..., terms].ravel()
+        own = estimate_unpenalised(
+            design, training.loss, training.intercept, bases, training.settings, False, start=start
+        )
         risk, found = make_risk(self.design, own.risk.loss), own.solution
         status[wanted] = own.status[wanted[terms]]
         risk.shaped(coef)[..., terms] = own.risk.shaped(found.coef)
         solution = found._replace(coef=coef, value=found.value - own.risk.penalty(found.coef))
         return own._replace(risk=risk, solution=solution, status=status)
 
-    def finite(self, subset: Subset) -> Subset:
+    def finite(self, found: Found, sizes: list[int]) -> list[Subset]:
+        return together(self.design.y, self._finite, [at_size(found, size) for size in sizes])
+
+    def _finite(self, subset: Subset) -> Subset:
         """With the coefficients of this subset's model, which under separation rest on a prior."""
         if not subset.may_diverge:
             return subset
         estimate = self.estimate(subset, refit=True)
         places = np.flatnonzero(estimate.solution.coef)
         return subset._replace(places=places, coef=estimate.solution.coef[places], loss=estimate.risk.loss)
+
+
+def _search(method: Method, most: int, design: Design, fits: Fits, clock: Clock) -> Found:
+    if method.name == "best":
+        return best_subsets(fits, most, clock)
+    if method.name == "backward":
+        return Found({size: subset for size, subset in backward(fits, clock).items() if size <= most})
+    if method.step is not None:
+        return Found(stagewise(fits, design, most, method.step, clock))
+    return Found(forward(fits, most, clock, method.per_step))
 
 
 def at_size(found: Found, size: int) -> Subset:

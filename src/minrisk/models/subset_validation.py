@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minrisk.data.cross_products import CrossProducts, cross_products
+from minrisk.data.lazy import at_once, together
 from minrisk.errors import InputError
 from minrisk.models.held_out import HeldOut
-from minrisk.models.subset_search import Method, Outcome, Search, at_size
+from minrisk.models.subset_search import Method, Outcome, Search, Stage, at_size
 from minrisk.runtime.caching import cached_property
 from minrisk.runtime.progress import Clock
 from minrisk.runtime.threads import chunks, parallel_map
+from minrisk.selection.folds import Complementary
 from minrisk.selection.path import choose
 from minrisk.solvers.subsets.candidates import Subset
 
@@ -38,48 +40,59 @@ class Validation:
     def _pieces(self) -> list[CrossProducts] | None:
         """The held-out parts' cross-products, if each training part is just the other ones."""
         design, folds = self.search.design, self.folds
-        schema, everyone = self.search.training.schema, np.arange(design.n_rows)
+        schema, tests = self.search.training.schema, [fold.test for fold in folds]
         if (
             schema.formula is not None
             or schema.indicated
             or len(folds) * design.n_terms**2 > _MOST_SHARED_ENTRIES
         ):
             return None  # Knots and imputed means differ by fold.
-        parts = [[fold.test for fold in folds], *folds]
-        if not all(np.array_equal(np.bincount(np.concatenate(rows)), everyone >= 0) for rows in parts):
+        if not isinstance(folds, Complementary) and (
+            design.is_partitioned or not all(_covers(rows, design.n_rows) for rows in [tests, *folds])
+        ):
             return None
         of_rows = partial(cross_products, design, self.search.shift)
-        tests = [fold.test for fold in folds]
-        return list(map(of_rows, tests)) if design.storage.is_small else parallel_map(of_rows, tests)
+        return together(design.y, of_rows, tests, map if design.storage.is_small else parallel_map)
 
     def run(self, method: Method, sizes: list[int], rule: str, clock: Clock) -> Outcome:
-        search, count, most = self.search, len(self.folds), max(sizes)
+        search, design, count, most = self.search, self.search.design, len(self.folds), max(sizes)
         shares = search.training.loss.is_quadratic and search.wants_gram(method, count * most)
         pieces = self._pieces if shares and method.step is None else None
-        whole = None if pieces is None else reduce(add, pieces)
-        if (tie := search.fine_tie(method, whole)) is not None:
-            pieces = whole = None
+        if (whole := None if pieces is None else reduce(add, pieces)) is not None:
+            search.keep_sums(whole)
+            if search.fine_tie(method, whole) is not None:
+                pieces = whole = None
 
-        def held_out(k: int) -> _Scores:
-            clock.begin(f"Searching fold {k + 1} of {count}", 2 / (count - k + 1))
+        def held_out(sizes: list[int], k: int) -> _Scores:
+            stage = Stage(f"Searching fold {k + 1} of {count}", 2 / (count - k + 1))
             if pieces is not None and self._has_every_term(
                 train := reduce(add, pieces[:k] + pieces[k + 1 :])
             ):
-                found = search.run(method, max(sizes), clock, train)
-                coefs = _coefficients([at_size(found, size) for size in sizes], search.design.n_terms)
+                found = search.run(method, max(sizes), clock, stage, train)
+                coefs = _coefficients([at_size(found, size) for size in sizes], design.n_terms)
                 coefs[:, 0] -= search.shift
                 return _Scores(pieces[k].mean_squared_errors(coefs), pieces[k].weight, found.is_proved)
-            return self._refit(k, method, sizes, clock)
+            return self._refit(k, method, sizes, clock, stage)
 
-        clock.begin("Searching all rows", 0.5)
-        found = search.run(method, most, clock, whole)
-        # A stagewise fit may end before the largest size.
-        sizes = [size for size in sizes if size in found.subsets] or [max(found.subsets)]
-        is_large = search.design.n_rows * search.design.n_terms >= _LEAST_THREADED_ENTRIES
-        if method.name != "best" and pieces is None and is_large:  # An exact search has threads of its own.
-            results = parallel_map(held_out, range(count))
+        def in_folds(sizes: list[int]) -> list[_Scores]:
+            is_large = design.n_rows * design.n_terms >= _LEAST_THREADED_ENTRIES
+            # An exact search has threads of its own.
+            each = parallel_map if method.name != "best" and pieces is None and is_large else map
+            return together(design.y, partial(held_out, sizes), range(count), each)
+
+        on_all_rows = partial(search.run, method, most, clock, Stage("Searching all rows", 0.5), whole)
+        if design.is_partitioned:  # The folds share its passes, so they cannot wait to see where it ends.
+            found, results = at_once(design.y, on_all_rows, partial(in_folds, sizes))
         else:
-            results = list(map(held_out, range(count)))
+            found, results = on_all_rows(), []
+        # A stagewise fit may end before the largest size.
+        is_reached = np.array([size in found.subsets for size in sizes])
+        sizes = [size for size in sizes if size in found.subsets] or [max(found.subsets)]
+        if results and is_reached.any():
+            results = [scores._replace(losses=scores.losses[is_reached]) for scores in results]
+        else:
+            results = in_folds(sizes)
+        tie = search.fine_tie(method)
         losses, weights, proved = map(np.array, zip(*results))
         if not weights.any():
             raise InputError("The size cannot be cross-validated: no fold has training targets that differ.")
@@ -94,25 +107,31 @@ class Validation:
             np.all((squares - means * means > 1e-4 * squares) | (self.search.design.moments.variance == 0))
         )
 
-    def _refit(self, k: int, method: Method, sizes: list[int], clock: Clock) -> _Scores:
+    def _refit(self, k: int, method: Method, sizes: list[int], clock: Clock, stage: Stage) -> _Scores:
         whole = self.search.training
         train, test = whole.rows.split(self.folds[k])
         if not len(test.y) or (np.ptp(train.y) == 0 and not whole.loss.is_quadratic):
             return _Scores(np.zeros(len(sizes)), 0.0)
         part = Search(whole.on_part(train), self.search.keep)
-        found, n_terms = part.run(method, max(sizes), clock), part.design.n_terms
-        subsets = [part.finite(at_size(found, size)) for size in sizes]
+        found, n_terms = part.run(method, max(sizes), clock, stage), part.design.n_terms
+        subsets = part.finite(found, sizes)
         gapped = np.array(whole.schema.indicated) if whole.schema.indicated else None
         held_out, n_outputs = HeldOut(part.training, test, gapped), part.training.loss.n_outputs
-        losses: list[float] = []
-        for batch in chunks(slice(0, len(sizes)), max(2**22 // (max(n_terms, len(test.y)) * n_outputs), 1)):
+
+        def score(batch: slice) -> list[float]:
             coefs = _coefficients(subsets[batch], n_terms * n_outputs).reshape(-1, n_outputs, n_terms)
             if n_outputs > 1:  # The first class gets its row, of zeros.
                 coefs = np.pad(coefs, ((0, 0), (1, 0), (0, 0)))
-            rows = held_out.row_losses(coefs.reshape(-1, n_terms), [subset.loss for subset in subsets[batch]])
-            losses += map(held_out.mean, rows)
+            return held_out.mean_losses(coefs.reshape(-1, n_terms), [each.loss for each in subsets[batch]])
+
+        per_batch = max(2**22 // (max(n_terms, len(test.y)) * n_outputs), 1)
+        losses = np.concatenate(together(test.y, score, chunks(slice(0, len(sizes)), per_batch)))
         weight = len(test.y) if test.weights is None else test.weights.sum()
-        return _Scores(np.array(losses), float(weight), found.is_proved)
+        return _Scores(losses, float(weight), found.is_proved)
+
+
+def _covers(parts: Any, n_rows: int) -> bool:
+    return np.array_equal(np.bincount(np.concatenate(parts)), np.ones(n_rows))
 
 
 def _coefficients(subsets: list[Subset], size: int) -> Array:

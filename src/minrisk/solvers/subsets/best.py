@@ -1,12 +1,15 @@
 """The best subset of each size, by the exact method that suits the problem."""
 
+from contextlib import suppress
+
 import numpy as np
 
+from minrisk.data.storage import SMALL
 from minrisk.runtime.progress import Clock
 from minrisk.solvers.subsets.branching import IN, Node, Records, branch_and_bound
 from minrisk.solvers.subsets.candidates import Found, Subset
 from minrisk.solvers.subsets.enumeration import enumerate_subsets, is_enumerable
-from minrisk.solvers.subsets.fits import Fits
+from minrisk.solvers.subsets.fits import Fits, Postponed
 from minrisk.solvers.subsets.glm_fits import GlmFits
 from minrisk.solvers.subsets.glm_tree import GlmTree
 from minrisk.solvers.subsets.least_squares import LeastSquares
@@ -90,12 +93,15 @@ def _by_refitting(fits: GlmFits, most: int, clock: Clock) -> Found:
     subsets = forward(fits, most, clock, may_hurry=True)
     # Least squares is refitted for near copies, which may help only together and so never enter forwards.
     if fits.loss.is_quadratic and len(candidates) <= _MOST_FOR_BACKWARD:
-        for size, subset in backward(fits, clock, may_stop=not fits.design.storage.is_small).items():
+        for size, subset in backward(
+            fits, clock, may_stop=fits.design.n_rows * fits.design.n_terms > SMALL
+        ).items():
             if size <= most and subset.value < subsets[size].value - fits.tie:
                 subsets[size] = subset
     is_hard = len(candidates) - candidates.n_kept > _MANY_FOR_GLM
     if is_hard:
-        exchange(fits, subsets, clock)
+        with suppress(Postponed):
+            exchange(fits, subsets, clock)
     records = Records(np.full(most + 1, np.inf), np.zeros((most + 1, len(candidates)), dtype=bool))
     for size, subset in subsets.items():
         records.values[size], records.members[size] = subset.value, subset.members

@@ -11,6 +11,7 @@ import numpy as np
 
 from minrisk.runtime.progress import Clock
 from minrisk.runtime.threads import parallel_map
+from minrisk.solvers.subsets.fits import Postponed
 
 Array = np.ndarray
 FREE, IN, OUT = 0, 1, 2
@@ -80,7 +81,12 @@ def branch_and_bound(tree: Tree, nodes: list[Node], records: Records, clock: Clo
         while waiting and not clock.is_up:
             count = min(len(waiting), _NODES_PER_ROUND if tree.is_heavy else 1)
             batch = [waiting.popleft() if tree.is_wide else waiting.pop() for _ in range(count)]
-            for left, own in parallel_map(explore, batch)[::-1]:
+            try:
+                explored = parallel_map(explore, batch)
+            except Postponed:
+                waiting.extend(batch)
+                return floors()
+            for left, own in explored[::-1]:
                 waiting.extend(left)
                 better = own.values < records.values - tree.tie
                 records.values[better], records.members[better] = own.values[better], own.members[better]

@@ -12,6 +12,10 @@ from minrisk.solvers.subsets.quadratic import Minimum
 Array = np.ndarray
 
 
+class Postponed(Exception):
+    """A fit is not at hand, and must wait for a pass. A search that can end here does so."""
+
+
 class Fit(NamedTuple):
     """`floor` is a lower bound on the subset's least loss: that loss itself, unless the fit stopped early."""
 

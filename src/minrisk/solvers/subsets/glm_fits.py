@@ -1,11 +1,10 @@
 """Any smooth loss on any subset, by Newton's method from a neighbour's prediction."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
 from minrisk.data.design import Design
 from minrisk.data.few_terms import Narrower
+from minrisk.data.lazy import at_once
 from minrisk.objective.deviance import Deviance
 from minrisk.objective.loss import Loss
 from minrisk.objective.multinomial import Multinomial
@@ -15,21 +14,14 @@ from minrisk.solvers.boundary import approach_boundary, has_boundary
 from minrisk.solvers.newton import newton
 from minrisk.solvers.solution import Solution
 from minrisk.solvers.subsets.candidates import NEVER, Candidates, Subset, leading, toggled
+from minrisk.solvers.subsets.expansion import EagerRisk, Expansion, Origin
 from minrisk.solvers.subsets.fits import Entries, Fit, Fits
 from minrisk.solvers.subsets.quadratic import Minimum, changes, minimise
 
 Array = np.ndarray
-_MOST_SCORED = 150  # Coefficients outside the model that get a score test. Plain slopes pick them.
+MOST_SCORED = 150  # Coefficients outside the model that get a score test. Plain slopes pick them.
 _TOLERANCE, _MOST_STEPS, _STEPS_AT_ONCE = 1e-13, 80, 8
 _STEPS_TO_DECIDE = 3
-
-
-class _Origin(NamedTuple):
-    """The risk whose Hessian a `Minimum` has, its coefficients' places, and the rows' curvature in it."""
-
-    risk: Risk
-    places: Array
-    curvature: Any
 
 
 class GlmFits(Fits):
@@ -42,24 +34,32 @@ class GlmFits(Fits):
         # These losses' third derivatives are at most their second, which lets one Newton step bound them.
         is_tame = loss.formula is not None and getattr(loss.formula, "power", 0) <= 2
         self.trusted_move = 0.9 if is_tame else 0.45 if loss.n_outputs > 1 else 0.0
-        # Below this every row is on its own side of the boundary, so scaling up takes the loss to zero.
-        if loss.name == "log loss" and getattr(loss, "link", None) != "cloglog" and design.offset is None:
-            self.separated = -np.inf if loss.has_limited_range else np.log(2) * design.row_shares().min()
-        plain = self._risk(candidates.kept & False)[0]
-        self.plain_value = plain.evaluate(plain.start()).value  # A start that is worse is given up.
+        plain = self.risk_of(candidates.kept & False)[0]
+        # A start that is worse than the plain value is given up.
+        self.plain_value, self.separated = at_once(
+            design.y, lambda: plain.evaluate(plain.start()).value, self._separated
+        )
         self.tie = 1e-10 * abs(self.plain_value) if np.isfinite(self.plain_value) else 0.0
 
-    def _risk(self, members: Array) -> tuple[Risk, Array]:
+    def _separated(self) -> float:
+        """Below this every row is on its own side of the boundary, so scaling up takes the loss to zero."""
+        design, loss = self.design, self.loss
+        is_symmetric = loss.name == "log loss" and getattr(loss, "link", None) != "cloglog"
+        if not is_symmetric or design.offset is not None or loss.has_limited_range:
+            return -np.inf
+        return np.log(2) * (1.0 if design.weights is None else design.weights.min()) / design.total_weight
+
+    def risk_of(self, members: Array) -> tuple[Risk, Array]:
         """On the members' own design, and the place of each of its coefficients."""
         wanted = self.candidates.terms(members)
         design, terms = self.narrow(wanted)
         held = ~wanted[terms]
         places = (np.arange(self.loss.n_outputs)[:, None] * len(wanted) + terms).ravel()
-        return make_risk(design, self.loss, None, held if held.any() else None), places
+        return _risk(design, self.loss, held if held.any() else None), places
 
     def _near(self, risk: Risk, places: Array, point: Point) -> Minimum:
         """The minimum of the quadratic that matches the loss at this point."""
-        origin = _Origin(risk, places, point.curvature)
+        origin = Origin(risk, places, point.curvature)
         arrays = [-point.gradient, risk.hessian(point.curvature), point.coef, places]
         if risk.free is not None:
             arrays = [array[risk.free] for array in arrays]
@@ -86,15 +86,15 @@ class GlmFits(Fits):
         """To decide on thresholds it tries the guess's own Hessian, then new ones, and then a full fit."""
         thresholds = thresholds if self.trusted_move else None
         if thresholds is not None and guess is not None and guess.is_sound and self.loss.n_outputs == 1:
-            origin: _Origin = guess.origin
-            point = origin.risk.evaluate(_spread(guess, origin.places))
+            origin: Origin = guess.origin
+            point = origin.risk.evaluate(spread(guess, origin.places))
             pull = point.gradient[np.searchsorted(origin.places, guess.places)]
             step = guess.inverse @ pull
             nearer = guess._replace(value=point.value - 0.5 * float(step @ pull), coef=guess.coef - step)
             if fit := self._if_decided(members, point, nearer, thresholds):
                 return fit
-        risk, places = self._risk(members)
-        point = risk.evaluate(risk.start() if guess is None else _spread(guess, places))
+        risk, places = self.risk_of(members)
+        point = risk.evaluate(risk.start() if guess is None else spread(guess, places))
         if guess is not None and not point.value <= self.plain_value:
             point = risk.evaluate(risk.start())
         if not np.isfinite(point.value):
@@ -105,7 +105,7 @@ class GlmFits(Fits):
                 break
             if fit := self._if_decided(members, point, minimum, thresholds):
                 return fit
-            if not (following := risk.evaluate(_spread(minimum, places))).value < point.value:
+            if not (following := risk.evaluate(spread(minimum, places))).value < point.value:
                 break
             point = following
         return self._converge(members, risk, places, point, minimum)
@@ -122,7 +122,7 @@ class GlmFits(Fits):
         if not is_decided(floor := 2 * minimum.value - point.value):
             return None
         risk, places, curvature = minimum.origin
-        moves = risk.design.products(risk.shaped(_spread(minimum, places) - point.coef))
+        moves = risk.design.products(risk.shaped(spread(minimum, places) - point.coef))
         if curvature is not point.curvature:
             moves *= curvature / point.curvature
             floor = point.value - risk.design.mean_of(moves * moves * point.curvature)
@@ -142,7 +142,8 @@ class GlmFits(Fits):
         risk, solution, value = self.solve(risk, start)
         bends, free = solution.curvature, slice(None) if risk.free is None else risk.free
         may_diverge = not solution.converged or solution.value < self.separated or risk.loss.has_limited_range
-        may_diverge |= bends is not None and not bends.min() > 1e-7 * min(max(bends.mean(), 1e-3), 1.0)
+        if bends is not None and not (least := bends.min()) > 1e-7:
+            may_diverge |= not least > 1e-7 * min(max(bends.mean(), 1e-3), 1.0)
         if abs(near.value - solution.value) > 1e-3 * abs(solution.value):
             near = self._near(risk, places, risk.evaluate(solution.coef))._replace(
                 replaceable=near.replaceable
@@ -154,42 +155,42 @@ class GlmFits(Fits):
     def _shortlist(self, subset: Subset, allowed: Array) -> Array:
         """All the allowed candidates or, of too many to test, those with the steepest slopes."""
         design, widths = self.design, self.candidates.widths * self.loss.n_outputs
-        if widths[allowed].sum() <= _MOST_SCORED:
+        if widths[allowed].sum() <= MOST_SCORED:
             return allowed
         whole = make_risk(design, subset.loss)
-        slopes = whole.evaluate(_spread(subset, np.arange(whole.size))).gradient.reshape(-1, design.n_terms)
+        slopes = whole.evaluate(spread(subset, np.arange(whole.size))).gradient.reshape(-1, design.n_terms)
         squares = np.square(slopes).sum(axis=0) / np.where(design.mean_squares > 0, design.mean_squares, 1.0)
-        order = leading(np.where(allowed, self.candidates.totals(squares), -1.0), _MOST_SCORED)
+        order = leading(np.where(allowed, self.candidates.totals(squares), -1.0), MOST_SCORED)
         shortlist = np.zeros(len(allowed), dtype=bool)
-        shortlist[order[: max(np.searchsorted(np.cumsum(widths[order]), _MOST_SCORED), 10)]] = True
+        shortlist[order[: max(np.searchsorted(np.cumsum(widths[order]), MOST_SCORED), 10)]] = True
         return shortlist & allowed
 
-    def entries(self, fit: Fit, allowed: Array) -> Entries:
-        """Score tests, all from one Hessian."""
-        subset, scored = fit.subset, self._shortlist(fit.subset, allowed)
-        risk, places = self._risk(subset.members | scored)
-        risk, terms = make_risk(risk.design, subset.loss), places % self.design.n_terms
-        owners = self.candidates.owners[terms]
-        point = risk.evaluate(_spread(subset, places))
-        hessian, origin = risk.hessian(point.curvature), _Origin(risk, places, point.curvature)
+    def expand(self, covered: Array, loss: Loss, fitted: Minimum | Subset) -> Expansion:
+        risk, places = self.risk_of(covered)
+        risk = _risk(risk.design, loss, None)
+        point = risk.evaluate(spread(fitted, places))
+        hessian, origin = risk.hessian(point.curvature), Origin(risk, places, point.curvature)
+        owners = self.candidates.owners[places % self.design.n_terms]
+        return Expansion(covered, point, hessian, places, owners, origin)
 
-        def minimum(at: Array) -> Minimum:
-            parts = (
-                -point.gradient[at],
-                hessian.take(at, 0).take(at, 1),
-                point.coef[at],
-                places[at],
-                owners[at],
-            )
-            return minimise(point.value, *parts)._replace(origin=origin)
+    def expand_around(self, subset: Subset, allowed: Array) -> Expansion:
+        return self.expand(subset.members | self._shortlist(subset, allowed), subset.loss, subset)
+
+    def entries(self, fit: Fit, allowed: Array) -> Entries:
+        return self.score_tests(self.expand_around(fit.subset, allowed), fit, allowed)
+
+    def score_tests(self, expansion: Expansion, fit: Fit, allowed: Array) -> Entries:
+        """All from one Hessian."""
+        covered, point, hessian, places, owners, _ = expansion
+        scored, terms = covered & allowed, places % self.design.n_terms
 
         def guess(candidate: int) -> Minimum:
             if not scored[candidate]:
                 return fit.minimum._replace(is_sound=False)
-            members = toggled(subset.members, candidate)
-            return minimum(self.candidates.terms(members)[terms].nonzero()[0])
+            members = toggled(fit.subset.members, candidate)
+            return expansion.minimum(self.candidates.terms(members)[terms].nonzero()[0])
 
-        now = minimum(np.searchsorted(places, fit.minimum.places))
+        now = expansion.minimum(np.searchsorted(places, fit.minimum.places))
         coupling = hessian[inside := np.searchsorted(places, now.places)]
         left = hessian - coupling.T @ now.inverse @ coupling
         pull = point.gradient + (now.coef - point.coef[inside]) @ coupling
@@ -198,7 +199,12 @@ class GlmFits(Fits):
         return Entries(np.where(allowed, gains, -np.inf), guess)
 
 
-def _spread(fitted: Minimum | Subset, places: Array) -> Array:
+def _risk(design: Design, loss: Loss, held: Array | None) -> Risk:
+    kind = EagerRisk if design.is_partitioned and loss.n_outputs > 1 else make_risk
+    return kind(design, loss, None, held)
+
+
+def spread(fitted: Minimum | Subset, places: Array) -> Array:
     """Its coefficients among these places, which include its own."""
     coef = np.zeros(len(places))
     coef[np.searchsorted(places, fitted.places)] = fitted.coef
