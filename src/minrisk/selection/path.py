@@ -79,7 +79,7 @@ def choose(fold_losses: np.ndarray, fold_weights: np.ndarray, rule: str, simplic
     "min" takes the least loss, and "1se" the simplest model within one standard error of that.
     """
     shares = fold_weights / fold_weights.sum()
-    mean = shares @ fold_losses
+    mean = (shares[:, None] * fold_losses).sum(axis=0)  # BLAS would round equal columns differently.
     se = np.sqrt(shares @ (fold_losses - mean) ** 2 / max(len(shares) - 1, 1))
     losses = np.where(np.isnan(mean), np.inf, mean)
     allowed = losses.min() + (np.nan_to_num(se[losses.argmin()]) if rule == "1se" else 0.0)
