@@ -20,7 +20,8 @@ from minrisk.models.linear_base import LinearModel
 from minrisk.models.rows import read_any_rows
 from minrisk.models.smooth_terms import refuse_smooths
 from minrisk.models.subset_choice import Chooser
-from minrisk.models.subset_search import Method, Search
+from minrisk.models.subset_method import Method
+from minrisk.models.subset_search import Search
 from minrisk.objective.corners import Cornered
 from minrisk.runtime.progress import Clock
 from minrisk.runtime.threads import own_threads

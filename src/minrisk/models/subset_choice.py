@@ -12,8 +12,9 @@ from minrisk.errors import ConvergenceWarning, InputError, MinriskWarning, count
 from minrisk.models.linear_notices import status_notices
 from minrisk.models.linear_training import Notice
 from minrisk.models.subset_candidates import public_labels
+from minrisk.models.subset_method import Method, Outcome, Stage, at_size
 from minrisk.models.subset_path import check_has_likelihood, criterion, make_path
-from minrisk.models.subset_search import Method, Outcome, Search, Stage, at_size
+from minrisk.models.subset_search import Search
 from minrisk.models.subset_validation import Validation
 from minrisk.runtime.progress import Clock
 from minrisk.selection.path import Path

@@ -10,7 +10,8 @@ from minrisk.errors import InputError
 from minrisk.models.estimation import Status
 from minrisk.models.linear_fit import measure_name
 from minrisk.models.subset_candidates import public_labels
-from minrisk.models.subset_search import Search, at_size
+from minrisk.models.subset_method import at_size
+from minrisk.models.subset_search import Search
 from minrisk.objective.deviance import Deviance, estimates_theta
 from minrisk.objective.multinomial import Multinomial, over_all_classes
 from minrisk.selection.path import MOST_DENSE_TERMS, Path
@@ -79,6 +80,9 @@ def criterion(search: Search, found: Found, sizes: list[int], name: str, tie: fl
         else:
             misfit = misfit - 2 * search.saturated
     scores = total * misfit + (2.0 if name == "aic" else log(total)) * (counts + n_shapes)
+    for k in 1 + np.flatnonzero(np.diff(counts) == 0):  # A copy or a constant must not win by rounding.
+        if abs(values[k] - values[k - 1]) <= (1e-12 * abs(values[0]) if tie is None else tie):
+            scores[k] = scores[k - 1]
     if search.saturating_rows is not None:
         # Both criteria fall without end as a model nears one coefficient per row.
         scores[(counts > search.saturating_rows * loss.n_outputs / 2 + 1) & (counts > counts.min())] = np.inf

@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from minrisk.data.cross_products import CrossProducts, cross_products
-from minrisk.data.design import Design
 from minrisk.data.few_terms import Narrower
 from minrisk.data.lazy import lazily, together
 from minrisk.data.storage import SMALL
@@ -15,6 +14,7 @@ from minrisk.models.estimation import Estimate, Status, estimate_unpenalised, sc
 from minrisk.models.linear_training import Training
 from minrisk.models.subset_candidates import find_kept, lay_out, make_candidates
 from minrisk.models.subset_digits import count_distinct, finer_tie
+from minrisk.models.subset_method import Method, Stage, at_size, run_method
 from minrisk.objective.deviance import Deviance, estimates_theta
 from minrisk.objective.loss import Loss
 from minrisk.objective.risk import Risk, make_risk
@@ -23,45 +23,15 @@ from minrisk.runtime.progress import Clock
 from minrisk.solvers.history import History
 from minrisk.solvers.separation import separating_terms
 from minrisk.solvers.solution import Solution
-from minrisk.solvers.subsets.best import MOST_TERMS, best_subsets
+from minrisk.solvers.subsets.best import MOST_TERMS
 from minrisk.solvers.subsets.candidates import Candidates, Found, Subset
 from minrisk.solvers.subsets.fits import Fits
 from minrisk.solvers.subsets.glm_fits import GlmFits
 from minrisk.solvers.subsets.least_squares import LeastSquares
 from minrisk.solvers.subsets.rehearsal import rehearsed
-from minrisk.solvers.subsets.stagewise import stagewise
-from minrisk.solvers.subsets.stepwise import backward, forward
 
 Array = np.ndarray
 _MOST_CHECKED_TERMS = 200  # With more, checking the digits would slow a heuristic down.
-
-
-class Method(NamedTuple):
-    """A search. Stagewise has a `step`, or else adds `per_step` candidates at a time."""
-
-    name: str
-    per_step: int = 1
-    step: float | None = None
-
-
-class Stage(NamedTuple):
-    """A search's name in reports, and its share of the time that is left."""
-
-    name: str
-    share: float
-
-
-class Outcome(NamedTuple):
-    """choice: the fields of a `Path` that say which of `sizes` was chosen, and why."""
-
-    found: Found
-    sizes: list[int]
-    choice: dict[str, Any]
-    folds_are_proved: bool = True
-
-    @property
-    def size(self) -> int:
-        return self.sizes[self.choice["chosen"]]
 
 
 class _ThetaFits(GlmFits):
@@ -201,7 +171,7 @@ class Search:
             fits = LeastSquares(design, loss, candidates, self.shift, sums)
             if sums is None and wants_gram:
                 fits.gram = design.plain_gram
-        search = partial(_search, method, most, design)
+        search = partial(run_method, method, most, design)
         if not design.is_partitioned:
             clock.begin(*stage)
             return search(fits, clock)
@@ -260,18 +230,3 @@ class Search:
         estimate = self.estimate(subset, refit=True)
         places = np.flatnonzero(estimate.solution.coef)
         return subset._replace(places=places, coef=estimate.solution.coef[places], loss=estimate.risk.loss)
-
-
-def _search(method: Method, most: int, design: Design, fits: Fits, clock: Clock) -> Found:
-    if method.name == "best":
-        return best_subsets(fits, most, clock)
-    if method.name == "backward":
-        return Found({size: subset for size, subset in backward(fits, clock).items() if size <= most})
-    if method.step is not None:
-        return Found(stagewise(fits, design, most, method.step, clock))
-    return Found(forward(fits, most, clock, method.per_step))
-
-
-def at_size(found: Found, size: int) -> Subset:
-    """Or the largest there is: a stagewise fit may end early."""
-    return found.subsets[min(size, max(found.subsets))]

@@ -11,7 +11,8 @@ from minrisk.data.cross_products import CrossProducts, cross_products
 from minrisk.data.lazy import at_once, together
 from minrisk.errors import InputError
 from minrisk.models.held_out import HeldOut
-from minrisk.models.subset_search import Method, Outcome, Search, Stage, at_size
+from minrisk.models.subset_method import Method, Outcome, Stage, at_size
+from minrisk.models.subset_search import Search
 from minrisk.runtime.caching import cached_property
 from minrisk.runtime.progress import Clock
 from minrisk.runtime.threads import chunks, parallel_map

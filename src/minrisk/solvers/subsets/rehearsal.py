@@ -8,6 +8,7 @@ needed no prediction is the search itself.
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
+from typing import cast
 
 import numpy as np
 
@@ -131,7 +132,7 @@ class _Rehearsal(GlmFits):
                 raise Postponed
         gains, guess = self.score_tests(expansion, fit, allowed)
         # Real and predicted losses are compared, so both count from this fit's.
-        return Entries(gains, lambda k: guess(k)._replace(value=fit.subset.value - gains[k]))
+        return Entries(gains, lambda k: cast(Minimum, guess(k))._replace(value=fit.subset.value - gains[k]))
 
     def fit_noted(self) -> int:
         """How many there were."""

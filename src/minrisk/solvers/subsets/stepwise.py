@@ -34,6 +34,8 @@ def _best_trial(
 def add_one(fits: Fits, fit: Fit, hurry: bool = False) -> Fit:
     members = fit.subset.members
     gains, guess = fits.entries(fit, fits.candidates.may_enter(members))
+    if fit.subset.value < fits.separated:  # All then tie at no loss, wherever the fit happened to stop.
+        gains = np.where(gains > -np.inf, 0.0, gains)
 
     def attempt(candidate: int, to_beat: Array | None) -> Fit:
         return fits.fit(toggled(members, candidate), guess(candidate), to_beat)
