@@ -73,6 +73,8 @@ class SubsetModel(FittedLinear):
     n_jobs: int | None = None
     random_state: Any = 0
 
+    takes_partitions = True
+
     def without_search(self) -> LinearModel:
         """The unfitted linear model of every column, with this one's loss and reading of the table."""
         kind = LinearClassifier if self._classifies else LinearRegressor

@@ -41,6 +41,7 @@ class GenerativeClassifier(ClassifierMixin, TableReader):
     classes_: Array
     fitted_: ClassVar[Any] = Unfitted()
     _keeps_integers: ClassVar[bool] = False
+    takes_partitions: ClassVar[bool] = True
 
     def _hold(self, fit: Any, classes: Array) -> None:
         self.__dict__["fitted_"], fit.schema.owner = fit, type(self).__name__
@@ -52,7 +53,7 @@ class GenerativeClassifier(ClassifierMixin, TableReader):
 
     def _read(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Rows:
         self._check_options()
-        X = X if is_partitioned(X) else as_table(X, self._keeps_integers)
+        X = X if isinstance(X, Rows) or is_partitioned(X) else as_table(X, self._keeps_integers)
         return read_any_rows(X, y, sample_weight, None, groups, True)
 
     def _read_batch(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Rows:
