@@ -72,7 +72,8 @@ def main() -> None:
                 client.scatter(block, workers=workers[k % 2], hash=False) for k, block in enumerate(blocks)
             ]
             parts = [da.from_delayed(part, block.shape, block.dtype) for part, block in zip(held, blocks)]
-            return da.concatenate(parts).persist()
+            # What came over the network is misaligned in memory, which would slow every contender.
+            return da.concatenate(parts).map_blocks(np.copy).persist()
 
         X, y = spread(problem.X), spread(problem.y)
         wait([X, y])

@@ -47,23 +47,23 @@ class RowSample:
     def __add__(self, other: "RowSample") -> "RowSample":
         parts, most = self.parts + other.parts, min(self.most, other.most)
         rate = _lowered(min(self.rate, other.rate), np.concatenate([keys for keys, *_ in parts]), most)
-        thinned = [
-            part
-            if np.all(part[0] < rate)
-            else tuple(rows_of(v, np.flatnonzero(part[0] < rate)) for v in part)
-            for part in parts
-        ]
-        return RowSample([part for part in thinned if len(part[0])] or thinned[:1], rate, most)
+        merged = RowSample(parts, rate, most)
+        is_bulky = sum(len(keys) for keys, *_ in parts) > 1.25 * most  # Until then, copying can wait.
+        return RowSample(merged._thinned(), rate, most) if is_bulky else merged
+
+    def _thinned(self) -> list[tuple[Any, ...]]:
+        parts = [tuple(rows_of(v, np.flatnonzero(part[0] < self.rate)) for v in part) for part in self.parts]
+        return [part for part in parts if len(part[0])] or parts[:1]
 
     @property
     def n_rows(self) -> int:
-        return sum(len(keys) for keys, *_ in self.parts)
+        return sum(int(np.count_nonzero(keys < self.rate)) for keys, *_ in self.parts)
 
     def arguments(self) -> tuple[Any, ...]:
         """As a partition, in the table's order: its rows' whereabouts, X and the vectors."""
         from minrisk.runtime.partitions import stack
 
-        _, whereabouts, *tables = (None if each[0] is None else stack(each) for each in zip(*self.parts))
+        _, whereabouts, *tables = (None if each[0] is None else stack(each) for each in zip(*self._thinned()))
         return np.asarray(whereabouts).T, *tables
 
 

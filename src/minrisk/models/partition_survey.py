@@ -175,7 +175,8 @@ class Survey:
             totals.by_class = {labels[int(code)]: weight for code, weight in totals.by_class.items()}
             counts = dict(zip(labels, np.bincount(rows.y).tolist()))
         most = most_sampled(rows.table, most_rows)
-        sample = _sample(piece, int(1.2 * most / n_partitions) + 1, 1.0, most)
+        share = most / n_partitions  # With a margin, since the partition with the densest keys sets the rate.
+        sample = _sample(piece, int(share + 4 * share**0.5 + 10), 1.0, most)
         return cls(
             totals,
             sample,

@@ -17,7 +17,7 @@ from minrisk.errors import InputError, counted
 from minrisk.runtime.passes import Passes, record_pass
 from minrisk.runtime.threads import own_threads
 
-_FAN_IN = 4
+_FAN_IN = 8
 _FILE = re.compile(r"'([^']+\.(?:parquet|parq|pq|csv|tsv|orc|json|npy)[^']*)'")
 
 
