@@ -1,0 +1,1 @@
+"""Every estimator and command, through every interface and at several sizes, beside its fastest peer."""
