@@ -99,10 +99,15 @@ def path(model: Any, X: Any, problem: Posed) -> Any:
     return model.path(X, problem.y, problem.alphas)
 
 
-def sgd(use: Any = stream, **options: Any) -> Any:
+def sgd(use: Any = stream, loss: str = "log_loss", **options: Any) -> Any:
     """Its ladder is the constant step."""
-    options |= {"loss": "log_loss", "learning_rate": "constant", "average": True, "tolerance_name": "eta0"}
+    options |= {"loss": loss, "learning_rate": "constant", "average": True, "tolerance_name": "eta0"}
     return fitting(SKLEARN + "SGDClassifier", (1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3), use, **ALPHA, **options)
+
+
+def one_epoch(loss: str, **options: Any) -> Any:
+    options |= {"max_iter": 1, "tol": None, "shuffle": False}
+    return sgd(lambda model, X, problem: model.fit(X, problem.y), loss, **options)
 
 
 def validated(name: str, target: Any, pose: Any, estimator: str, peers: list, **options: Any) -> Task:
@@ -134,8 +139,7 @@ GLMSTAR_PATH = [peer("glmstar", glmstar_path, decades(-7, -12))]
 GLMSTAR_CURVE = peer("glmstar", glmstar_curve, decades(-6, -11))
 SKLEARN_LASSO = [fitting(SKLEARN + "Lasso", PEERS, **ALPHA, **LONG)]
 SKLEARN_LASSO += [replace(fitting(SKLEARN + "Lasso", PEERS, precompute=True, **ALPHA), name="sklearn on X'X")]
-ONE_EPOCH = sgd(lambda model, X, problem: model.fit(X, problem.y), max_iter=1, tol=None, shuffle=False)
-FIRST_ORDER = [ONE_EPOCH, fitting(SKLEARN + "LogisticRegression", decades(0, -3), solver="sag", **C)]
+FIRST_ORDER = [one_epoch("log_loss"), fitting(SKLEARN + "LogisticRegression", decades(0, -3), solver="sag", **C)]
 SMALLER = {"usual": (20_000, 50)}
 
 # fmt: off
@@ -170,9 +174,10 @@ TASKS = (
     fit("huber", "heavy tails", plain("huber"),
         ours(REGRESSOR, loss=lambda problem: build("minrisk.Huber", problem, {"delta": problem.delta})),
         [peer("SciPy L-BFGS-B float32", optimiser_contenders.scipy_huber, decades(-2, -6))]),
-    fit("hinge", "signs", plain("hinge", 1), margin(ROUGH), [liblinear(loss="hinge")], max_gap=1e-3),
+    fit("hinge", "signs", plain("hinge", 1), margin(ROUGH),
+        [one_epoch("hinge", fit_intercept=False), liblinear(loss="hinge", max_iter=1000)], max_gap=1e-3),
     fit("hinge-dual", "signs", plain("hinge", 10), margin(ROUGH[:3], solver="dual"),
-        [liblinear(loss="hinge")], max_gap=1e-3, usual=(5000, 20)),
+        [liblinear(loss="hinge")], max_gap=1e-3, usual=(2000, 20)),
     fit("hinge-lasso", "signs", lambda X, y: Posed(X, y, "hinge", 1 / len(y), penalty="lasso"),
         margin(ROUGH[:3]), [], max_gap=1e-3, **SMALLER),
     fit("squared-hinge", "signs", plain("squared_hinge", 1), margin(OURS, "squared_hinge"), [liblinear()]),

@@ -62,7 +62,7 @@ def subset_search(search: str, method: str, usual: tuple[int, int]) -> Task:
 def loess(n_rows: int, n_columns: int) -> Task:
     options = {"span": local.SPAN, "standardize": False}
     minrisk = fitting("minrisk.LocalRegressor", (1e-2, 1e-4), then("predict"), **options)
-    peers = [Contender("scikit-misc", local.skmisc, tolerances=(0.2, 0.1, 0.05, 0.02))]
+    peers = [Contender("scikit-misc", local.skmisc, tolerances=(0.2, 0.1, 0.05, 0.02, 0.0))]
     name = f"loess-{n_columns}d"
     return Task(name, "waves", minrisk, peers, scores.squared_error, 1e-3, (n_rows, n_columns), is_curve=True)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.sweep import worker
+from benchmarks.sweep.tables import FORMS
 from benchmarks.sweep.task import Case
 
 OUR_LIMIT, PEER_LIMIT = 60, 8  # Seconds for one rung, with its repeats.
@@ -71,12 +72,27 @@ class Sweep:
             self.save()
         if "peers" not in record:
             peers, best = {}, inf
-            for k, peer in enumerate(task.peers):
-                found = peers[peer.name] = self._climb(case, k, record.get("reference"), best)
+            for k, first in self._worth_racing(case):
+                found = peers[task.peers[k].name] = self._climb(case, k, record.get("reference"), best, first)
                 found.pop("scores", None)
                 best = min(best, found["seconds"]) if found.get("gap", inf) <= task.max_gap else best
             record["peers"] = peers
             self.save()
+
+    def _worth_racing(self, case: Case) -> list[tuple[int, int]]:
+        """Peers and their first rungs. Other forms and the large size learn from the usual table's race."""
+        peers, kind = case.task.peers, FORMS[case.form][0]
+        form = next(form for form in FORMS if FORMS[form][0] == kind)
+        known = self.records.get(Case(case.task, "usual", form).name, {}).get("peers", {})
+        known = {name: peer for name, peer in known.items() if peer.get("gap", inf) <= case.task.max_gap}
+        if case.size in ("small", "wide") or not known:
+            return [(k, 0) for k in range(len(peers))]
+        best = min(peer["seconds"] for peer in known.values())
+        return [
+            (k, max(peer.tolerances.index(known[peer.name]["tolerance"]) - (case.size == "large"), 0))
+            for k, peer in enumerate(peers)
+            if peer.name in known and known[peer.name]["seconds"] < 1.5 * best
+        ]
 
     def _ours(self, case: Case, record: Record) -> Record:
         if "reference" not in record and len(case.task.ours.tolerances) > 1:
@@ -91,12 +107,12 @@ class Sweep:
                 found["bytes"] = self.workers["memory"].run(2 * OUR_LIMIT, *arguments)
         return found
 
-    def _climb(self, case: Case, peer: int | None, reference: Any, best: float) -> Record:
+    def _climb(self, case: Case, peer: int | None, reference: Any, best: float, first: int = 0) -> Record:
         """Down the tolerances, until one is accurate or the contender can no longer beat `best`."""
         contender = case.task.ours if peer is None else case.task.peers[peer]
         role, limit = ("minrisk", OUR_LIMIT) if peer is None else ("peers", PEER_LIMIT)
         found: Record = {}
-        for tol in contender.tolerances:
+        for tol in contender.tolerances[first:]:
             try:
                 found = self.workers[role].run(limit, worker.attempt, case.name, peer, tol, reference, best)
             except TimeoutError:

@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import signal
-import statistics
 import threading
 import time
 import warnings
@@ -21,7 +20,8 @@ from benchmarks.sweep.plan import CASES
 from benchmarks.sweep.tables import FORMS, Posed, for_peers, make_table, make_target
 from benchmarks.sweep.task import Case
 
-MIN_SECONDS, LONG_RUN = 0.15, 0.5
+MIN_SECONDS, LONG_RUN = 0.15, 0.25
+LONGEST_REPEATED = 3.0  # Of a peer's runs. minrisk's first may have compiled, so is always repeated.
 
 
 def _end_with_parent() -> None:
@@ -96,10 +96,10 @@ def attempt(name: str, peer: int | None, tol: float | None, best: Any, hopeless:
     if (is_last and not (is_warm and seconds > min(LONG_RUN, hopeless))) or (
         not is_warm and seconds > hopeless
     ):
-        times = [_timed(call)[0]] if seconds < 10 * LONG_RUN else [seconds]
+        times = [_timed(call)[0]] if seconds < LONGEST_REPEATED or peer is None else [seconds]
         while sum(times) < MIN_SECONDS or (len(times) < 3 and times[0] < LONG_RUN):
             times.append(_timed(call)[0])
-        seconds = statistics.median(times)
+        seconds = min(times)
     return {"seconds": seconds, "tolerance": tol, "gap": gap, "scores": scores}
 
 
