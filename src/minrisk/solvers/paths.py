@@ -200,8 +200,8 @@ def _one_by_one(
     """Each fit starts where the last two point."""
     points: list[PathPoint] = []
     solved: list[tuple[float, Array]] = []
-    slopes = None
-    for alpha in alphas.tolist():
+    slopes, last = None, None
+    for k, alpha in enumerate(alphas.tolist()):
         risk, guess = risk_at(design, loss, penalty, alpha), None
         if solved:
             (earlier, before), (later, guess) = solved[0], solved[-1]
@@ -213,7 +213,29 @@ def _one_by_one(
         slopes = solution.slopes
         solved = [*solved[-1:], (alpha, solution.coef)]
         points.append(as_point(risk, solution))
+        if loss.is_smooth or settings.is_first_order or not 0 < k < len(alphas) - 2:
+            continue
+        # Under a corner the solution stops moving at some penalty. A repeat hints that this may be it.
+        if last is None and _is_as_good(points[-2], points[-1], penalty, alpha):
+            risk = risk_at(design, loss, penalty, alphas[-1])
+            last = as_point(risk, minimise_risk(risk, solution.coef, settings, slopes=slopes))
+        if last is not None and _is_as_good(last, points[-1], penalty, alpha):
+            shares = (alphas[k + 1 :] - alphas[-1]) / (alpha - alphas[-1])
+            return points + [_between(points[-1], last, share) for share in shares]
     return points
+
+
+def _is_as_good(point: PathPoint, best: PathPoint, penalty: Penalty, alpha: float) -> bool:
+    value, least = (each.mean_loss + penalty.value(alpha, each.terms, each.values) for each in (point, best))
+    return point.converged and best.converged and value <= (1 + 1e-12) * least
+
+
+def _between(first: PathPoint, last: PathPoint, share: float) -> PathPoint:
+    """The minimum is concave in the penalty, so what is best at both ends is best between. Slopes mix."""
+    point = last._replace(gap=last.gap + share * (first.gap - last.gap))
+    if first.slopes is None or last.slopes is None:
+        return point
+    return point._replace(slopes=last.slopes + share * (first.slopes - last.slopes))
 
 
 def risk_at(design: Design, loss: Loss, penalty: Penalty, alpha: float) -> Risk:
