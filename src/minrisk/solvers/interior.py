@@ -101,12 +101,16 @@ class _Corners:
 
 
 def interior_point(
-    risk: Risk, start: Array, rest: Rest | None = None, on_step: Callable[[Array], bool] | None = None
+    risk: Risk,
+    start: Array,
+    rest: Rest | None = None,
+    on_step: Callable[[Array], bool] | None = None,
+    is_warm: bool = False,
 ) -> Vertex:
-    """`on_step` sees each iterate, and says whether to stop."""
+    """`on_step` sees each iterate, and says whether to stop. A warm start begins with a lower barrier."""
     if risk.restraint is not None and risk.restraint.shape in ("diamond", "sphere"):
         return _within_ball(risk, start, rest)
-    path = _CentralPath(risk, _Corners(risk, rest), start)
+    path = _CentralPath(risk, _Corners(risk, rest), start, is_warm)
     for _ in range(_MOST_STEPS):
         if not (path.measure() and path.step()) or (on_step is not None and on_step(risk.inside(path.coef))):
             break
@@ -121,15 +125,16 @@ class _CentralPath:
     parts: a corner's residual's positive and negative one. slacks: from its slope to `high`, and to `low`.
     """
 
-    def __init__(self, risk: Risk, corners: _Corners, coef: Array) -> None:
+    def __init__(self, risk: Risk, corners: _Corners, coef: Array, is_warm: bool) -> None:
         self.risk, self.corners, self.coef, self.spans = risk, corners, coef, corners.high - corners.low
         self.ridge = np.zeros(risk.size) if risk.ridge is None else risk.ridge
         self.residuals = corners.times(coef) - corners.targets
         own = np.abs(self.residuals[corners.own])
         self.typical = 1.0 if risk.loss.is_margin else typical_size(own)
         self.barrier = self.spans[0] * max(self.typical, corners.shares[corners.own].dot(own)) / 2
+        self.imbalance, self.barrier = 4 * self.barrier, self.barrier * (0.1 if is_warm else 1.0)
         self.slacks = _centred_slacks(self.residuals, self.spans, self.barrier)
-        self.parts, self.imbalance = self.barrier / self.slacks, 4 * self.barrier
+        self.parts = self.barrier / self.slacks
         self.may_run_off = risk.loss.is_margin and not risk.shrinks_every_slope
         self.is_linear = not (self.ridge.any() or self.may_run_off or np.any(corners.widths))
 

@@ -33,7 +33,7 @@ def minimise_cornered(risk: Risk, start: Array | None, settings: Settings) -> So
         reach = _narrow(progress, last_share, start is not None)
     else:
         progress.measure(first)
-    if progress.is_over or progress.may_stop or Screening(progress, reach).solve():
+    if progress.is_over or progress.may_stop or Screening(progress, reach, start is not None).solve():
         return progress.solution()
     return move_corners(risk, progress.coef, settings, progress.history)
 

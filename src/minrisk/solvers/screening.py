@@ -56,9 +56,9 @@ def _keenness(risk: Risk, coef: Array, gradient: Array) -> Array:
 class Screening:
     """About the progress's last iterate. Rows within `reach` of the corner there count as near."""
 
-    def __init__(self, progress: Progress, reach: float) -> None:
+    def __init__(self, progress: Progress, reach: float, is_warm: bool) -> None:
         self.progress, self.risk, self.loss = progress, progress.risk, progress.loss
-        self.design = progress.design
+        self.design, self.is_warm = progress.design, is_warm and not reach
         self.start, self.residuals, self.gradient = progress.coef, progress.residuals, progress.gradient
         self.mean_loss = progress.value - self.risk.penalty(self.start)
         self.straight_from = self.loss.width * self.loss.high
@@ -73,7 +73,9 @@ class Screening:
         progress, risk, n_rows = self.progress, self.risk, self.design.n_rows
         terms, count, n_repairs = working_terms(risk, self.start), int(self.is_near.sum()), 0
         while len(terms) <= MOST_TERMS:
-            count = max(count, enough_rows(n_rows, len(terms)))
+            # From the solution at a nearby penalty, few rows change sides.
+            least = max(5 * len(terms), 200) if self.is_warm else enough_rows(n_rows, len(terms))
+            count = max(count, least)
             self.is_near |= (
                 3 * count >= n_rows or self.distances <= np.partition(self.distances, count)[count]
             )
@@ -117,7 +119,7 @@ class Screening:
             restraint and replace(restraint, lasso=scale * restraint.lasso),
         )
         on_step = self.progress.reach if is_whole and has_all_terms else None
-        vertex = interior_point(reduced, self.start[terms], rest, on_step)
+        vertex = interior_point(reduced, self.start[terms], rest, on_step, self.is_warm)
         coef, pulls = np.zeros(risk.size), None
         coef[terms] = vertex.coef
         self.progress.keep_slopes(self.residuals, rows, vertex.slopes, round(vertex.rest_slope, 9))
