@@ -139,7 +139,10 @@ GLMSTAR_PATH = [peer("glmstar", glmstar_path, decades(-7, -12))]
 GLMSTAR_CURVE = peer("glmstar", glmstar_curve, decades(-6, -11))
 SKLEARN_LASSO = [fitting(SKLEARN + "Lasso", PEERS, **ALPHA, **LONG)]
 SKLEARN_LASSO += [replace(fitting(SKLEARN + "Lasso", PEERS, precompute=True, **ALPHA), name="sklearn on X'X")]
-FIRST_ORDER = [one_epoch("log_loss"), fitting(SKLEARN + "LogisticRegression", decades(0, -3), solver="sag", **C)]
+FIRST_ORDER = [
+    one_epoch("log_loss"),
+    fitting(SKLEARN + "LogisticRegression", decades(0, -3), solver="sag", **C),
+]
 SMALLER = {"usual": (20_000, 50)}
 
 # fmt: off

@@ -98,6 +98,17 @@ class Design:
         """The mean of curvature * x x'."""
         raise NotImplementedError
 
+    def rough_gram(self, curvature: Array) -> Array:
+        """`gram` less at most a hundredth of the curvature, which often leaves few rows to read."""
+        rows = np.flatnonzero(curvature >= 0.01 * self.mean_of(curvature))
+        return (
+            self._gram_of(rows, curvature[rows]) if 0 < 2 * len(rows) < self.n_rows else self.gram(curvature)
+        )
+
+    def _gram_of(self, rows: Array, curvature: Array) -> Array:
+        part = self.take(rows)
+        return part.gram(curvature) * (part.total_weight / self.total_weight)
+
     def gram_diagonal(self, curvature: Array | None) -> tuple[Array, Array]:
         """The first row and the diagonal of `gram`."""
         raise NotImplementedError
@@ -272,6 +283,10 @@ class ExpandedDesign(Design):
             scaled = self.matrix[:, rows] * roots[rows]
             gram += scaled @ scaled.T
         return gram
+
+    def _gram_of(self, rows: Array, curvature: Array) -> Array:
+        scaled = self.matrix.T[rows] * np.sqrt(self.shares[rows] * curvature)[:, None]
+        return scaled.T @ scaled
 
     def gram_diagonal(self, curvature: Array | None) -> tuple[Array, Array]:
         weights = self.shares if curvature is None else self.shares * curvature

@@ -194,13 +194,13 @@ class MultinomialRisk(Risk):
     def class_penalty(self) -> Array:
         return np.eye(self.loss.n_outputs) - 1 / (self.loss.n_outputs + 1)
 
-    def hessian(self, curvature: Array | None) -> Array:
+    def hessian(self, curvature: Array | None, is_rough: bool = False) -> Array:
         """diag(p) - pp' is a sum over pairs of classes, with weights p[k] * p[m] that cannot cancel."""
         assert curvature is not None
         n_outputs, n_terms = self.loss.n_outputs, self.design.n_terms
         blocks = np.zeros((n_outputs, n_terms, n_outputs, n_terms))
         for k, m in combinations(range(n_outputs + 1), 2):
-            gram = self.design.gram(curvature[k] * curvature[m])
+            gram = (self.design.rough_gram if is_rough else self.design.gram)(curvature[k] * curvature[m])
             blocks[m - 1, :, m - 1] += gram
             if k > 0:
                 blocks[k - 1, :, k - 1] += gram

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from minrisk.objective.risk import MultinomialRisk, Risk
-from minrisk.solvers.factors import Preconditioner, shifted_cholesky
+from minrisk.solvers.factors import Preconditioner, cholesky, shifted_cholesky
 
 Array = np.ndarray
 
@@ -52,6 +52,12 @@ def uncorrelated(risk: Risk, curvature: Array | None) -> Preconditioner:
     return Kronecker(
         risk, classes, lambda s: Uncorrelated(s * first_row, s * diagonal, risk.ridge, risk.held)
     )
+
+
+def by_contested_rows(risk: MultinomialRisk, probabilities: Array | None) -> Preconditioner:
+    """Where classes lie well apart, few rows matter to each pair, and no one Gram matrix suits all pairs."""
+    hessian = risk.hessian(probabilities, is_rough=True)
+    return cholesky(hessian, risk.free) or shifted_cholesky(risk.hessian(probabilities), risk.free)
 
 
 def kronecker(risk: MultinomialRisk, probabilities: Array | None) -> Preconditioner:

@@ -18,7 +18,7 @@ from minrisk.solvers.factors import (
     factorise,
     hessian_fits,
 )
-from minrisk.solvers.preconditioners import kronecker, uncorrelated
+from minrisk.solvers.preconditioners import by_contested_rows, kronecker, uncorrelated
 from minrisk.solvers.quadratic import minimise_model
 from minrisk.solvers.secants import Secants
 
@@ -127,11 +127,12 @@ class Exact(RiskStepper):
 
 
 class Source(NamedTuple):
-    """A way to get curvature, with its cost in passes over the data."""
+    """A way to get curvature, with its cost in passes. Below the objective `least_value` it is no use."""
 
     build: Callable[[Point], Preconditioner]
     cost: float
     is_exact: bool = False
+    least_value: float = -inf
 
 
 class Corrected(RiskStepper):
@@ -149,6 +150,7 @@ class Corrected(RiskStepper):
     def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
         self.secants.learn(point)
         self.is_exact = False
+        self.sources = [source for source in self.sources if not point.value < source.least_value]
         if self.gaps:
             step = self._solve(point.gradient)
             self.gaps.append(0.5 * float(step @ point.gradient))
@@ -227,6 +229,11 @@ def choose_stepper(risk: Risk, is_penalised: bool) -> Stepper:
             return Conjugate(risk)
         separable = Source(lambda point: kronecker(rows, curvature(point)), cost + 6)
         last = sources if hessian_fits(risk) else []
+        if last and isinstance(risk, MultinomialRisk) and risk.shrinks_every_slope:
+            rough = (grams / 8 + _factor_cost(risk, risk.size) / 2) / sweep
+            last = [Source(lambda point: by_contested_rows(risk, point.curvature), rough)]
+            if rough < 100:  # A low loss means classes that lie apart.
+                separable = separable._replace(least_value=0.3 * log(n_outputs + 1))
         return Corrected(risk, [separable, separable, *last], Conjugate.settled)
     if rows is not risk:
         cost = (rows.costs().gram + _factor_cost(risk, risk.size)) / sweep
