@@ -169,7 +169,7 @@ def _cross_validate(
             return _Tested(values, None, Measure.of([fitted]), heard)
         return _Tested(values, pricing.row_costs(name, fitted, values, X, offset, fold.test), None, heard)
 
-    return run_each(test, folds, [model], n_jobs)
+    return run_each(test, folds, [model], n_jobs, X=refitter.X)
 
 
 def _row_losses(tested: list[list[_Tested]], truths: list[Array], measure: Any) -> tuple[str, Array]:

@@ -74,7 +74,7 @@ class Rounds:
 
         pending = np.flatnonzero(~self.is_done).tolist()
         for batch in chunks(slice(0, len(pending)), max(_MOST_WAITING_ENTRIES // size, 8)):
-            results = run_each(one, pending[batch], models, self.n_jobs)
+            results = run_each(one, pending[batch], models, self.n_jobs, X=refitters[0].X)
             for k, (seed, heard, fitted, rows, values) in zip(pending[batch], results):
                 self.heard[k] = heard
                 self.n_redrawn, seeds[k] = self.n_redrawn + int(seed != seeds[k]), seed

@@ -14,7 +14,14 @@ from sklearn import config_context, get_config
 
 from minrisk.assess.anatomy import is_own, shares_a_generator
 from minrisk.assess.notices import listening
-from minrisk.runtime.threads import own_threads, parallel_map, split_evenly, thread_count
+from minrisk.data.table import Table
+from minrisk.runtime.threads import (
+    LEAST_THREADED_ENTRIES,
+    own_threads,
+    parallel_map,
+    split_evenly,
+    thread_count,
+)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -48,13 +55,17 @@ def run_each(
     models: Sequence[Any],
     n_jobs: Any,
     may_move: bool = True,
+    X: Any = None,
 ) -> list[Result]:
     """Results in the items' order. Warnings are dropped, except those that `function` listens for.
 
     If it `may_move` to another process, `function` must change nothing but what it returns.
+    `X` is the table that the models read, whose size tells whether threads would gain.
     """
     global _stalled_seconds
     is_foreign, is_serial = not all(map(is_own, models)), any(map(shares_a_generator, models))
+    if not is_foreign and isinstance(X, Table):
+        is_serial |= X.n_rows * X.n_columns < LEAST_THREADED_ENTRIES
     run = partial(_run, function, get_config() | {"enable_metadata_routing": False}, is_foreign)
     results: list[Result] = []
     with listening(), own_threads(n_jobs):

@@ -17,12 +17,13 @@ from minrisk.decisions.rows import given
 from minrisk.errors import InputError
 from minrisk.models.rows import Rows
 from minrisk.runtime.progress import Clock
-from minrisk.runtime.threads import parallel_map
+from minrisk.runtime.threads import map_fits
 from minrisk.selection.folds import Fold
 
 Array = np.ndarray
 TOLERATED = 0.005  # A simpler model may be so much worse than the best, unless that is measurable.
 MEASURABLE = 2.0  # Standard errors.
+_TERMS_PER_COLUMN = 5  # Of a smooth candidate, roughly.
 
 
 class Scored(NamedTuple):
@@ -80,7 +81,8 @@ class Contest:
         jobs = sorted(by_training.values(), key=lambda folds: -len(folds[0].train))
         self.n_done, self.n_fits = 0, len(jobs) * len(self.names)
         with listening():  # Rare levels come and go by fold; the final fit gives the notices that matter.
-            results = parallel_map(self._score, jobs)
+            table = self.rows.table
+            results = map_fits(self._score, jobs, _TERMS_PER_COLUMN * table.n_rows * table.n_columns)
         scored = {id(fold): own for folds, each in zip(jobs, results) for fold, own in zip(folds, each)}
         outer = [
             (nest, own) for nest in nests if np.isfinite((own := scored[id(nest.outer)]).losses[0]).any()

@@ -13,7 +13,7 @@ from minrisk.data.moments import Moments
 from minrisk.errors import InputError
 from minrisk.models.held_out import HeldOut
 from minrisk.models.penalised import Penalised, Traced
-from minrisk.runtime.threads import chunks, parallel_map
+from minrisk.runtime.threads import chunks, map_fits, parallel_map
 from minrisk.selection.folds import Fold
 from minrisk.solvers import row_space
 from minrisk.solvers.gram_paths import gram_path
@@ -52,7 +52,7 @@ def cross_validate(problem: Penalised, alphas: Array, cv: Any, random_state: Any
         sums, parts = _share_sums(problem, folds)
         tasks = [partial(_from_sums, problem, alphas, fold, *part) for fold, part in zip(folds, parts)]
     tasks.insert(0, partial(problem.trace, alphas, sums))
-    traced, *results = parallel_map(lambda task: task(), tasks)
+    traced, *results = map_fits(lambda task: task(), tasks, problem.entries)
     losses, weights, converged = map(np.array, zip(*results))
     return _validated(traced, losses, weights, converged.all())
 
@@ -100,7 +100,7 @@ def _share_sums(
     """The whole table's cross-products if they come free, and each fold's training and held-out ones."""
     design = problem.design
     of_rows = partial(cross_products, design, target_shift(design, problem.penalty))
-    tests = parallel_map(of_rows, [fold.test for fold in folds])
+    tests = map_fits(of_rows, [fold.test for fold in folds], problem.entries)
     owner = np.full(design.n_rows, len(folds))
     for k, fold in enumerate(folds):
         owner[fold.test] = k
@@ -116,7 +116,7 @@ def _share_sums(
             return reduce(add, (pieces[k] for k in np.flatnonzero(counts)))
         return of_rows(fold.train)
 
-    return reduce(add, pieces), list(zip(parallel_map(training_sums, folds), tests))
+    return reduce(add, pieces), list(zip(map_fits(training_sums, folds, problem.entries), tests))
 
 
 def _from_sums(
@@ -167,8 +167,10 @@ def _leave_each_out(problem: Penalised, alphas: Array) -> Validated:
                 ** 2
             )
     everyone, pending = np.arange(design.n_rows), np.flatnonzero(np.isnan(losses).any(axis=1))
-    results = parallel_map(
-        lambda i: _refit(problem, alphas, Fold(np.delete(everyone, i), everyone[[i]])), pending.tolist()
+    results = map_fits(
+        lambda i: _refit(problem, alphas, Fold(np.delete(everyone, i), everyone[[i]])),
+        pending.tolist(),
+        problem.entries,
     )
     weights = np.ones(design.n_rows) if design.weights is None else design.weights.copy()
     for i, result in zip(pending, results):

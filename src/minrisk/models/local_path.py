@@ -14,7 +14,7 @@ from minrisk.models.local_space import USE_ADDITIVE, LocalSpace, Located
 from minrisk.models.rows import Rows
 from minrisk.objective.deviance import class_loss, estimates_theta
 from minrisk.objective.loss import Loss
-from minrisk.runtime.threads import parallel_map
+from minrisk.runtime.threads import map_fits
 from minrisk.selection.folds import Fold
 from minrisk.selection.path import Path, choose
 
@@ -96,7 +96,7 @@ def span_path(
         if recipe.robust_iterations
         else measure_name(recipe.loss, estimates_theta(recipe.loss))
     )
-    path = Path(spans, np.array(parallel_map(training_loss, spans.tolist())), "span", name)
+    path = Path(spans, np.array(map_fits(training_loss, spans.tolist(), len(rows.y) ** 2)), "span", name)
     if choice is None:
         return path
     (cv, rule, random_state), results = choice, None
@@ -131,7 +131,7 @@ def _leave_each_out(recipe: Recipe, rows: Rows, local: LocalRows, spans: Array) 
         fitted, leverages = smoother.scores_and_influences(local.found)
         return np.where(leverages < 1 - 1e-6, np.square((target - fitted) / (1 - leverages)), np.nan)
 
-    losses = np.array(parallel_map(squared_errors, spans.tolist())).T
+    losses = np.array(map_fits(squared_errors, spans.tolist(), len(rows.y) ** 2)).T
     # Without one of these rows, its own fit has fewer terms.
     if len(pivotal := np.flatnonzero(np.isnan(losses).any(axis=1))) > _MOST_REFITS:
         return None
@@ -163,5 +163,5 @@ def _refit(recipe: Recipe, rows: Rows, spans: Array, folds: list[Fold]) -> tuple
             losses.append(own.mean_loss(fit, test.y, fit.scores(points, offset).values, test.weights))
         return losses, float(len(test.y) if test.weights is None else test.weights.sum())
 
-    losses, weights = zip(*parallel_map(score, folds))
+    losses, weights = zip(*map_fits(score, folds, len(rows.y) ** 2))
     return np.array(losses), np.array(weights)

@@ -60,6 +60,11 @@ class Penalised:
             prior=prior
         )
 
+    @property
+    def entries(self) -> int:
+        """Roughly how many numbers a step works on."""
+        return self.design.n_rows * self.design.n_terms * max(self.n_classes // 2, 1)
+
     @cached_property
     def null(self) -> Null:
         """Unpenalised terms may be aliased or separated, as in any unpenalised fit; this marks them."""

@@ -15,7 +15,7 @@ from minrisk.models.kernel_fit import KernelFit, KernelSpace
 from minrisk.models.rows import Rows
 from minrisk.models.svm_fit import SVMFit, in_users_rows
 from minrisk.objective.corners import EachAgainstRest, Hinge
-from minrisk.runtime.threads import parallel_map
+from minrisk.runtime.threads import map_fits
 from minrisk.selection.folds import Fold
 from minrisk.selection.path import Path, choose
 from minrisk.solvers.kernel_matrix import MOST_IN_DOUBLE, KernelMatrix
@@ -78,7 +78,11 @@ class KernelProblem:
             )
 
         losses, traces, converged = zip(
-            *parallel_map(run, [(signs, fold) for fold in [None, *folds] for signs in self.signs])
+            *map_fits(
+                run,
+                [(signs, fold) for fold in [None, *folds] for signs in self.signs],
+                len(self.weights) ** 2,
+            )
         )
         if len(failed := values[~np.all(converged, axis=0)]):
             notify(
@@ -102,7 +106,7 @@ class KernelProblem:
                 solver.resume(C, starts[k])
             return solver.solve(C, self.tol, self._enough(self.tol, 1e-6))
 
-        found = parallel_map(solve, range(len(self.signs)))
+        found = map_fits(solve, range(len(self.signs)), len(self.weights) ** 2)
         pulls, scores, intercept = (
             np.array([getattr(s, name) for s in found]) for name in ("pulls", "scores", "intercept")
         )

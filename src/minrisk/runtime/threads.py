@@ -16,6 +16,8 @@ from minrisk.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# On fewer, threads hand Python's lock back and forth at each NumPy call, and take over twice as long as one.
+LEAST_THREADED_ENTRIES = 2**18
 _NAME = "minrisk"
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 
@@ -126,6 +128,11 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         if not helper.cancel():
             helper.result()
     return results
+
+
+def map_fits(function: Callable[[Item], Result], items: Sequence[Item], entries: float) -> list[Result]:
+    """`parallel_map` for work that loops in Python, over arrays of about so many `entries`."""
+    return parallel_map(function, items) if entries >= LEAST_THREADED_ENTRIES else list(map(function, items))
 
 
 def parallel_sum(function: Callable[[Item], Any], items: Sequence[Item]) -> Any:

@@ -21,7 +21,7 @@ from minrisk.models.generative.covariances import Covariances
 from minrisk.models.generative.discriminant_fit import DiscriminantFit, centred_rows
 from minrisk.models.generative.posterior import contrast, log_probabilities
 from minrisk.models.linear_notices import Notice, status_notices
-from minrisk.runtime.threads import chunks, parallel_map, parallel_sum
+from minrisk.runtime.threads import chunks, map_fits, parallel_map, parallel_sum
 from minrisk.selection.folds import Fold
 from minrisk.selection.path import Path, choose
 
@@ -187,7 +187,7 @@ def cross_validate(
         boundaries = _boundaries(own, part, values)
         return _losses(boundaries, part.centres, priors(part.weights.total), held_out, labelled.take(test))
 
-    losses, weights = map(np.array, zip(*parallel_map(judge, range(len(folds)))))
+    losses, weights = map(np.array, zip(*map_fits(judge, range(len(folds)), table.n_rows * table.n_columns)))
     path = trace(whole, sums, values, priors)
     if weights.any():
         path.cv_loss, path.cv_se, path.chosen = choose(
