@@ -20,6 +20,7 @@ from minrisk.data.words import Words, count_words
 from minrisk.errors import InputError, listed
 
 _SECONDS_PER_DAY = 86_400
+_PLAIN_POLARS = ("Float64", "Float32", "Int64", "Int32")
 _NUMBER_TYPES = (Real, Decimal, np.bool_, date, timedelta)
 
 
@@ -259,18 +260,26 @@ def _frame_table(frame: nw.DataFrame[Any], keeps_integers: bool) -> Table:
     if frame.implementation.is_pandas() and names:
         native = frame.to_native()
         dtypes = set(native.dtypes)
-        if hasattr(native, "sparse") and all(dtype.fill_value == 0 for dtype in dtypes):
+        is_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
+        if not is_plain and hasattr(native, "sparse") and all(dtype.fill_value == 0 for dtype in dtypes):
             return _sparse_table(native.sparse.to_coo(), names, keeps_integers)
-        # A frame made from one C-ordered matrix gives it back for free, while its columns are strided.
         if dtypes in ({np.dtype("f8")}, {np.dtype("f4")}) and (
-            native.size <= SMALL or not native.iloc[:, 0].to_numpy().flags.contiguous
+            native.size <= SMALL or _is_one_matrix(native)
         ):
             return Table(len(frame), names, native.to_numpy())
-        if all(
-            isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes
-        ):  # Spares a wrapper each.
+        if is_plain:  # Spares a wrapper each.
             return Table(len(frame), names, columns=[column.to_numpy() for _, column in native.items()])
+    if frame.implementation.is_polars() and names:
+        columns = frame.to_native().get_columns()
+        if all(str(column.dtype) in _PLAIN_POLARS and not column.has_nulls() for column in columns):
+            return Table(len(frame), names, columns=[column.to_numpy() for column in columns])
     return Table(len(frame), names, columns=list(frame.iter_columns()))
+
+
+def _is_one_matrix(frame: Any) -> bool:
+    """Whether a pandas frame gives its matrix back for free, or else has columns that are strided."""
+    first = frame.iloc[:, 0].to_numpy()
+    return not first.flags.contiguous or getattr(first.base, "size", 0) == frame.size
 
 
 def _as_date(value: Any) -> Any:
@@ -359,6 +368,14 @@ def _series_labels(series: nw.Series[Any]) -> Labels:
 def _polars_labels(series: Any) -> Labels:
     import polars as pl
 
+    if series.dtype == pl.Categorical and not series.has_nulls():
+        # Its codes are shared with other columns, so most are unused. A cast would hash every row's text.
+        shared = series.to_physical().to_numpy().astype(np.intp)
+        if (size := int(shared.max()) + 1) <= 4 * len(shared):
+            row_of = np.full(size, -1)
+            row_of[shared] = np.arange(len(shared))
+            is_used = row_of >= 0
+            return Labels((np.cumsum(is_used) - 1)[shared], series.gather(row_of[is_used]).to_list())
     if series.dtype != pl.Enum:
         series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
     codes = series.to_physical()

@@ -105,13 +105,15 @@ class LinearFit:
     @np.errstate(all="ignore")
     def scores(self, X: Any, offset: Any) -> Array:
         """The linear predictor, by rows or by outputs and rows."""
-        if type(X) is np.ndarray and offset is None and self._direct is not None:
+        table = None if type(X) is np.ndarray else self.schema.align(X)
+        matrix = X if table is None else table.matrix
+        if type(matrix) is np.ndarray and offset is None and self._direct is not None:
             slopes, intercept = self._direct
-            if X.dtype == _FLOAT64 and X.shape[1:] == slopes.shape[-1:] and len(X):
-                eta = slopes.dot(X.T)
+            if matrix.dtype == _FLOAT64 and matrix.shape[1:] == slopes.shape[-1:] and len(matrix):
+                eta = slopes.dot(matrix.T)
                 if isfinite(eta[0] if eta.shape == (1,) else eta.sum()):
                     return eta + intercept
-        table = self.schema.align(X)
+        table = table or self.schema.align(X)
         offset = self.given_offset(offset, table.n_rows)
         for suspects in (None, self.schema.numbers):
             storage, own_offset, gaps = encode(self.schema, table, suspects)
