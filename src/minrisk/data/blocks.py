@@ -15,6 +15,7 @@ from minrisk.runtime.threads import chunks, own_threads, parallel_map, parallel_
 _ABSENT = frozen(np.empty(0))
 _ENTRIES_PER_BLOCK = 2**20
 _MOST_BLOCKS = 32
+_LEAST_SPLIT_ENTRIES = 2**17  # Waking a thread takes as long as reading these.
 
 
 def _part(vector: np.ndarray | None, rows: slice) -> np.ndarray:
@@ -74,6 +75,8 @@ class Blocks:
 
     def split(self, result_size: int) -> list[slice]:
         """Row blocks that depend on the data's shape alone, and whose results stay small beside it."""
+        if self.entries < _LEAST_SPLIT_ENTRIES:
+            return [slice(0, self.n_rows)]
         affordable = max(self.entries // (16 * result_size) // 2 * 2, 2)
         wanted = -(-self.entries // (2 * _ENTRIES_PER_BLOCK)) * 2
         return split_evenly(self.n_rows, min(wanted, affordable, _MOST_BLOCKS))
