@@ -1,6 +1,7 @@
 """All that solvers see of the data: a few reductions over its rows."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -143,6 +144,14 @@ class Design:
         return make_design(
             self.storage.take(rows), self.moments, np.ascontiguousarray(self.y[rows]), weights, offset
         )
+
+    def with_targets(self, y: Array) -> "Design":
+        """It shares all that is known of the columns. Samples hold targets, so they are made anew."""
+        twin = copy(self)
+        twin.y = y
+        for name in ("sample", "_tiny_sample"):
+            vars(twin).pop(name, None)
+        return twin
 
     def flattened(self) -> "Design":
         if not self.storage.patches:

@@ -17,6 +17,7 @@ from minrisk.models.penalised import Penalised, Traced
 from minrisk.objective.deviance import Deviance, estimates_theta
 from minrisk.objective.multinomial import against_first_class
 from minrisk.objective.risk import make_risk
+from minrisk.runtime.threads import map_fits
 from minrisk.selection.path import MOST_DENSE_TERMS, Path, choose
 from minrisk.solvers.history import History
 from minrisk.solvers.solution import Solution
@@ -36,7 +37,9 @@ def estimate_model(
         found, strengths = zip(*(estimate_additive(part, shrinks_all=True) for part in parts))
         return joined(training, list(found)), min(strengths), None, []
     if isinstance(alpha, float):
-        return joined(training, [_estimate_at(part, alpha) for part in parts]), alpha, None, []
+        entries = training.design.n_rows * training.design.n_terms
+        estimates = map_fits(lambda part: _estimate_at(part, alpha), parts, entries)
+        return joined(training, estimates), alpha, None, []
     problems = list(map(Penalised, parts))
     alphas = _grid(problems)[::spacing] if alpha is None else alpha
     cv = options.cv if len(parts) == 1 else training.rows.folds(options.cv, options.random_state)

@@ -29,6 +29,7 @@ from minrisk.objective.loss import Loss
 from minrisk.objective.penalty import Penalty
 from minrisk.objective.restraint import Restraint
 from minrisk.solvers.boundary import has_boundary
+from minrisk.solvers.paths import suits_cross_products
 from minrisk.solvers.settings import Settings, as_solver
 
 
@@ -88,9 +89,11 @@ class Training:
         if not isinstance(self.loss, EachAgainstRest):
             return [self]
         parts, design = [copy(self) for _ in range(self.loss.n_classes)], self.design
+        if suits_cross_products(design, self.loss.binary):
+            _ = design.plain_gram  # Once for all classes.
         for k, part in enumerate(parts):
             part.loss, part.rows = self.loss.binary, self.rows.one_against_rest(k)
-            part.design = make_design(design.storage, design.moments, part.rows.y, design.weights, None)
+            part.design = design.with_targets(part.rows.y)
         return parts
 
     def per_term(self, given: Any, default: float, what: str) -> np.ndarray:
