@@ -115,6 +115,8 @@ class StochasticDescent:
         if not self.is_tuned:
             return self.scale * self.options.step_at(self.n_steps)
         is_fixed = self.options.batch_size is not None and self.options.growth == 1
+        if is_fixed and self._is_white and self.objective.is_smooth:  # Near Newton's, steps may fade faster.
+            return self.scale / (1 + self.n_steps / 20)
         return self.scale / sqrt(1 + self.n_steps / 30) if is_fixed else self.scale
 
     def _step(self, is_tried: bool) -> tuple[float, float]:
