@@ -75,6 +75,12 @@ def solve_path(
         start = penalty.constraint.project(start)
     if has_boundary(design, loss) and not (settings.is_first_order or settings.watch):
         (widest, inside), *narrower = pulled_inside(design, loss, [1e-2, 1e-4, 1e-6, 1e-8])
+        if penalty.lasso.any() and penalty.constraint is None:
+            # A lasso's path comes to the edge gently. A loose tolerance would take the edge for a minimum.
+            tight = settings._replace(tol=min(settings.path_tol(design.n_rows * design.n_terms), 1e-14))
+            points = solve_path(narrower[-1][0], inside, penalty, alphas, start, tight)
+            if all(point.converged for point in points):
+                return points
         points = solve_path(widest, inside, penalty, alphas, start, settings)
         for pulled, _ in narrower:
             for k, point in enumerate(points):
