@@ -12,13 +12,12 @@ from minrisk.errors import InputError
 from minrisk.models.held_out import HeldOut
 from minrisk.models.subset_search import Method, Outcome, Search, at_size
 from minrisk.runtime.progress import Clock
-from minrisk.runtime.threads import chunks, parallel_map
+from minrisk.runtime.threads import chunks, map_fits, parallel_map
 from minrisk.selection.path import choose
 from minrisk.solvers.subsets.candidates import Subset
 
 Array = np.ndarray
 _MOST_SHARED_ENTRIES = 2**26
-_LEAST_THREADED_ENTRIES = 2**18
 
 
 class _Scores(NamedTuple):
@@ -74,9 +73,8 @@ class Validation:
         found = search.run(method, most, clock, whole)
         # A stagewise fit may end before the largest size.
         sizes = [size for size in sizes if size in found.subsets] or [max(found.subsets)]
-        is_large = search.design.n_rows * search.design.n_terms >= _LEAST_THREADED_ENTRIES
-        if method.name != "best" and pieces is None and is_large:  # An exact search has threads of its own.
-            results = parallel_map(held_out, range(count))
+        if method.name != "best" and pieces is None:  # An exact search has threads of its own.
+            results = map_fits(held_out, range(count), search.design.n_rows * search.design.n_terms)
         else:
             results = list(map(held_out, range(count)))
         losses, weights, proved = map(np.array, zip(*results))
