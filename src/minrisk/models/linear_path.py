@@ -20,6 +20,7 @@ from minrisk.objective.risk import make_risk
 from minrisk.runtime.threads import map_fits
 from minrisk.selection.path import MOST_DENSE_TERMS, Path, choose
 from minrisk.solvers.history import History
+from minrisk.solvers.row_space import pays_for_one_fit
 from minrisk.solvers.solution import Solution
 
 Array = np.ndarray
@@ -71,10 +72,16 @@ def _estimate_at(training: Training, alpha: float) -> Estimate:
     if alpha == 0:
         return training.estimate_unpenalised(options.standard_errors is not None)
     is_plain_ridge = training.lasso_share == 0 and options.penalty_weights is None and training.loss.is_smooth
+    is_plain_ridge &= not _suits_row_space(training)
     if is_plain_ridge and training.settings.coordinate is None and training.roughness is None:
         return training.estimate_ridge(alpha)
     problem = Penalised(training)
     return problem.estimate(*problem.trace(np.array([alpha])))
+
+
+def _suits_row_space(training: Training) -> bool:
+    is_free = training.restrain is None and not training.loss.has_limited_range
+    return is_free and training.settings.solver.name == "auto" and pays_for_one_fit(training.design)
 
 
 def joined(training: Training, estimates: list[Estimate]) -> Estimate:

@@ -90,7 +90,10 @@ def solve_path(
         return points
     is_own = has_own_path(loss, penalty, settings)
     shows_steps = settings.coordinate is not None and len(alphas) == 1
-    if is_own and not shows_steps and suits_cross_products(design, loss):
+    # One ridge on many terms needs one Cholesky factor, which is far cheaper than what serves a path.
+    is_one_ridge = len(alphas) == 1 and design.n_terms > 100 and sums is None and not penalty.lasso.any()
+    is_one_ridge &= penalty.constraint is None and settings.coordinate is None
+    if is_own and not (shows_steps or is_one_ridge) and suits_cross_products(design, loss):
         shift = target_shift(design, penalty)
         sums = sums or cross_products(design, shift)
         coefs, converged = gram_path(sums, penalty, alphas, settings)
@@ -118,13 +121,13 @@ def solve_path(
             return _descend_or_narrow(design, loss, penalty, alphas, start, settings)
         return _descend(plain_risk(design, loss), penalty, alphas, start, settings)
     if (
-        (len(alphas) > 1 or not loss.is_smooth)
+        (len(alphas) > 1 or not loss.is_smooth or row_space.pays_for_one_fit(design))
         and settings.solver.name in ("auto", "newton")
         and not (settings.watch or penalty.lasso.any())
         and design.n_rows**3 < 3e4 * design.costs.sweep
         and row_space.is_worthwhile(design, penalty)
     ):
-        space = row_space.RowSpace(design, penalty)
+        space = row_space.RowSpace(design, penalty, len(alphas) == 1)
         reduced_start = space.reduce_start(start.reshape(-1, design.n_terms)).ravel()
         points = solve_path(space.design, loss, space.penalty, alphas, reduced_start, settings)
         coefs = space.restore(

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+from scipy.linalg import lapack
 
 from minrisk.data.by_column import compressed_columns
 from minrisk.data.design import Design, make_design
@@ -25,13 +26,21 @@ def is_worthwhile(design: Design, penalty: Penalty) -> bool:
     return bool(sizes.max() <= 1e6 * np.median(sizes))
 
 
+def pays_for_one_fit(design: Design) -> bool:
+    """Whether the rows' products cost less than the passes of conjugate gradients that they spare."""
+    return (
+        design.storage.is_all_dense and design.n_rows <= 1500 and design.n_terms > max(3 * design.n_rows, 300)
+    )
+
+
 class RowSpace:
     """Ridge coefficients lie in the span of the rows, so the rows' principal components lose nothing.
 
-    The reduced terms are the intercept, the unpenalised terms, and the components.
+    The reduced terms are the intercept, the unpenalised terms, and the components. For one fit any
+    orthonormal basis of that span will do, and is quicker to find.
     """
 
-    def __init__(self, design: Design, penalty: Penalty) -> None:
+    def __init__(self, design: Design, penalty: Penalty, is_for_one_fit: bool = False) -> None:
         storage, self.original = design.storage, design
         self.inverse_ridge = np.where((penalty.ridge > 0) & ~penalty.held, 1 / penalty.ridge, 0.0)
         self.free = np.flatnonzero((penalty.ridge == 0) & ~penalty.held)
@@ -47,18 +56,17 @@ class RowSpace:
             halves = split_evenly(len(storage.dense_terms), 2 if not storage.is_small else 1)
             kernel += parallel_sum(lambda half: _dense_kernel(storage, scales, half), halves)
         roots = np.sqrt(design.row_shares())
-        # In the weighted metric the components come out uncorrelated, which makes later steps cheap.
-        variances, vectors = np.linalg.eigh(kernel * roots * roots[:, None])
-        kept = variances > 1e-14 * variances[-1]
-        lengths, vectors = np.sqrt(variances[kept]), vectors[:, kept]
-        self.to_rows = vectors / lengths * roots[:, None]
-        columns = np.hstack([free_columns, vectors * lengths / roots[:, None]])
+        root, inverse = (_triangular_root if is_for_one_fit else _principal_root)(
+            kernel * roots * roots[:, None]
+        )
+        self.to_rows = inverse * roots[:, None]
+        columns = np.hstack([free_columns, root / roots[:, None]])
         width = columns.shape[1]
         reduced = Storage(design.n_rows, width + 1, columns, np.arange(1, width + 1), np.zeros(width))
         reduced, moments = measure(reduced, design.weights)
         reduced.centres = np.zeros(width)
         self.design = make_design(reduced, moments, design.y, design.weights, design.offset)
-        own, components = np.r_[0, self.free], np.zeros(len(lengths))
+        own, components = np.r_[0, self.free], np.zeros(root.shape[1])
         self.penalty = Penalty(
             np.zeros(width + 1),
             np.r_[np.zeros(len(own)), components + 1],
@@ -87,6 +95,23 @@ class RowSpace:
         coefs *= self.inverse_ridge
         coefs[:, np.r_[0, self.free]] = reduced[:, : len(self.free) + 1]
         return coefs
+
+
+def _principal_root(kernel: Array) -> tuple[Array, Array]:
+    """R and S with R R' = kernel and S'R = I. These R's columns are uncorrelated, which makes steps cheap."""
+    variances, vectors = np.linalg.eigh(kernel)
+    kept = variances > 1e-14 * variances[-1]
+    lengths, vectors = np.sqrt(variances[kept]), vectors[:, kept]
+    return vectors * lengths, vectors / lengths
+
+
+def _triangular_root(kernel: Array) -> tuple[Array, Array]:
+    """The same, by a pivoted Cholesky factor."""
+    factor, pivots, rank, _ = lapack.dpstrf(kernel.T, lower=1, tol=1e-13 * kernel.diagonal().max())
+    root, inverse = np.zeros((2, len(kernel), rank))
+    root[pivots - 1] = lower = np.tril(factor[:, :rank])
+    inverse[pivots[:rank] - 1] = lapack.dtrtri(lower[:rank].T)[0]
+    return root, inverse
 
 
 def _tile_width(storage: Storage) -> int:
