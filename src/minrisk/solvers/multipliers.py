@@ -9,13 +9,23 @@ import numpy as np
 from minrisk.data.design import make_design
 from minrisk.objective.corners import spread_curvature
 from minrisk.objective.envelope import envelope
-from minrisk.objective.risk import Risk
+from minrisk.objective.risk import MOST_MODEL_TERMS, Risk
 from minrisk.solvers.history import History
 from minrisk.solvers.newton import newton
 from minrisk.solvers.settings import Settings
 from minrisk.solvers.solution import Solution
 
 _TOL, _MOST_ROUNDS = 1e-6, 200
+
+
+def minimise_rounded(risk: Risk, start: np.ndarray, tol: float, most_steps: int) -> Solution:
+    """A lasso on too many terms for a Hessian keeps few of them, and coordinate descent reads only those."""
+    restraint = risk.restraint
+    if restraint is None or restraint.shape or not restraint.lasso.any() or risk.size <= MOST_MODEL_TERMS:
+        return newton(risk, risk.ridge is not None, start, tol, most_steps)
+    from minrisk.solvers.paths import descend_once
+
+    return descend_once(risk, start, Settings(tol, most_steps))
 
 
 def move_corners(risk: Risk, coef: np.ndarray, settings: Settings, history: History) -> Solution:
@@ -30,7 +40,7 @@ def move_corners(risk: Risk, coef: np.ndarray, settings: Settings, history: Hist
         shifted = make_design(design.storage, design.moments, design.y, design.weights, offset)
         constant = 0.5 * width * design.mean_of(slopes * slopes)
         inner_tol = min(0.03 * gap / (abs(value) + constant or 1.0), 0.01)
-        found = newton(risk.on(shifted).under(rounded), risk.ridge is not None, coef, inner_tol, 30)
+        found = minimise_rounded(risk.on(shifted).under(rounded), coef, inner_tol, 30)
         coef = found.coef
         history.record(coef, risk.value(coef))
         best, value = (coef, history[-1]) if history[-1] <= value else (best, value)

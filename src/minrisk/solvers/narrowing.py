@@ -8,8 +8,8 @@ import numpy as np
 
 from minrisk.objective.corners import Cornered, typical_size
 from minrisk.objective.risk import Risk
-from minrisk.solvers.multipliers import move_corners
-from minrisk.solvers.newton import first_point, newton
+from minrisk.solvers.multipliers import minimise_rounded, move_corners
+from minrisk.solvers.newton import first_point
 from minrisk.solvers.progress import Progress
 from minrisk.solvers.screening import MOST_TERMS, Screening, enough_rows, working_terms
 from minrisk.solvers.settings import Settings
@@ -54,7 +54,7 @@ def _narrow(progress: Progress, last_share: float, is_warm: bool) -> float:
         reach = _reach_of(residuals, share)
         rounded, rounding = loss.rounded(reach, for_samples), share * reach * span / 12
         tol = max(rounding, min(allowed, allowed * allowed / (4 * rounding))) / (8 * progress.value)
-        found = newton(risk.under(rounded), risk.ridge is not None, coef, min(tol, 0.01), _STEPS_PER_STAGE)
+        found = minimise_rounded(risk.under(rounded), coef, min(tol, 0.01), _STEPS_PER_STAGE)
         if progress.reach(coef := found.coef) or progress.settings.tol:
             gap = _duality_gap(progress, rounded, reach, found.gap if found.converged else np.inf)
             progress.lower = max(progress.lower, progress.value - gap)
@@ -69,9 +69,7 @@ def _roughly(risk: Risk, loss: Cornered, coef: Array, last_share: float) -> Arra
     residuals = rows.products(coef, rows.offset) - rows.y
     for _ in range(_MOST_STAGES):
         reach = _reach_of(residuals, share)
-        coef = newton(
-            risk.under(loss.rounded(reach)), risk.ridge is not None, coef, tol, _STEPS_PER_STAGE
-        ).coef
+        coef = minimise_rounded(risk.under(loss.rounded(reach)), coef, tol, _STEPS_PER_STAGE).coef
         residuals = rows.products(coef, rows.offset) - rows.y
         if share == 0.9 and _reach_of(residuals, share) < 0.4 * reach:
             continue  # Nearly all residuals shrank, so the corner is now too wide for them.

@@ -187,8 +187,9 @@ def descend_once(risk: Risk, start: Array | None, settings: Settings) -> Solutio
     from minrisk.solvers.coordinate import CoordinateSolver
 
     plain, none = plain_risk(risk.design, risk.loss), np.zeros(risk.design.n_terms)
+    lasso = none if risk.restraint is None else risk.restraint.lasso
     penalty = Penalty(
-        none,
+        lasso,
         none,
         none if risk.ridge is None else risk.ridge,
         none > 0 if risk.held is None else risk.held,
@@ -197,7 +198,7 @@ def descend_once(risk: Risk, start: Array | None, settings: Settings) -> Solutio
     start = risk.shaped(risk.start() if start is None else start)
     start = start if start.ndim == 1 else over_all_classes(start).ravel()
     solver = CoordinateSolver(plain, penalty.for_outputs(plain.size // len(none)), start, settings)
-    point = solver.solve(0.0)
+    point = solver.solve(float(lasso.any()))
     coef = against_first_class(plain.shaped(point.dense(plain.size)))
     value = point.mean_loss + risk.penalty(coef)
     return Solution(coef, value, point.gap, point.converged, point.history, solver.point.curvature)
