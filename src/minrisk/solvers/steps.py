@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from minrisk.objective.corners import Cornered
 from minrisk.objective.objective import Hessian, Objective, Point
 from minrisk.objective.risk import MultinomialRisk, Risk
 from minrisk.solvers.conjugate import conjugate_gradients
@@ -213,6 +214,10 @@ def choose_stepper(risk: Risk, is_penalised: bool) -> Stepper:
     sweep, grams = risk.costs()
     exact = (grams + _factor_cost(risk, risk.size)) / sweep
     if exact <= 2.5 or (risk.loss.is_quadratic and design.has_plain_gram):
+        return Exact(risk)
+    # With few rows to a term, residuals are so small that a rough step sends rows across a corner at random.
+    is_tight = isinstance(risk.loss, Cornered) and design.storage.is_all_dense and 4 * risk.size > risk.n_rows
+    if is_tight and exact <= 400 and hessian_fits(risk):
         return Exact(risk)
     # Without a penalty nothing bounds the condition number, so a Hessian is worth far more.
     limit = 60 if is_penalised else inf
