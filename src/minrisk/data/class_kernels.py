@@ -84,6 +84,6 @@ def add_class_products(
             for i in range(n_rows):
                 roots[i] = columns[width, i] = np.sqrt(weights[low + i]) if len(weights) else 1.0
             gather_to_columns(matrix, rows[low:], n_rows, anchor, roots, columns)
-            add_dot_products(columns, n_rows, out)
+            add_dot_products(columns, n_rows, out, None, 0)
         for j in range(width):
             firsts[k, j], out[j, width] = out[j, width], 0.0

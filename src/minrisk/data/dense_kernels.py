@@ -173,20 +173,6 @@ def _matrix_by_row(matrix: Array, start: int, centres: Array, out: Array) -> Non
             out[i, j] = rows[i, j] - centres[j]
 
 
-def _matrix_by_column(matrix: Array, start: int, centres: Array, scales: Array, out: Array) -> None:
-    rows = matrix[start : start + len(scales)]
-    in_eights = len(scales) // 8 * 8
-    for first in range(0, in_eights, 8):  # Eight rows fill one cache line of each column.
-        _fetch_ahead(rows, first + 16, 8, len(centres))
-        for j in range(len(centres)):
-            for step in range(8):
-                i = np.uintp(first + step)
-                out[j, i] = (rows[i, j] - centres[j]) * scales[i]
-    for last in range(in_eights, len(scales)):
-        for j in range(len(centres)):
-            out[j, last] = (rows[last, j] - centres[j]) * scales[last]
-
-
 def columns_by_column(columns: Array, start: int, centres: Array, scales: Array, out: Array) -> None:
     buffer = scratch(len(scales), 0.0)
     for j in range(len(centres)):
@@ -198,7 +184,6 @@ def columns_by_column(columns: Array, start: int, centres: Array, scales: Array,
 add_scores = by_layout(_matrix_scores, _column_scores)
 add_products = by_layout(_matrix_products, _column_products)
 add_moments = by_layout(_matrix_moments, _column_moments)
-pack_by_column = by_layout(_matrix_by_column, columns_by_column)
 
 # Centred copies of a chunk for BLAS, each in the order that its source is stored in.
 copy_rows = kernel(_matrix_by_row)

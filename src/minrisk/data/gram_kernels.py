@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from minrisk.data.dense_kernels import pack_by_column
 from minrisk.data.kernels import Coded, Dense, Sparse, add_indexed_products
+from minrisk.data.turning import copy_to_columns, fetch_rows
 from minrisk.runtime.compiler import HAS_FEW_REGISTERS, callee, kernel, scratch, summand
 
 Array = np.ndarray
@@ -24,15 +24,22 @@ def _plus_multiple(sums: Four, factor: float, values: Four) -> Four:
 
 
 @callee
-def add_dot_products(columns: Array, n_rows: int, out: Array) -> None:
+def add_dot_products(columns: Array, n_rows: int, out: Array, dense: Dense | None, next_row: int) -> None:
     """The upper triangle, in tiles of products whose sums stay in registers.
 
     BLAS repacks its input for each call, which makes it the slower on up to a few hundred columns.
+    Meanwhile memory is asked, a little at each tile, for as many rows of `dense` from `next_row` on.
     """
+    n_tiles, fetched, done = len(columns) * (len(columns) + 4) // (8 * _TILE), 0, 0
     for panel in range(0, len(columns), _PANEL):
         panel_end = min(panel + _PANEL, len(columns))
         for j in range(0, panel_end, _TILE):
             for k in range(max(j // 4 * 4, panel), panel_end, 4):
+                done += 1
+                if dense is not None and fetched * n_tiles < done * n_rows:
+                    count = n_rows // n_tiles + 1
+                    fetch_rows(dense.values, next_row + fetched, count, len(dense.centres))
+                    fetched += count
                 left, right = columns[j:], columns[k:]
                 a = b = c = d = (0.0, 0.0, 0.0, 0.0)
                 for i in range(n_rows):
@@ -72,8 +79,8 @@ def dense_strip(
         for i in range(n_rows):
             roots[i] = columns[width - 1, i] = np.sqrt(weights[low + i]) if len(weights) else 1.0
         if dense is not None:
-            pack_by_column(dense.values, low, dense.centres, roots[:n_rows], columns)
-        add_dot_products(columns, n_rows, square)
+            copy_to_columns(dense.values, low, dense.centres, roots[:n_rows], columns)
+        add_dot_products(columns, n_rows, square, dense, low + n_rows)
         if len(strip):
             for j in range(width):
                 for i in range(n_rows):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from minrisk.data.dense_kernels import by_layout, columns_by_column, pack_by_column
+from minrisk.data.dense_kernels import by_layout, columns_by_column
 from minrisk.runtime.compiler import in_place, kernel, summand
 from minrisk.runtime.memory import prefetch
 from minrisk.runtime.tiles import SIDE, turn_tile
@@ -41,7 +41,17 @@ def _run_to_columns(matrix: Array, start: int, centres: Array, scales: Array, ou
     )
 
 
-# As `pack_by_column`, for a contiguous `out`.
+def _fetch_matrix_rows(matrix: Array, first: int, count: int, width: int) -> None:
+    for row in range(first, first + count):
+        fetch_row(matrix, row, width)
+
+
+def _fetch_nothing(columns: Array, first: int, count: int, width: int) -> None:
+    """Separate columns ask for their next part as they are read."""
+
+
+fetch_rows = by_layout(_fetch_matrix_rows, _fetch_nothing)
+# Centred and scaled, from a row `start` on, into a contiguous `out`.
 copy_to_columns = by_layout(_run_to_columns, columns_by_column)
 
 
@@ -53,5 +63,5 @@ def copy_to_rows(columns: Array, start: int, out: Array) -> None:
     by_column = np.empty((width, chunk + SIDE))
     for low in range(0, len(out), chunk):
         part = out[low : low + chunk]
-        pack_by_column(columns, start + low, zeros[:width], ones[: len(part)], by_column)
+        copy_to_columns(columns, start + low, zeros[:width], ones[: len(part)], by_column)
         gather_to_columns(by_column, numbers, width, zeros[: len(part)], ones, part)
