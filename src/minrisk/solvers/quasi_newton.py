@@ -15,7 +15,7 @@ MOST_STEPS = 10_000
 class QuasiNewtonSteps(Stepper):
     def __init__(self, objective: Objective, metric: Metric, memory: int, audit: Audit) -> None:
         self.objective, self.metric, self.audit, self.secants = objective, metric, audit, Secants(memory)
-        self.scale, self.patience = 0.0, 200
+        self.scale, self.patience, self.has_passed = 0.0, 200, False
 
     def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
         metric, secants, gradient = self.metric, self.secants, point.gradient
@@ -39,7 +39,10 @@ class QuasiNewtonSteps(Stepper):
         )
         if bounds is not None:
             step = self._within_bounds(point, step)
-        self.audit.passes(point, 0.5 * float(step.dot(gradient)))
+        estimate = 0.5 * float(step.dot(gradient))
+        if self.has_passed:  # The loop's floor can be the lower one, and each audit costs a Hessian.
+            return step, estimate
+        self.has_passed = self.audit.passes(point, estimate)
         return step, self.audit.gap
 
     def _within_bounds(self, point: Point, step: Array) -> Array:
