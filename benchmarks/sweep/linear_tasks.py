@@ -20,7 +20,7 @@ from benchmarks.sweep.task import Task, build, decades, fitting, predicting
 
 SKLEARN, INTEL = "sklearn.linear_model.", "sklearnex.linear_model."
 REGRESSOR, CLASSIFIER = "minrisk.LinearRegressor", "minrisk.LinearClassifier"
-OURS, ROUGH, PEERS = (1e-5, 1e-6, 1e-7, 1e-10), (1e-2, 1e-3, 1e-4, 1e-5), decades(-2, -8)
+OURS, ROUGH, PEERS = (1e-5, 1e-6, 1e-7, 1e-10), (1e-2, 1e-3, 1e-4, 1e-5), decades(-3, -8)
 LONG = {"max_iter": 100_000}
 C = {"C": lambda problem: problem.C}
 ALPHA = {"alpha": lambda problem: problem.alpha}
@@ -131,8 +131,7 @@ def held_out(name: str, target: Any, minrisk: Any, peers: list, max_gap: float, 
 INTEL_LOGISTIC = glm_contenders.logistic_regression("intel", "lbfgs")
 INTEL_LOGISTIC = replace(INTEL_LOGISTIC, tolerances=decades(2, -4))
 LEAST_SQUARES = [fitting(INTEL + "LinearRegression"), fitting(SKLEARN + "Ridge", dtype=np.float32, alpha=0)]
-LOGISTIC = [logistic("lbfgs", np.float32), INTEL_LOGISTIC, logistic("newton-cholesky")]
-WIDE_LOGISTIC = [logistic("newton-cg"), logistic("lbfgs", np.float32)]
+LOGISTIC = [INTEL_LOGISTIC, logistic("newton-cholesky"), logistic("lbfgs", np.float32)]
 RIDGE = [fitting(SKLEARN + "Ridge", PEERS, **SUMMED), fitting(INTEL + "Ridge", **SUMMED)]
 GLMSTAR = [peer("glmstar", glmstar_fit, decades(-6, -11))]
 GLMSTAR_PATH = [peer("glmstar", glmstar_path, decades(-7, -12))]
@@ -157,13 +156,14 @@ TASKS = (
     fit("logistic", 2, plain("logistic"), ours(CLASSIFIER), LOGISTIC),
     fit("logistic-default", 2, plain("logistic"), fitting(CLASSIFIER), LOGISTIC),
     fit("logistic-ridge", 2, plain("logistic", 1), ours(CLASSIFIER),
-        [replace(glm_contenders.liblinear(), tolerances=PEERS), *WIDE_LOGISTIC]),
+        [logistic("newton-cg"), replace(glm_contenders.liblinear(), tolerances=decades(-2, -6)), INTEL_LOGISTIC]),
     fit("logistic-lasso", 2, lasso("logistic"), ours(CLASSIFIER), GLMSTAR),
     fit("probit", 2, plain("probit"), fitting(CLASSIFIER, link="probit"),
         [peer("statsmodels", partial(statsmodels_fit, "Probit"))]),
-    fit("multinomial", 5, plain("multinomial", 1), ours(CLASSIFIER), [*WIDE_LOGISTIC, INTEL_LOGISTIC]),
-    fit("multinomial-default", 5, plain("multinomial"), fitting(CLASSIFIER), WIDE_LOGISTIC),
-    fit("multinomial-35", 35, plain("multinomial", 1), ours(CLASSIFIER), WIDE_LOGISTIC, **SMALLER),
+    fit("multinomial", 5, plain("multinomial", 1), ours(CLASSIFIER), [logistic("newton-cg"), INTEL_LOGISTIC]),
+    fit("multinomial-default", 5, plain("multinomial"), fitting(CLASSIFIER),
+        [INTEL_LOGISTIC, logistic("newton-cg")]),
+    fit("multinomial-35", 35, plain("multinomial", 1), ours(CLASSIFIER), [logistic("newton-cg")], **SMALLER),
     fit("ridge-35", 35, plain("squared_margin", 1), ours(CLASSIFIER, loss="squared"),
         [fitting(SKLEARN + "RidgeClassifier", PEERS, **SUMMED)], **SMALLER),
     fit("poisson", "counts", plain("poisson", 1), ours(REGRESSOR, loss="poisson"),

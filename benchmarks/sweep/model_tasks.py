@@ -157,7 +157,7 @@ TASKS = (
     held_out("svm-linear-cv", 2, fitting(SVM), [searched("sklearn.svm.LinearSVC", C_GRID, loss="hinge")],
              5e-2, usual=(10_000, 20)),
     held_out("svm-linear-cv-60", 60, fitting(SVM), [searched("sklearn.svm.LinearSVC", C_GRID, loss="hinge")],
-             5e-2, usual=(1500, 10)),
+             5e-2, usual=(600, 10)),
     subset_search("best", "exhaustive", (10_000, 25)),
     subset_search("forward", "forward", (10_000, 100)),
     subset_search("backward", "backward", (10_000, 100)),
