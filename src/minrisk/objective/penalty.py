@@ -8,6 +8,7 @@ import numpy as np
 from minrisk.objective.restraint import Restraint
 
 Array = np.ndarray
+_NO_LIMITS = np.array([[-np.inf], [np.inf]])
 
 
 class Penalty(NamedTuple):
@@ -27,7 +28,7 @@ class Penalty(NamedTuple):
     def limits(self, terms: Array) -> Array:
         """The lower and upper bounds of these terms, as two rows."""
         if self.constraint is None:
-            return np.repeat([[-np.inf], [np.inf]], len(terms), axis=1)
+            return _NO_LIMITS.repeat(len(terms), axis=1)
         return np.array([self.constraint.lower[terms], self.constraint.upper[terms]])
 
     def pulls(self, gradient: Array, coef: Array | float) -> Array:
@@ -41,6 +42,11 @@ class Penalty(NamedTuple):
             return self.constraint
         lasso = alpha * np.tile(self.lasso, n_vectors)
         return replace(self.constraint or Restraint.none(len(lasso)), lasso=lasso)
+
+    def values(self, alphas: Array, coefs: Array) -> Array:
+        """Of a row of coefficients for each alpha."""
+        halves = 0.5 * coefs * coefs
+        return alphas * (np.abs(coefs) @ self.lasso + halves @ self.ridge) + halves @ self.prior
 
     def value(self, alpha: float, terms: Array | slice, coef: Array) -> float:
         """Of coefficients that are zero outside `terms`."""

@@ -99,16 +99,10 @@ def solve_path(
         coefs, converged = gram_path(sums, penalty, alphas, settings)
         losses = sums.mean_squared_errors(coefs) / 2
         coefs[:, 0] += shift
+        values = losses + penalty.values(alphas, coefs)
         return [
-            PathPoint(
-                slice(None),
-                coef,
-                value,
-                0.0,
-                converged,
-                History([value + penalty.value(alpha, slice(None), coef)]),
-            )
-            for alpha, coef, value in zip(alphas, coefs, losses)
+            PathPoint(slice(None), coef, mean_loss, 0.0, converged, History([value]))
+            for coef, mean_loss, value in zip(coefs, losses.tolist(), values.tolist())
         ]
     if is_own and (penalty.lasso.any() or settings.coordinate is not None):
         # The coefficients of a short path are read, not just plotted.
