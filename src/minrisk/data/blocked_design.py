@@ -66,7 +66,7 @@ class BlockedDesign(Design):
     def evaluate_batch(self, loss: RowLoss, coef: Array, starts: Array, run: int) -> tuple[float, Array]:
         if loss.formula is None:
             return super().evaluate_batch(loss, coef, starts, run)
-        runs = np.column_stack([starts, np.minimum(starts + run, self.n_rows)])
+        runs = np.minimum(starts[:, None] + (0, run), self.n_rows)
         per_row = (self.y, self.weights, self.offset, np.empty(0))
         value, gradient = self.blocks.fused_sweep(loss.formula, coef, *per_row, runs)
         weight = (runs[:, 1] - starts).sum() / self.n_rows * self.total_weight

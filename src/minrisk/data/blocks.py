@@ -18,6 +18,10 @@ _MOST_BLOCKS = 32
 _LEAST_SPLIT_ENTRIES = 2**17  # Waking a thread takes as long as reading these.
 
 
+def _whole(vector: np.ndarray | None) -> np.ndarray:
+    return _ABSENT if vector is None else frozen(vector)
+
+
 def _part(vector: np.ndarray | None, rows: slice) -> np.ndarray:
     return _ABSENT if vector is None else frozen(vector[rows])
 
@@ -121,7 +125,7 @@ class Blocks:
 
         `runs`, pairs of a first row and an end, pick rows out.
         """
-        per_row = (*(_part(vector, slice(None)) for vector in (y, weights, offset)), curvature)
+        per_row = (_whole(y), _whole(weights), _whole(offset), curvature)
 
         def block(runs: np.ndarray) -> np.ndarray:
             out = np.zeros(self.n_terms + 1)
@@ -133,7 +137,7 @@ class Blocks:
         else:
             entries = self.entries * len(runs) * int(runs[0, 1] - runs[0, 0]) // self.n_rows
             count = 2 * min(entries // (2**18 + 8 * self.n_terms), 4) or 1
-            pieces = [runs[part] for part in split_evenly(len(runs), count)]
+            pieces = [runs[part] for part in split_evenly(len(runs), count)] if count > 1 else [runs]
         total = parallel_sum(block, pieces)
         return float(total[-1]), total[:-1]
 
@@ -180,7 +184,7 @@ class Blocks:
 
     def moments(self, weights: np.ndarray | None) -> np.ndarray:
         """Weighted sums of the centred dense and the sparse columns, and of their squares: 2 by terms."""
-        all_weights = _part(weights, slice(None))
+        all_weights = _whole(weights)
 
         def block(rows: slice) -> np.ndarray:
             out = np.zeros((self.n_terms, 2))
@@ -196,7 +200,7 @@ class Blocks:
 
     def gram(self, weights: np.ndarray | None) -> np.ndarray:
         """X' diag(weights) X, for weights that are not negative."""
-        packed_terms, all_weights = np.append(self.storage.dense_terms, 0), _part(weights, slice(None))
+        packed_terms, all_weights = np.append(self.storage.dense_terms, 0), _whole(weights)
         width, indexed = len(packed_terms), self.coded is not None or self.sparse is not None
         padded = -(-width // 4) * 4
         size = padded**2 + indexed * self.n_terms * width

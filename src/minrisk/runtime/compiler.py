@@ -84,6 +84,7 @@ def unsigned(indices: np.ndarray) -> np.ndarray:
 
 def frozen(array: np.ndarray) -> np.ndarray:
     """A read-only, contiguous view. Writable and read-only inputs would each compile again."""
-    view = np.require(array, requirements=["C", "A"]).view()
+    is_ready = type(array) is np.ndarray and array.flags.c_contiguous and array.flags.aligned
+    view = (array if is_ready else np.require(array, requirements=["C", "A"])).view()
     view.flags.writeable = False
     return view

@@ -115,7 +115,7 @@ def _triangular_root(kernel: Array) -> tuple[Array, Array]:
 
 
 def _tile_width(storage: Storage) -> int:
-    return max(2**19 // storage.n_rows, 256)
+    return max(2**17 // storage.n_rows, 256)
 
 
 def _centred(storage: Storage, part: slice) -> Array:

@@ -186,7 +186,7 @@ class Smoothness:
         # What the data say of each term, once the others have had their share.
         curvature = np.maximum(1 / variances[members] - trial.ridge[members], 0.0)
         squared_pull = precision * (trial.coef[members] / variances[members]) ** 2
-        strengths = np.r_[trial.strengths[j] + _MOVES, self.top[j]]
+        strengths = np.concatenate([trial.strengths[j] + _MOVES, self.top[j : j + 1]])
         strengths = strengths[(strengths >= self.floor[j]) & (strengths <= self.top[j])]
         ridge = np.clip(np.exp(strengths)[:, None, None] * roughness, self.least[terms], self.most[terms])
         ridge += self.prior[terms]
