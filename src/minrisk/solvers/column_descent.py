@@ -4,6 +4,7 @@ It keeps `moves`, how far each row's linear predictors have moved from the model
 weighted curvature. With several classes a last row holds the probability-weighted mean of the plain moves.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +14,14 @@ from minrisk.objective.objective import Point
 from minrisk.objective.penalty import Penalty
 from minrisk.objective.risk import Risk
 from minrisk.runtime.compiler import frozen, kernel, unsigned
-from minrisk.runtime.threads import parallel_map, split_evenly
+from minrisk.runtime.threads import parallel_map
 from minrisk.solvers.gram_descent import coordinate_step, shuffle
 from minrisk.solvers.local_models import LocalModel
 
 Array = np.ndarray
 _MOST_SWEEPS = 1000
 _HISTORY = 5
+_SHORT = 128
 
 
 class Working(NamedTuple):
@@ -45,8 +47,7 @@ def _measure(
 
 @kernel
 def _add_scores(rows: Array, values: Array, starts: Array, terms: Array, coef: Array, eta: Array) -> None:
-    for j in terms:
-        slope = coef[j]
+    for j, slope in zip(terms, coef):
         for k in range(starts[j], starts[j + 1]):
             eta[rows[k]] += slope * values[k]
 
@@ -110,9 +111,16 @@ class ColumnModel(LocalModel):
 
     def __init__(self, risk: Risk, penalty: Penalty, random_state: Array) -> None:
         super().__init__(risk, penalty, random_state)
-        self.matrix = compressed_columns(risk.design.storage)
-        self.entries = (unsigned(self.matrix.indices), frozen(self.matrix.data))
-        self.starts = unsigned(self.matrix.indptr)
+        # Short columns lie in order of length, or the processor would guess wrong where each one ends.
+        matrix = compressed_columns(risk.design.storage)
+        order = np.argsort(np.minimum(np.diff(matrix.indptr), _SHORT).astype(np.uint8), kind="stable")
+        self.place = np.empty_like(order)
+        self.place[order] = np.arange(len(order))
+        matrix = matrix if np.all(order[1:] > order[:-1]) else matrix[:, order]
+        self.entries, self.starts = (unsigned(matrix.indices), frozen(matrix.data)), unsigned(matrix.indptr)
+        shares = np.linspace(1, matrix.nnz, min(matrix.nnz // 2**18 + 1, 16), endpoint=False)
+        firsts = np.searchsorted(matrix.indptr, shares.astype(matrix.indptr.dtype)) - 1
+        self.parts = [slice(*pair) for pair in pairwise([*firsts.tolist(), len(order)])]
 
     def evaluate(self, coef: Array) -> Point:
         """By columns, scores need only the terms that are not zero, and threads share no output."""
@@ -120,13 +128,15 @@ class ColumnModel(LocalModel):
         if loss.n_outputs > 1:
             return self.risk.evaluate(coef)
         eta = np.zeros(design.n_rows) if design.offset is None else design.offset.copy()
-        _add_scores(*self.entries, self.starts, np.flatnonzero(coef != 0), coef, eta)
+        terms = np.flatnonzero(coef != 0)
+        _add_scores(*self.entries, self.starts, self.place[terms], coef[terms], eta)
         values, slopes, curvature = loss.terms(design.y, eta)
-        per_row, gradient = design.weighted(slopes / design.total_weight), np.empty(design.n_terms)
+        per_row, sums = design.weighted(slopes / design.total_weight), np.zeros(design.n_terms)
         parallel_map(
-            lambda part: _column_products(*self.entries, self.starts[part.start :], per_row, gradient[part]),
-            split_evenly(design.n_terms, min(self.matrix.nnz // 2**18 + 1, 16)),
+            lambda part: _column_products(*self.entries, self.starts[part.start :], per_row, sums[part]),
+            self.parts,
         )
+        gradient = sums.take(self.place)
         return Point(coef, design.mean_of(values), gradient, None if loss.is_quadratic else curvature)
 
     def prepare(self, point: Point, wanted: Array, is_slow: bool) -> None:
@@ -137,7 +147,8 @@ class ColumnModel(LocalModel):
         is_working[wanted] = True
         self.terms = np.flatnonzero(is_working)
         classes, columns = np.divmod(self.terms, design.n_terms)
-        self.working = Working(self.starts[columns], self.starts[columns + 1], classes)
+        places = self.place[columns]
+        self.working = Working(self.starts[places], self.starts[places + 1], classes)
         self.weights = np.atleast_2d(design.row_shares(point.curvature))
         self.probabilities = point.curvature if len(self.weights) > 1 else None
         own = self.weights if self.probabilities is None else self.weights * (1 - self.probabilities)
