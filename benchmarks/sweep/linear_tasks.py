@@ -111,7 +111,8 @@ def one_epoch(loss: str, **options: Any) -> Any:
 
 
 def validated(name: str, target: Any, pose: Any, estimator: str, peers: list, **options: Any) -> Task:
-    minrisk = fitting(estimator, OURS, penalty=lambda problem: problem.penalty, **GRID)
+    loss = {"loss": lambda problem: problem.loss} if estimator == REGRESSOR else {}
+    minrisk = fitting(estimator, OURS, penalty=lambda problem: problem.penalty, **loss, **GRID)
     return Task(name, target, minrisk, peers, scores.curve, 1e-4, pose=pose, is_curve=True, **options)
 
 

@@ -111,15 +111,16 @@ class Sweep:
         """Down the tolerances, until one is accurate or the contender can no longer beat `best`."""
         contender = case.task.ours if peer is None else case.task.peers[peer]
         role, limit = ("minrisk", OUR_LIMIT) if peer is None else ("peers", PEER_LIMIT)
-        tried: list[Record] = []
+        tried, failure = list[Record](), {}
         for tol in contender.tolerances[first:]:
             try:
                 found = self.workers[role].run(limit, worker.attempt, case.name, peer, tol, reference, best)
             except TimeoutError:
                 return {"seconds": max(limit / 2, *(each["seconds"] for each in tried), 0), "overran": True}
-            except Exception as error:  # A peer may be missing, or may not take this form.
-                return {"failed": f"{type(error).__name__}: {error}"[:200]}
+            except Exception as error:  # A peer may be missing, or may not take this form or tolerance.
+                failure = {"failed": f"{type(error).__name__}: {error}"[:200]}
+                continue
             if found["gap"] <= case.task.max_gap or found["seconds"] > best:
                 return found
             tried.append(found)
-        return min(tried, key=lambda each: each["gap"])
+        return min(tried, key=lambda each: each["gap"], default=failure)
