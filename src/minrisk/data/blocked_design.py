@@ -1,5 +1,6 @@
 """The reductions of a large table. Importing this loads Numba."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +43,9 @@ class BlockedDesign(Design):
         return self.blocks.scores(coef, offset)
 
     def evaluate(self, loss: RowLoss, coef: Array) -> tuple[float, Array, Array | None]:
+        if loss.is_quadratic and loss.formula is not None and self._knows_target and not coef[1:].any():
+            with_target, squares = self.target_products(coef[0])
+            return squares / 2, -with_target, None
         shape = (self.n_rows,) if coef.ndim == 1 else (len(coef) + 1, self.n_rows)
         curvature = np.empty(0 if loss.is_quadratic else shape)
 
@@ -94,6 +98,30 @@ class BlockedDesign(Design):
             self.blocks.fused_sweep(_Bend(), intercept, values, self.weights, None, np.empty(0))[1]
             / self.total_weight
         )
+
+    @cached_property
+    def plain_gram(self) -> Array:
+        """A dense table's target comes along as one more column, which saves least squares a pass."""
+        if not self.storage.is_all_dense or self.y.dtype != np.float64:
+            return self.gram()
+        target = self.y if self.offset is None else self.y - self.offset
+        centre = self.mean_of(target)
+        gram, products = self.blocks.gram_and_products(self.weights, target - centre)
+        products /= self.total_weight
+        self._with_target = centre, np.roll(products[:-1], 1), float(products[-1])
+        gram /= self.total_weight
+        return gram
+
+    @property
+    def _knows_target(self) -> bool:
+        return "_with_target" in vars(self)
+
+    def target_products(self, shift: float) -> tuple[Array, float]:
+        if not self._knows_target:
+            return super().target_products(shift)
+        centre, products, squares = self._with_target
+        move = centre - shift
+        return products + move * self.plain_gram[0], squares + move * (move + 2 * products[0])
 
     def gram(self, curvature: Array | None = None) -> Array:
         gram = self.blocks.gram(self.weighted(curvature))

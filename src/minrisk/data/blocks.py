@@ -200,9 +200,15 @@ class Blocks:
 
     def gram(self, weights: np.ndarray | None) -> np.ndarray:
         """X' diag(weights) X, for weights that are not negative."""
+        return self.gram_and_products(weights, None)[0]
+
+    def gram_and_products(
+        self, weights: np.ndarray | None, target: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """In the same pass, a target's products with the dense columns, the intercept and itself."""
         packed_terms, all_weights = np.append(self.storage.dense_terms, 0), _whole(weights)
         width, indexed = len(packed_terms), self.coded is not None or self.sparse is not None
-        padded = -(-width // 4) * 4
+        padded = -(-(width + (target is not None)) // 4) * 4
         size = padded**2 + indexed * self.n_terms * width
 
         def parts(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -210,7 +216,9 @@ class Blocks:
 
         def block(rows: slice) -> np.ndarray:
             sums = np.zeros(size)
-            gram_kernels.dense_strip(*self.parts, rows.start, rows.stop, all_weights, *parts(sums))
+            gram_kernels.dense_strip(
+                *self.parts, rows.start, rows.stop, all_weights, _whole(target), *parts(sums)
+            )
             return sums
 
         square, strip = parts(parallel_sum(block, self.split(size)))
@@ -221,7 +229,7 @@ class Blocks:
             for terms in self.storage.level_terms:
                 np.fill_diagonal(gram[terms, terms], strip[terms, -1])
         gram_kernels.place_symmetric(square, packed_terms, gram)
-        return gram
+        return gram, square[: width + 1, width : width + 1].ravel()
 
     def _add_indexed_gram(self, weights: np.ndarray, gram: np.ndarray) -> None:
         """Threads share out the entries here, not the rows, so that none needs a matrix of its own."""

@@ -36,13 +36,9 @@ class CrossProducts:
 def cross_products(design: Design, shift: float, rows: Array | None = None) -> CrossProducts:
     """Of all rows, or of these. They are gathered a few at a time, so the copy stays in the cache."""
     if rows is None:
-        target = design.y - shift if design.offset is None else design.y - shift - design.offset
-        weight = design.total_weight
-        return CrossProducts(
-            weight * design.plain_gram,
-            weight * design.mean_products(target),
-            weight * design.mean_of(target * target),
-        )
+        weight, gram = design.total_weight, design.plain_gram
+        with_target, squares = design.target_products(shift)
+        return CrossProducts(weight * gram, weight * with_target, weight * squares)
     size = max(2**20 // (len(design.storage.dense_terms) + 1), 10 * design.n_terms)
     parts = chunks(slice(0, len(rows)), -(-len(rows) // max(len(rows) // size, 1)))
     return reduce(add, (cross_products(design.take(rows[part]), shift) for part in parts))

@@ -118,6 +118,11 @@ class Design:
     def plain_gram(self) -> Array:
         return self.gram()
 
+    def target_products(self, shift: float) -> tuple[Array, float]:
+        """The means of t * x and of t * t, where t is the target less its offset and `shift`."""
+        target = self.y - shift if self.offset is None else self.y - shift - self.offset
+        return self.mean_products(target), self.mean_of(target * target)
+
     @property
     def has_plain_gram(self) -> bool:
         return "plain_gram" in self.__dict__
@@ -146,10 +151,10 @@ class Design:
         )
 
     def with_targets(self, y: Array) -> "Design":
-        """It shares all that is known of the columns. Samples hold targets, so they are made anew."""
+        """It shares all that is known of the columns. Whatever holds targets is made anew."""
         twin = copy(self)
         twin.y = y
-        for name in ("sample", "_tiny_sample"):
+        for name in ("sample", "_tiny_sample", "_with_target"):
             vars(twin).pop(name, None)
         return twin
 

@@ -63,12 +63,13 @@ def dense_strip(
     start: int,
     stop: int,
     weights: Array,
+    target: Array,
     square: Array,
     strip: Array,
 ) -> None:
     """Products with the dense columns and, after them, the intercept. Empty weights are ones.
 
-    square: their own, in its upper triangle. Its size is a multiple of 4.
+    square: their own, in its upper triangle. Its size is a multiple of 4. Any `target` comes last.
     strip: those of the categorical and sparse terms, in those terms' rows.
     """
     width, stride = strip.shape[1], _CHUNK + 8  # A power of two would map every column to one cache set.
@@ -78,6 +79,9 @@ def dense_strip(
         n_rows = min(_CHUNK, stop - low)
         for i in range(n_rows):
             roots[i] = columns[width - 1, i] = np.sqrt(weights[low + i]) if len(weights) else 1.0
+        if len(target):
+            for i in range(n_rows):
+                columns[width, i] = roots[i] * target[low + i]
         if dense is not None:
             copy_to_columns(dense.values, low, dense.centres, roots[:n_rows], columns)
         add_dot_products(columns, n_rows, square, dense, low + n_rows)

@@ -22,6 +22,7 @@ from minrisk.solvers.paths import descend_once
 from minrisk.solvers.separation import separating_terms, unsupported_terms, weak_prior
 from minrisk.solvers.settings import Settings
 from minrisk.solvers.solution import Solution
+from minrisk.solvers.steps import gram_is_cheap
 
 Array = np.ndarray
 Restrain = Callable[[Array], Restraint]  # From the terms that are held at zero.
@@ -97,7 +98,9 @@ def estimate_unpenalised(
     status = screen(design, intercept)
     status[base_terms] = Status.OMITTED
     restraint = None if restrain is None else restrain(status > 0)
-    aliased = None if restraint else aliased_terms(design, status > 0, wants_covariance and loss.is_quadratic)
+    takes_gram = gram_is_cheap(design) and not settings.is_first_order
+    needs_gram = loss.is_quadratic and (wants_covariance or takes_gram)
+    aliased = None if restraint else aliased_terms(design, status > 0, needs_gram)
     if aliased is not None:
         status[aliased] = Status.ALIASED
     held, is_checked = status > 0, aliased is not None or restraint is not None

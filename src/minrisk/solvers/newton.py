@@ -8,7 +8,7 @@ import numpy as np
 from minrisk.data.design import LEAST_SAMPLED_ROWS
 from minrisk.errors import InputError
 from minrisk.objective.objective import Objective, Point
-from minrisk.objective.risk import Risk
+from minrisk.objective.risk import MOST_MODEL_TERMS, Risk
 from minrisk.solvers.history import History, Watch
 from minrisk.solvers.solution import Solution
 from minrisk.solvers.steps import Exact, Modelled, Stepper, choose_stepper
@@ -30,6 +30,8 @@ def newton(
     one_step_suffices = risk.loss.is_quadratic and (
         isinstance(stepper, Exact) or (isinstance(stepper, Modelled) and not risk.samples_hessian)
     )
+    if one_step_suffices and risk.size <= MOST_MODEL_TERMS and risk.costs().gram <= 300 * risk.costs().sweep:
+        _ = risk.design.plain_gram  # Its pass may give the first gradient too.
     point, size = first_point(risk, start, None if one_step_suffices or watch else is_penalised)
     return take_steps(risk, stepper, point, abs(size), tol, max_iter, history, has_no_minimum)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from minrisk.data.design import Design
 from minrisk.objective.corners import Cornered
 from minrisk.objective.objective import Hessian, Objective, Point
 from minrisk.objective.risk import MultinomialRisk, Risk
@@ -207,13 +208,20 @@ class Conjugate(RiskStepper):
         return step, 1.5 * gap
 
 
+def gram_is_cheap(design: Design) -> bool:
+    """For least squares, beside the passes that a sample's would need. A pass down columns is the dearer."""
+    return design.costs.gram <= (4 if design.storage.by_row else 6) * design.costs.sweep
+
+
 def choose_stepper(risk: Risk, is_penalised: bool) -> Stepper:
     if risk.restraint is not None:
         return Modelled(risk)
     design, n_outputs = risk.design, risk.loss.n_outputs
     sweep, grams = risk.costs()
     exact = (grams + _factor_cost(risk, risk.size)) / sweep
-    if exact <= 2.5 or (risk.loss.is_quadratic and design.has_plain_gram):
+    if exact <= 2.5 or (
+        risk.loss.is_quadratic and (design.has_plain_gram or (exact <= 8 and gram_is_cheap(design)))
+    ):
         return Exact(risk)
     # With few rows to a term, residuals are so small that a rough step sends rows across a corner at random.
     is_tight = isinstance(risk.loss, Cornered) and design.storage.is_all_dense and 4 * risk.size > risk.n_rows
