@@ -93,4 +93,9 @@ def for_peers(X: Any, form: str) -> Any:
     """What the races' contenders take: an array, a CSR matrix, or a pandas frame with categories."""
     if form in ("pandas", "polars"):
         return X.to_numpy()
-    return X.tocsr() if form == "csc" else X.to_pandas() if form == "polars-mixed" else X
+    if form == "polars-mixed":  # With sorted levels, so that everyone has the same terms.
+        frame = X.to_pandas()
+        for name, column in frame.select_dtypes("category").items():
+            frame[name] = column.cat.reorder_categories(sorted(column.cat.categories))
+        return frame
+    return X.tocsr() if form == "csc" else X
