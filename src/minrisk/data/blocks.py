@@ -15,6 +15,11 @@ from minrisk.runtime.threads import chunks, own_threads, parallel_map, parallel_
 _ABSENT = frozen(np.empty(0))
 _ENTRIES_PER_BLOCK = 2**20
 _MOST_BLOCKS = 32
+_LEAST_SPLIT_ENTRIES = 2**17  # Waking a thread takes as long as reading these.
+
+
+def _whole(vector: np.ndarray | None) -> np.ndarray:
+    return _ABSENT if vector is None else frozen(vector)
 
 
 def _part(vector: np.ndarray | None, rows: slice) -> np.ndarray:
@@ -74,6 +79,8 @@ class Blocks:
 
     def split(self, result_size: int) -> list[slice]:
         """Row blocks that depend on the data's shape alone, and whose results stay small beside it."""
+        if self.entries < _LEAST_SPLIT_ENTRIES:
+            return [slice(0, self.n_rows)]
         affordable = max(self.entries // (16 * result_size) // 2 * 2, 2)
         wanted = -(-self.entries // (2 * _ENTRIES_PER_BLOCK)) * 2
         return split_evenly(self.n_rows, min(wanted, affordable, _MOST_BLOCKS))
@@ -118,7 +125,7 @@ class Blocks:
 
         `runs`, pairs of a first row and an end, pick rows out.
         """
-        per_row = (*(_part(vector, slice(None)) for vector in (y, weights, offset)), curvature)
+        per_row = (_whole(y), _whole(weights), _whole(offset), curvature)
 
         def block(runs: np.ndarray) -> np.ndarray:
             out = np.zeros(self.n_terms + 1)
@@ -130,7 +137,7 @@ class Blocks:
         else:
             entries = self.entries * len(runs) * int(runs[0, 1] - runs[0, 0]) // self.n_rows
             count = 2 * min(entries // (2**18 + 8 * self.n_terms), 4) or 1
-            pieces = [runs[part] for part in split_evenly(len(runs), count)]
+            pieces = [runs[part] for part in split_evenly(len(runs), count)] if count > 1 else [runs]
         total = parallel_sum(block, pieces)
         return float(total[-1]), total[:-1]
 
@@ -177,7 +184,7 @@ class Blocks:
 
     def moments(self, weights: np.ndarray | None) -> np.ndarray:
         """Weighted sums of the centred dense and the sparse columns, and of their squares: 2 by terms."""
-        all_weights = _part(weights, slice(None))
+        all_weights = _whole(weights)
 
         def block(rows: slice) -> np.ndarray:
             out = np.zeros((self.n_terms, 2))
@@ -193,9 +200,15 @@ class Blocks:
 
     def gram(self, weights: np.ndarray | None) -> np.ndarray:
         """X' diag(weights) X, for weights that are not negative."""
-        packed_terms, all_weights = np.append(self.storage.dense_terms, 0), _part(weights, slice(None))
+        return self.gram_and_products(weights, None)[0]
+
+    def gram_and_products(
+        self, weights: np.ndarray | None, target: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """In the same pass, a target's products with the dense columns, the intercept and itself."""
+        packed_terms, all_weights = np.append(self.storage.dense_terms, 0), _whole(weights)
         width, indexed = len(packed_terms), self.coded is not None or self.sparse is not None
-        padded = -(-width // 4) * 4
+        padded = -(-(width + (target is not None)) // 4) * 4
         size = padded**2 + indexed * self.n_terms * width
 
         def parts(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -203,7 +216,9 @@ class Blocks:
 
         def block(rows: slice) -> np.ndarray:
             sums = np.zeros(size)
-            gram_kernels.dense_strip(*self.parts, rows.start, rows.stop, all_weights, *parts(sums))
+            gram_kernels.dense_strip(
+                *self.parts, rows.start, rows.stop, all_weights, _whole(target), *parts(sums)
+            )
             return sums
 
         square, strip = parts(parallel_sum(block, self.split(size)))
@@ -214,7 +229,7 @@ class Blocks:
             for terms in self.storage.level_terms:
                 np.fill_diagonal(gram[terms, terms], strip[terms, -1])
         gram_kernels.place_symmetric(square, packed_terms, gram)
-        return gram
+        return gram, square[: width + 1, width : width + 1].ravel()
 
     def _add_indexed_gram(self, weights: np.ndarray, gram: np.ndarray) -> None:
         """Threads share out the entries here, not the rows, so that none needs a matrix of its own."""

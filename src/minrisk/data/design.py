@@ -1,6 +1,7 @@
 """All that solvers see of the data: a few reductions over its rows."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
@@ -122,6 +123,17 @@ class Design:
         """The mean of curvature * x x'."""
         raise NotImplementedError
 
+    def rough_gram(self, curvature: Array) -> Array:
+        """`gram` less at most a hundredth of the curvature, which often leaves few rows to read."""
+        rows = np.flatnonzero(curvature >= 0.01 * self.mean_of(curvature))
+        return (
+            self._gram_of(rows, curvature[rows]) if 0 < 2 * len(rows) < self.n_rows else self.gram(curvature)
+        )
+
+    def _gram_of(self, rows: Array, curvature: Array) -> Array:
+        part = self.take(rows)
+        return part.gram(curvature) * (part.total_weight / self.total_weight)
+
     def gram_diagonal(self, curvature: Array | None) -> tuple[Array, Array]:
         """The first row and the diagonal of `gram`."""
         raise NotImplementedError
@@ -129,6 +141,11 @@ class Design:
     @cached_property
     def plain_gram(self) -> Array:
         return self.gram()
+
+    def target_products(self, shift: float) -> tuple[Array, float]:
+        """The means of t * x and of t * t, where t is the target less its offset and `shift`."""
+        target = self.y - shift if self.offset is None else self.y - shift - self.offset
+        return self.mean_products(target), self.mean_of(target * target)
 
     @property
     def has_plain_gram(self) -> bool:
@@ -165,6 +182,14 @@ class Design:
     def sampled_rows(self) -> "Design | None":
         """Those that are at hand."""
         return self
+
+    def with_targets(self, y: Array) -> "Design":
+        """It shares all that is known of the columns. Whatever holds targets is made anew."""
+        twin = copy(self)
+        twin.y = y
+        for name in ("sample", "_tiny_sample", "_with_target"):
+            vars(twin).pop(name, None)
+        return twin
 
     def flattened(self) -> "Design":
         if not self.storage.patches:
@@ -309,6 +334,10 @@ class ExpandedDesign(Design):
             scaled = self.matrix[:, rows] * roots[rows]
             gram += scaled @ scaled.T
         return gram
+
+    def _gram_of(self, rows: Array, curvature: Array) -> Array:
+        scaled = self.matrix.T[rows] * np.sqrt(self.shares[rows] * curvature)[:, None]
+        return scaled.T @ scaled
 
     def gram_diagonal(self, curvature: Array | None) -> tuple[Array, Array]:
         weights = self.shares if curvature is None else self.shares * curvature

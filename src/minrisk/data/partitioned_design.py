@@ -92,6 +92,12 @@ class PartitionedDesign(Design):
         brought = None if curvature is None else curvature.known.get(("gram", id(self.local)))
         return self._mean("gram", curvature) if brought is None else brought.copy()
 
+    def rough_gram(self, curvature: Any) -> Array:
+        return self._mean("rough_gram", curvature)
+
+    def with_targets(self, y: Any) -> Design:
+        return make_design(self.storage, self.moments, y, self.weights, self.offset)
+
     def gram_diagonal(self, curvature: Any) -> tuple[Array, Array]:
         first, second = self._mean("gram_diagonal", curvature)
         return first, second

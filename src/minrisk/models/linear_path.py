@@ -19,8 +19,10 @@ from minrisk.models.penalised import Penalised, Traced
 from minrisk.objective.deviance import Deviance, estimates_theta
 from minrisk.objective.multinomial import against_first_class
 from minrisk.objective.risk import make_risk
+from minrisk.runtime.threads import map_fits
 from minrisk.selection.path import MOST_DENSE_TERMS, Path, choose
 from minrisk.solvers.history import History
+from minrisk.solvers.row_space import pays_for_one_fit
 from minrisk.solvers.solution import Solution
 
 Array = np.ndarray
@@ -39,7 +41,9 @@ def estimate_model(
         found, strengths = zip(*each(partial(estimate_additive, shrinks_all=True), parts))
         return joined(training, list(found)), min(strengths), None, []
     if isinstance(alpha, float):
-        return joined(training, each(partial(_estimate_at, alpha=alpha), parts)), alpha, None, []
+        entries = training.design.n_rows * training.design.n_terms
+        estimates = each(partial(_estimate_at, alpha=alpha), parts, partial(map_fits, entries=entries))
+        return joined(training, estimates), alpha, None, []
     problems = list(map(Penalised, parts))
     alphas = _grid(problems)[::spacing] if alpha is None else alpha
     cv = options.cv if len(parts) == 1 else training.rows.folds(options.cv, options.random_state)
@@ -71,10 +75,16 @@ def _estimate_at(training: Training, alpha: float) -> Estimate:
     if alpha == 0:
         return training.estimate_unpenalised(options.standard_errors is not None)
     is_plain_ridge = training.lasso_share == 0 and options.penalty_weights is None and training.loss.is_smooth
+    is_plain_ridge &= not _suits_row_space(training)
     if is_plain_ridge and training.settings.coordinate is None and training.roughness is None:
         return training.estimate_ridge(alpha)
     problem = Penalised(training)
     return problem.estimate(*problem.trace(np.array([alpha])))
+
+
+def _suits_row_space(training: Training) -> bool:
+    is_free = training.restrain is None and not training.loss.has_limited_range
+    return is_free and training.settings.solver.name == "auto" and pays_for_one_fit(training.design)
 
 
 def joined(training: Training, estimates: list[Estimate]) -> Estimate:

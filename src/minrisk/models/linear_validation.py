@@ -14,7 +14,7 @@ from minrisk.data.moments import Moments
 from minrisk.errors import InputError
 from minrisk.models.held_out import HeldOut
 from minrisk.models.penalised import Penalised, Traced
-from minrisk.runtime.threads import chunks, parallel_map
+from minrisk.runtime.threads import chunks, map_fits
 from minrisk.selection.folds import Complementary, Fold
 from minrisk.solvers import row_space
 from minrisk.solvers.gram_paths import gram_path
@@ -53,7 +53,9 @@ def cross_validate(problem: Penalised, alphas: Array, cv: Any, random_state: Any
         sums, parts = _share_sums(problem, folds)
         tasks = [partial(_from_sums, problem, alphas, fold, *part) for fold, part in zip(folds, parts)]
     tasks.insert(0, partial(problem.trace, alphas, sums))
-    traced, *results = together(problem.design.y, lambda task: task(), tasks, parallel_map)
+    traced, *results = together(
+        problem.design.y, lambda task: task(), tasks, partial(map_fits, entries=problem.entries)
+    )
     losses, weights, converged = map(np.array, zip(*results))
     return _validated(traced, losses, weights, converged.all())
 
@@ -106,7 +108,9 @@ def _share_sums(
     of_rows = partial(cross_products, design, target_shift(design, problem.penalty))
     if design.is_partitioned and not isinstance(folds, Complementary):
         return None, together(design.y, lambda fold: tuple(together(design.y, of_rows, fold)), folds)
-    tests = together(design.y, of_rows, [fold.test for fold in folds], parallel_map)
+    tests = together(
+        design.y, of_rows, [fold.test for fold in folds], partial(map_fits, entries=problem.entries)
+    )
     if isinstance(folds, Complementary):
         others = [reduce(add, tests[:k] + tests[k + 1 :]) for k in range(len(tests))]
         return reduce(add, tests), list(zip(others, tests))
@@ -125,7 +129,7 @@ def _share_sums(
             return reduce(add, (pieces[k] for k in np.flatnonzero(counts)))
         return of_rows(fold.train)
 
-    return reduce(add, pieces), list(zip(parallel_map(training_sums, folds), tests))
+    return reduce(add, pieces), list(zip(map_fits(training_sums, folds, problem.entries), tests))
 
 
 def _from_sums(
@@ -178,8 +182,10 @@ def _leave_each_out(problem: Penalised, alphas: Array) -> Validated:
                 ** 2
             )
     everyone, pending = np.arange(design.n_rows), np.flatnonzero(np.isnan(losses).any(axis=1))
-    results = parallel_map(
-        lambda i: _refit(problem, alphas, Fold(np.delete(everyone, i), everyone[[i]])), pending.tolist()
+    results = map_fits(
+        lambda i: _refit(problem, alphas, Fold(np.delete(everyone, i), everyone[[i]])),
+        pending.tolist(),
+        problem.entries,
     )
     weights = np.ones(design.n_rows) if design.weights is None else design.weights.copy()
     for i, result in zip(pending, results):

@@ -15,14 +15,13 @@ from minrisk.models.subset_method import Method, Outcome, Stage, at_size
 from minrisk.models.subset_search import Search
 from minrisk.runtime.caching import cached_property
 from minrisk.runtime.progress import Clock
-from minrisk.runtime.threads import chunks, parallel_map
+from minrisk.runtime.threads import chunks, map_fits, parallel_map
 from minrisk.selection.folds import Complementary
 from minrisk.selection.path import choose
 from minrisk.solvers.subsets.candidates import Subset
 
 Array = np.ndarray
 _MOST_SHARED_ENTRIES = 2**26
-_LEAST_THREADED_ENTRIES = 2**18
 
 
 class _Scores(NamedTuple):
@@ -76,9 +75,8 @@ class Validation:
             return self._refit(k, method, sizes, clock, stage)
 
         def in_folds(sizes: list[int]) -> list[_Scores]:
-            is_large = design.n_rows * design.n_terms >= _LEAST_THREADED_ENTRIES
-            # An exact search has threads of its own.
-            each = parallel_map if method.name != "best" and pieces is None and is_large else map
+            has_own_threads = method.name == "best" or pieces is not None
+            each = partial(map_fits, entries=0 if has_own_threads else design.n_rows * design.n_terms)
             return together(design.y, partial(held_out, sizes), range(count), each)
 
         on_all_rows = partial(search.run, method, most, clock, Stage("Searching all rows", 0.5), whole)

@@ -1,6 +1,5 @@
 """The function that solvers minimise: a mean loss over a design, plus penalties."""
 
-from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
@@ -197,17 +196,19 @@ class MultinomialRisk(Risk):
     def class_penalty(self) -> Array:
         return np.eye(self.loss.n_outputs) - 1 / (self.loss.n_outputs + 1)
 
-    def hessian(self, curvature: Array | None) -> Array:
+    def hessian(self, curvature: Array | None, is_rough: bool = False) -> Array:
         """diag(p) - pp' is a sum over pairs of classes, with weights p[k] * p[m] that cannot cancel."""
         assert curvature is not None
         n_outputs, n_terms = self.loss.n_outputs, self.design.n_terms
         blocks = np.zeros((n_outputs, n_terms, n_outputs, n_terms))
         pairs = list(combinations(range(n_outputs + 1), 2))
-        grams: Iterator[Array] = (self.design.gram(curvature[k] * curvature[m]) for k, m in pairs)
-        if self.design.is_partitioned:
-            grams = iter(
-                together(curvature, lambda p: self.design.gram(curvature[p[0]] * curvature[p[1]]), pairs)
+
+        def gram_of(pair: tuple[int, int]) -> Array:
+            return (self.design.rough_gram if is_rough else self.design.gram)(
+                curvature[pair[0]] * curvature[pair[1]]
             )
+
+        grams = together(curvature, gram_of, pairs) if self.design.is_partitioned else map(gram_of, pairs)
         for (k, m), gram in zip(pairs, grams):
             blocks[m - 1, :, m - 1] += gram
             if k > 0:

@@ -8,7 +8,7 @@ import numpy as np
 from minrisk.data.design import LEAST_SAMPLED_ROWS
 from minrisk.errors import InputError
 from minrisk.objective.objective import Objective, Point
-from minrisk.objective.risk import Risk
+from minrisk.objective.risk import MOST_MODEL_TERMS, Risk
 from minrisk.solvers.history import History, Watch
 from minrisk.solvers.solution import Solution
 from minrisk.solvers.steps import Exact, Modelled, Stepper, choose_stepper
@@ -33,6 +33,8 @@ def newton(
     if tol is None and risk.design.is_partitioned and isinstance(stepper, Exact) and not one_step_suffices:
         # The last step is taken untried, and squares the error. A rare term needs a gap as small as it is.
         tol = 1e-10 if risk.design.sample else max(1e-7 / risk.n_rows, stepper.settled)
+    if one_step_suffices and risk.size <= MOST_MODEL_TERMS and risk.costs().gram <= 300 * risk.costs().sweep:
+        _ = risk.design.plain_gram  # Its pass may give the first gradient too.
     point, size = first_point(risk, start, None if one_step_suffices or watch else is_penalised)
     return take_steps(risk, stepper, point, abs(size), tol, max_iter, history, has_no_minimum)
 

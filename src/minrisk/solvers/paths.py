@@ -80,6 +80,12 @@ def solve_path(
         start = penalty.constraint.project(start)
     if has_boundary(design, loss) and not (settings.is_first_order or settings.watch):
         (widest, inside), *narrower = pulled_inside(design, loss, [1e-2, 1e-4, 1e-6, 1e-8])
+        if penalty.lasso.any() and penalty.constraint is None:
+            # A lasso's path comes to the edge gently. A loose tolerance would take the edge for a minimum.
+            tight = settings._replace(tol=min(settings.path_tol(design.n_rows * design.n_terms), 1e-14))
+            points = solve_path(narrower[-1][0], inside, penalty, alphas, start, tight)
+            if all(point.converged for point in points):
+                return points
         points = solve_path(widest, inside, penalty, alphas, start, settings)
         for pulled, _ in narrower:
             for k, point in enumerate(points):
@@ -90,23 +96,20 @@ def solve_path(
     is_own = has_own_path(loss, penalty, settings)
     if design.is_partitioned and not (is_own and suits_cross_products(design, loss)):
         return _side_by_side(design, loss, penalty, alphas, start, settings)
-    shows_steps = settings.coordinate is not None and len(alphas) == 1 and not design.is_partitioned
-    if is_own and not shows_steps and suits_cross_products(design, loss):
+    shows_steps = settings.coordinate is not None and len(alphas) == 1
+    # One ridge on many terms needs one Cholesky factor, which is far cheaper than what serves a path.
+    is_one_ridge = len(alphas) == 1 and design.n_terms > 100 and sums is None and not penalty.lasso.any()
+    is_one_ridge &= penalty.constraint is None and settings.coordinate is None and not design.is_partitioned
+    if is_own and not (shows_steps or is_one_ridge) and suits_cross_products(design, loss):
         shift = target_shift(design, penalty)
         sums = sums or cross_products(design, shift)
         coefs, converged = gram_path(sums, penalty, alphas, settings)
         losses = sums.mean_squared_errors(coefs) / 2
         coefs[:, 0] += shift
+        values = losses + penalty.values(alphas, coefs)
         return [
-            PathPoint(
-                slice(None),
-                coef,
-                value,
-                0.0,
-                converged,
-                History([value + penalty.value(alpha, slice(None), coef)]),
-            )
-            for alpha, coef, value in zip(alphas, coefs, losses)
+            PathPoint(slice(None), coef, mean_loss, 0.0, converged, History([value]))
+            for coef, mean_loss, value in zip(coefs, losses.tolist(), values.tolist())
         ]
     if is_own and (penalty.lasso.any() or settings.coordinate is not None):
         # The coefficients of a short path are read, not just plotted.
@@ -119,13 +122,13 @@ def solve_path(
             return _descend_or_narrow(design, loss, penalty, alphas, start, settings)
         return _descend(plain_risk(design, loss), penalty, alphas, start, settings)
     if (
-        (len(alphas) > 1 or not loss.is_smooth)
+        (len(alphas) > 1 or not loss.is_smooth or row_space.pays_for_one_fit(design))
         and settings.solver.name in ("auto", "newton")
         and not (settings.watch or penalty.lasso.any())
         and design.n_rows**3 < 3e4 * design.costs.sweep
         and row_space.is_worthwhile(design, penalty)
     ):
-        space = row_space.RowSpace(design, penalty)
+        space = row_space.RowSpace(design, penalty, len(alphas) == 1)
         reduced_start = space.reduce_start(start.reshape(-1, design.n_terms)).ravel()
         points = solve_path(space.design, loss, space.penalty, alphas, reduced_start, settings)
         coefs = space.restore(
@@ -185,8 +188,9 @@ def descend_once(risk: Risk, start: Array | None, settings: Settings) -> Solutio
     from minrisk.solvers.coordinate import CoordinateSolver
 
     plain, none = plain_risk(risk.design, risk.loss), np.zeros(risk.design.n_terms)
+    lasso = none if risk.restraint is None else risk.restraint.lasso
     penalty = Penalty(
-        none,
+        lasso,
         none,
         none if risk.ridge is None else risk.ridge,
         none > 0 if risk.held is None else risk.held,
@@ -195,7 +199,7 @@ def descend_once(risk: Risk, start: Array | None, settings: Settings) -> Solutio
     start = risk.shaped(risk.start() if start is None else start)
     start = start if start.ndim == 1 else over_all_classes(start).ravel()
     solver = CoordinateSolver(plain, penalty.for_outputs(plain.size // len(none)), start, settings)
-    point = solver.solve(0.0)
+    point = solver.solve(float(lasso.any()))
     coef = against_first_class(plain.shaped(point.dense(plain.size)))
     value = point.mean_loss + risk.penalty(coef)
     return Solution(coef, value, point.gap, point.converged, point.history, solver.point.curvature)
@@ -207,8 +211,8 @@ def _one_by_one(
     """Each fit starts where the last two point."""
     points: list[PathPoint] = []
     solved: list[tuple[float, Array]] = []
-    slopes = None
-    for alpha in alphas.tolist():
+    slopes, last = None, None
+    for k, alpha in enumerate(alphas.tolist()):
         risk, guess = risk_at(design, loss, penalty, alpha), None
         if solved:
             (earlier, before), (later, guess) = solved[0], solved[-1]
@@ -220,6 +224,15 @@ def _one_by_one(
         slopes = solution.slopes
         solved = [*solved[-1:], (alpha, solution.coef)]
         points.append(as_point(risk, solution))
+        if loss.is_smooth or settings.is_first_order or not 0 < k < len(alphas) - 2:
+            continue
+        # Under a corner the solution stops moving at some penalty. A repeat hints that this may be it.
+        if last is None and _is_as_good(points[-2], points[-1], penalty, alpha):
+            risk = risk_at(design, loss, penalty, alphas[-1])
+            last = as_point(risk, minimise_risk(risk, solution.coef, settings, slopes=slopes))
+        if last is not None and _is_as_good(last, points[-1], penalty, alpha):
+            shares = (alphas[k + 1 :] - alphas[-1]) / (alpha - alphas[-1])
+            return points + [_between(points[-1], last, share) for share in shares]
     return points
 
 
@@ -243,6 +256,19 @@ def _side_by_side(
 
     most = max(_MOST_SHARED_ENTRIES // min(len(start), MOST_MODEL_TERMS) ** 2, 1)
     return together(design.y, solve, range(len(alphas)), most=min(most, MOST_AT_ONCE))
+
+
+def _is_as_good(point: PathPoint, best: PathPoint, penalty: Penalty, alpha: float) -> bool:
+    value, least = (each.mean_loss + penalty.value(alpha, each.terms, each.values) for each in (point, best))
+    return point.converged and best.converged and value <= (1 + 1e-12) * least
+
+
+def _between(first: PathPoint, last: PathPoint, share: float) -> PathPoint:
+    """The minimum is concave in the penalty, so what is best at both ends is best between. Slopes mix."""
+    point = last._replace(gap=last.gap + share * (first.gap - last.gap))
+    if first.slopes is None or last.slopes is None:
+        return point
+    return point._replace(slopes=last.slopes + share * (first.slopes - last.slopes))
 
 
 def risk_at(design: Design, loss: Loss, penalty: Penalty, alpha: float) -> Risk:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minrisk.objective.corners import may_be_sharp
+from minrisk.data.design import Design
+from minrisk.objective.corners import Cornered, may_be_sharp
 from minrisk.objective.objective import Hessian, Objective, Point
 from minrisk.objective.risk import MultinomialRisk, Risk
 from minrisk.solvers.conjugate import conjugate_gradients
@@ -19,7 +20,7 @@ from minrisk.solvers.factors import (
     factorise,
     hessian_fits,
 )
-from minrisk.solvers.preconditioners import kronecker, uncorrelated
+from minrisk.solvers.preconditioners import by_contested_rows, kronecker, uncorrelated
 from minrisk.solvers.quadratic import minimise_model
 from minrisk.solvers.secants import Secants
 
@@ -135,11 +136,12 @@ class Exact(RiskStepper):
 
 
 class Source(NamedTuple):
-    """A way to get curvature, with its cost in passes over the data."""
+    """A way to get curvature, with its cost in passes. Below the objective `least_value` it is no use."""
 
     build: Callable[[Point], Preconditioner]
     cost: float
     is_exact: bool = False
+    least_value: float = -inf
 
 
 class Corrected(RiskStepper):
@@ -157,6 +159,7 @@ class Corrected(RiskStepper):
     def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
         self.secants.learn(point)
         self.is_exact = False
+        self.sources = [source for source in self.sources if not point.value < source.least_value]
         if self.gaps:
             step = self._solve(point.gradient)
             self.gaps.append(0.5 * float(step @ point.gradient))
@@ -212,13 +215,24 @@ class Conjugate(RiskStepper):
         return step, 1.5 * gap
 
 
+def gram_is_cheap(design: Design) -> bool:
+    """For least squares, beside the passes that a sample's would need. A pass down columns is the dearer."""
+    return design.costs.gram <= (4 if design.storage.by_row else 6) * design.costs.sweep
+
+
 def choose_stepper(risk: Risk, is_penalised: bool) -> Stepper:
     if risk.restraint is not None:
         return Modelled(risk)
     design, n_outputs = risk.design, risk.loss.n_outputs
     sweep, grams = risk.costs()
     exact = (grams + _factor_cost(risk, risk.size)) / sweep
-    if exact <= (1.5 if design.is_partitioned else 2.5) or (risk.loss.is_quadratic and design.has_plain_gram):
+    if exact <= (1.5 if design.is_partitioned else 2.5) or (
+        risk.loss.is_quadratic and (design.has_plain_gram or (exact <= 8 and gram_is_cheap(design)))
+    ):
+        return Exact(risk)
+    # With few rows to a term, residuals are so small that a rough step sends rows across a corner at random.
+    is_tight = isinstance(risk.loss, Cornered) and design.storage.is_all_dense and 4 * risk.size > risk.n_rows
+    if is_tight and exact <= 400 and hessian_fits(risk):
         return Exact(risk)
     # Without a penalty nothing bounds the condition number, so a Hessian is worth far more.
     limit = 60 if is_penalised else inf
@@ -235,6 +249,11 @@ def choose_stepper(risk: Risk, is_penalised: bool) -> Stepper:
             return Conjugate(risk)
         separable = Source(lambda point: kronecker(rows, curvature(point)), cost + 6)
         last = sources if hessian_fits(risk) else []
+        if last and isinstance(risk, MultinomialRisk) and risk.shrinks_every_slope:
+            rough = (grams / 8 + _factor_cost(risk, risk.size) / 2) / sweep
+            last = [Source(lambda point: by_contested_rows(risk, point.curvature), rough)]
+            if rough < 100:  # A low loss means classes that lie apart.
+                separable = separable._replace(least_value=0.3 * log(n_outputs + 1))
         return Corrected(risk, [separable, separable, *last], Conjugate.settled)
     if rows is not risk:
         cost = (rows.costs().gram + _factor_cost(risk, risk.size)) / sweep

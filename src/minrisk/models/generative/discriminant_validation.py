@@ -23,7 +23,7 @@ from minrisk.models.generative.discriminant_training import (
     trace,
 )
 from minrisk.models.rows import Rows
-from minrisk.runtime.threads import parallel_map
+from minrisk.runtime.threads import map_fits, parallel_map
 from minrisk.selection.folds import Complementary, Fold
 from minrisk.selection.path import Path, choose
 
@@ -70,7 +70,15 @@ def cross_validate(
         return sums, trace(whole, sums, values, priors)
 
     judged, (sums, path) = at_once(
-        rows.y, partial(together, rows.y, judge, range(len(folds)), parallel_map), on_all_rows
+        rows.y,
+        partial(
+            together,
+            rows.y,
+            judge,
+            range(len(folds)),
+            partial(map_fits, entries=len(rows.y) * rows.table.n_columns),
+        ),
+        on_all_rows,
     )
     losses, weights = map(np.array, zip(*judged))
     if weights.any():
