@@ -12,11 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 from minrisk.assess.anatomy import check_estimator, has_own_decisions, last_step
 from minrisk.assess.averaging import Average
 from minrisk.assess.measures import Measure, answer_of_scores, log_losses
-from minrisk.assess.refitting import Labelled, Refitter, answers, rows_of
+from minrisk.assess.refitting import Labelled, Refitter, answers
 from minrisk.assess.resampled_fits import fixed_alphas, resampled
 from minrisk.assess.rounds import Rounds
 from minrisk.assess.tally import Tally, linear_spread
 from minrisk.assess.usage import used_columns
+from minrisk.data.picking import take_rows
 from minrisk.data.table import refuse_partitions
 from minrisk.decisions.estimate import estimate_mean
 from minrisk.errors import InputError
@@ -80,7 +81,7 @@ class Bag(MetaEstimatorMixin, BaseEstimator):
 
         def answer(member: Any, rows: Array) -> Array:
             offset = None if data.sample.offset is None else data.sample.offset[rows]
-            return answers(member, rows_of(refitter.X, rows), offset, data.classes)
+            return answers(member, take_rows(refitter.X, rows), offset, data.classes)
 
         for k, member, rows, values in rounds.refitted([refitter], refitter.fit, answer, tally.mean.size):
             members[k] = member

@@ -8,11 +8,12 @@ from minrisk.assess.decomposition import MOST_KEPT_FITS, BiasVariance, Fits
 from minrisk.assess.knob import Knob
 from minrisk.assess.measures import answer_of_scores
 from minrisk.assess.notices import overhear, pass_on
-from minrisk.assess.refitting import Labelled, readied, rows_of
+from minrisk.assess.refitting import Labelled, readied
 from minrisk.assess.resampled_fits import resampled
 from minrisk.assess.rounds import Rounds
 from minrisk.assess.scoring import Sample
 from minrisk.assess.tally import Tally, linear_spread
+from minrisk.data.picking import take_rows
 from minrisk.data.table import refuse_partitions
 from minrisk.data.vectors import as_numbers
 from minrisk.decisions.rows import class_positions
@@ -69,7 +70,7 @@ def bias_variance(
         if test is not None:
             return overhear(knob.answers, fitted, table, judges.offset, data.classes)
         offset = None if judges.offset is None else judges.offset[rows]
-        return knob.answers(fitted, rows_of(table, rows), offset, data.classes), []
+        return knob.answers(fitted, take_rows(table, rows), offset, data.classes), []
 
     heard = []
     for k, _, rows, result in runs.refitted(

@@ -12,8 +12,9 @@ from minrisk.assess.comparison import Comparison
 from minrisk.assess.measures import Measure, log_losses
 from minrisk.assess.notices import Heard, overhear, pass_on
 from minrisk.assess.pricing import Pricing
-from minrisk.assess.refitting import Labelled, Refitter, answers, rows_of
+from minrisk.assess.refitting import Labelled, Refitter, answers
 from minrisk.assess.running import run_each
+from minrisk.data.picking import take_rows
 from minrisk.data.table import refuse_partitions
 from minrisk.data.vectors import as_vector
 from minrisk.decisions.rule import DecisionRule
@@ -163,7 +164,7 @@ def _cross_validate(
     def test(fold: Fold) -> _Tested:
         fitted, heard = overhear(refitter.fit, fold.train)
         X, offset = (
-            rows_of(refitter.X, fold.test),
+            take_rows(refitter.X, fold.test),
             None if sample.offset is None else sample.offset[fold.test],
         )
         values = answers(fitted, X, offset, data.classes)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from minrisk.assess.anatomy import has_only_scores, has_own_decisions, last_step
-from minrisk.assess.refitting import Labelled, answers, rows_of
+from minrisk.assess.refitting import Labelled, answers
+from minrisk.data.picking import take_rows
 from minrisk.decisions.costs import REJECTED, CostTable
 from minrisk.decisions.evaluation import row_costs
 from minrisk.decisions.rows import given, positions_in
@@ -46,7 +47,7 @@ class Pricing:
         A classifier that has only scores comes fitted inside a rule, which gave it those.
         """
         table = self.table
-        priced = rows_of(self.data.sample.X, rows) if table.columns else None
+        priced = take_rows(self.data.sample.X, rows) if table.columns else None
         if has_own_decisions(fitted):
             labels = np.asarray(fitted.predict(X, **given(offset=offset)))
             chosen = positions_in(

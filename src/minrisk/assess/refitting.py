@@ -12,10 +12,11 @@ from sklearn.frozen import FrozenEstimator
 
 from minrisk.assess.anatomy import last_step, routes, splitters, weight_routes
 from minrisk.assess.scoring import Sample
-from minrisk.data.table import Table, as_table
+from minrisk.data.picking import take_rows
+from minrisk.data.table import as_table
 from minrisk.data.vectors import as_numbers, encode_labels
 from minrisk.decisions.priors import stated_priors
-from minrisk.decisions.rows import class_positions, given, positions_in, take_rows
+from minrisk.decisions.rows import class_positions, given, positions_in
 from minrisk.decisions.rule import DecisionRule
 from minrisk.decisions.scores import for_folds
 from minrisk.errors import InputError, counted
@@ -87,12 +88,6 @@ def readied(model: Any, X: Any) -> Any:
     if isinstance(model, TableReader):
         return as_table(X)
     return X.astype(np.float32) if _is_tree(model) and type(X) is np.ndarray and X.dtype == np.float64 else X
-
-
-def rows_of(X: Any, rows: Array) -> Any:
-    if isinstance(X, Table):
-        return X.take(rows)
-    return X.take(rows, axis=0) if type(X) is np.ndarray else take_rows(X, rows)
 
 
 def _forget_absent(model: Any, classes: Array, is_present: Array, with_priors: bool) -> None:
@@ -173,7 +168,7 @@ class Refitter:
         folds = given(**{name: self._inner_folds(name, rows, has_copies, seed) for name in self.splitters})
         if changes := folds | dict.fromkeys(self.seed_names if seed is not None else (), seed):
             model.set_params(**changes)
-        X, y = rows_of(self.X, rows), self.data.sample.y[rows]
+        X, y = take_rows(self.X, rows), self.data.sample.y[rows]
         if (classes := self.data.classes) is not None:
             is_present = np.bincount(self.data.target[rows], minlength=len(classes)) > 0
             if not is_present.all():  # A resample can be drawn again, and then it keeps the priors.

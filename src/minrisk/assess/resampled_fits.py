@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from minrisk.assess.refitting import Refitter, rows_of
+from minrisk.assess.refitting import Refitter
+from minrisk.data.picking import take_rows
 from minrisk.models.linear import LinearClassifier, LinearRegressor
 from minrisk.models.linear_path import estimate_model
 from minrisk.models.penalised import Penalised
@@ -59,7 +60,7 @@ def fit_along(refitter: Refitter, alphas: Array, rows: Array, counts: Array | No
     model._check_options(groups=True)
     weights, offset, groups = map(arguments.get, ("sample_weight", "offset", "groups"))
     training = model.training_on(
-        read_rows(rows_of(refitter.X, rows), y, weights, offset, groups, model._classifies)
+        read_rows(take_rows(refitter.X, rows), y, weights, offset, groups, model._classifies)
     )
     estimates: dict[float, Any] = {}
     is_default = model.solver == "auto" and model.tol is None and model.max_iter is None

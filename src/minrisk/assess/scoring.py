@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from minrisk.assess.residuals import Residuals
+from minrisk.data.picking import take_rows
 from minrisk.data.vectors import as_vector, as_weights
 from minrisk.decisions.costs import REJECTED
 from minrisk.decisions.curves import probability_losses
 from minrisk.decisions.estimate import Estimate, estimate_mean
 from minrisk.decisions.evaluation import Evaluation, evaluate_decisions, row_costs
 from minrisk.decisions.priors import class_shares, reweighted
-from minrisk.decisions.rows import as_groups, class_positions, count_rows, given, positions_in, take_rows
+from minrisk.decisions.rows import as_groups, class_positions, count_rows, given, positions_in
 from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError
 

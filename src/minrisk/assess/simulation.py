@@ -10,9 +10,10 @@ import numpy as np
 from minrisk.assess.decomposition import BiasVariance, Fits
 from minrisk.assess.knob import Knob
 from minrisk.assess.notices import Heard, overhear, pass_on
-from minrisk.assess.refitting import Labelled, readied, rows_of
+from minrisk.assess.refitting import Labelled, readied
 from minrisk.assess.running import run_each
 from minrisk.assess.tally import Tally
+from minrisk.data.picking import take_rows
 from minrisk.data.vectors import as_numbers
 from minrisk.decisions.costs import as_probabilities
 from minrisk.decisions.rows import count_rows
@@ -81,7 +82,7 @@ class _World:
         tables, targets = zip(*sets)
         origin = np.tile(np.arange(self.n), len(sets))
         join = library.concat if (library := _frame_library(tables[0])) else np.concatenate
-        X = rows_of(self.inputs, origin) if self.is_fixed else join(list(tables))
+        X = take_rows(self.inputs, origin) if self.is_fixed else join(list(tables))
         data = Labelled.of(X, np.concatenate(targets), None, None, None, self.classifies)
         return data._replace(origin=origin, n_given=self.n)
 

@@ -18,7 +18,7 @@ from minrisk.auto.copies import with_copies_grouped
 from minrisk.auto.leaks import giveaways
 from minrisk.auto.smooth_models import about_terms
 from minrisk.auto.survey import Step, Survey, lone_classes, survey
-from minrisk.auto.trials import plan, within
+from minrisk.auto.trials import plan
 from minrisk.auto.variables import as_parsed
 from minrisk.auto.verdict import Verdict
 from minrisk.data.columns import Columns
@@ -38,7 +38,7 @@ from minrisk.objective.loss import Loss
 from minrisk.runtime.passes import is_partitioned
 from minrisk.runtime.progress import Clock
 from minrisk.runtime.threads import check_jobs, own_threads
-from minrisk.selection.folds import Fold
+from minrisk.selection.folds import Fold, within
 from minrisk.solvers.settings import check_seed
 
 Array = np.ndarray

@@ -1,6 +1,5 @@
 """Which rows fit the candidates, which choose among them, and which judge the choice."""
 
-from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from minrisk.errors import InputError
 from minrisk.models.rows import Rows
-from minrisk.selection.folds import Fold, hold_out, thinned
+from minrisk.selection.folds import Fold, hold_out, thinned, within
 
 Array = np.ndarray
 FEW_ROWS, MANY_ROWS = 3000, 25_000
@@ -31,25 +30,19 @@ def plan(rows: Rows, cv: Any, random_state: Any) -> list[Nest]:
         folds = rows.folds(cv, random_state)
     nests = []
     for k, outer in enumerate(folds):
-        others = [*folds[k + 1 :], *folds[:k]]
-        inner = within(others, outer.train, n_rows)
-        if len(inner) > (4 if n_rows < FEW_ROWS else 2):  # Neighbours on both sides choose each other.
-            reach = 2 if n_rows < FEW_ROWS else 1
-            inner = [*inner[:reach], *inner[-reach:]]
-        if n_rows >= 2 * FEW_ROWS and len(inner) == 2 and len(folds) > 2:  # One neighbour is enough.
-            inner = [inner[k % 2 or -(k == len(folds) - 1)]]
-        if not inner:
-            inner = _split_again(rows, outer.train, random_state)
+        others = within([*folds[k + 1 :], *folds[:k]], outer.train, n_rows)
+        inner = _neighbours(others, k, len(folds), n_rows) or _split_again(rows, outer.train, random_state)
         nests.append(Nest(_capped(outer), list(map(_capped, inner))))
     return nests
 
 
-def within(folds: Sequence[Fold], kept: Array, n_rows: int) -> list[Fold]:
-    """What is left of the folds among these rows."""
-    is_kept = np.zeros(n_rows, dtype=bool)
-    is_kept[kept] = True
-    parts = [Fold(*(part[is_kept[part]] for part in fold)) for fold in folds]
-    return [fold for fold in parts if len(fold.train) and len(fold.test)]
+def _neighbours(others: list[Fold], k: int, n_folds: int, n_rows: int) -> list[Fold]:
+    """Of the folds that follow the k-th in a ring. Neighbours choose each other, and more rows need fewer."""
+    if n_rows >= 2 * FEW_ROWS and len(others) >= 2:
+        pairs_with_next = k % 2 == 0 and k < n_folds - 1
+        return [others[0] if pairs_with_next else others[-1]]
+    reach = 2 if n_rows < FEW_ROWS else 1
+    return others if len(others) <= 2 * reach else [*others[:reach], *others[-reach:]]
 
 
 def _split_again(rows: Rows, train: Array, random_state: Any) -> list[Fold]:

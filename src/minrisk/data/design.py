@@ -74,6 +74,7 @@ class Design:
     """
 
     costs: Costs
+    cheap_hessian = 2.5  # One that costs up to so many passes is worth forming at every step.
 
     def __init__(
         self, storage: Storage, moments: Moments, y: Array, weights: Array | None, offset: Array | None

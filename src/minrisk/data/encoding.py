@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from minrisk.data.column_values import Labels
 from minrisk.data.formula_terms import build_terms
 from minrisk.data.levels import Category
 from minrisk.data.schema import Gap, Schema
 from minrisk.data.storage import SMALL, Averaged, Storage
-from minrisk.data.table import Labels, Table
+from minrisk.data.table import Table
 from minrisk.data.vectors import refuse_rows
 from minrisk.data.vocabulary import Vocabulary
 from minrisk.errors import DataWarning, InputError, counted, listed, notify

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from minrisk.data.column_values import Labels
 from minrisk.data.columns import Columns
 from minrisk.data.encoding import encode, missing_rows
 from minrisk.data.expressions import positions_in
@@ -14,7 +15,7 @@ from minrisk.data.levels import Category
 from minrisk.data.moments import Moments, measure
 from minrisk.data.schema import Gap, Schema
 from minrisk.data.storage import SMALL, Storage
-from minrisk.data.table import Labels, Table
+from minrisk.data.table import Table
 from minrisk.data.vocabulary import Vocabulary
 from minrisk.errors import InputError, listed
 from minrisk.runtime.threads import parallel_map

@@ -49,6 +49,11 @@ class PartitionedDesign(Design):
         vars(design).update(vars(self), costs=self.arithmetic)
         return design
 
+    @property
+    def cheap_hessian(self) -> float:  # type: ignore[override]
+        """Without a sample's Hessian, an old one would take many more passes."""
+        return 8.0 if self.sample is None else 2.5 if self.costs is self.arithmetic else 1.5
+
     def _mean(self, method: str, *arguments: Any) -> Any:
         return total(partial(_summed, method), self.local, *arguments) / self.total_weight
 
@@ -70,7 +75,9 @@ class PartitionedDesign(Design):
 
     def _evaluate(self, loss: RowLoss, coef: Array) -> tuple[float, Array, Any]:
         is_curved = not (loss.is_quadratic or getattr(loss, "reports_residual", False))
-        brings_gram = is_curved and coef.ndim == 1 and self.costs.gram <= 1.5 * self.costs.sweep
+        brings_gram = (
+            is_curved and coef.ndim == 1 and self.costs.gram <= self.cheap_hessian * self.costs.sweep
+        )
         (value, gradient, *gram), least = total(
             _evaluated, self.local, loss, coef, brings_gram, combine=_merge_evaluated
         )

@@ -9,12 +9,13 @@ import numpy as np
 import scipy.sparse
 
 from minrisk.data.column_totals import MOST_LEVELS, ColumnTotals, totals_by_role
+from minrisk.data.column_values import Labels
 from minrisk.data.encoding import Encoded, encode
 from minrisk.data.lazy import Lazy, lazily, total
 from minrisk.data.moments import Moments
 from minrisk.data.partitioned_storage import PartitionedStorage
 from minrisk.data.schema import Gap, Schema
-from minrisk.data.table import Labels, Table
+from minrisk.data.table import Table
 from minrisk.data.words import Words, is_prose
 from minrisk.errors import InputError
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from minrisk.data.picking import take_rows
 from minrisk.data.table import Table
 
 Array = np.ndarray
@@ -15,14 +16,6 @@ def most_sampled(table: Table, most_rows: int) -> int:
     width = table.matrix.nnz / table.n_rows + 1 if table.is_sparse else table.n_columns
     for_hessian = min(20 * width, 8 * MOST_ENTRIES / max(width, 1))
     return min(int(max(MOST_ENTRIES / max(width, 1), for_hessian, LEAST_ROWS)), most_rows)
-
-
-def rows_of(values: Any, rows: Array) -> Any:
-    if not np.ndim(values) and not hasattr(values, "shape"):
-        return values
-    if hasattr(values, "iloc"):
-        return values.iloc[rows]
-    return values.tocsr()[rows] if hasattr(values, "tocsr") else values[rows]
 
 
 @dataclass
@@ -40,7 +33,7 @@ class RowSample:
         keys = np.random.default_rng(int(whereabouts[0, 0])).random(int(whereabouts.shape[1]))
         rate = _lowered(rate, keys, min(quota, most))
         rows = np.flatnonzero(keys < rate)
-        X, *vectors = (rows_of(values, whereabouts[1, rows]) for values in given)
+        X, *vectors = (take_rows(values, whereabouts[1, rows]) for values in given)
         vectors = [v if v is None else np.asarray(v) for v in vectors]
         return cls([(keys[rows], whereabouts[:, rows].T, X, *vectors)], rate, most)
 
@@ -52,7 +45,9 @@ class RowSample:
         return RowSample(merged._thinned(), rate, most) if is_bulky else merged
 
     def _thinned(self) -> list[tuple[Any, ...]]:
-        parts = [tuple(rows_of(v, np.flatnonzero(part[0] < self.rate)) for v in part) for part in self.parts]
+        parts = [
+            tuple(take_rows(v, np.flatnonzero(part[0] < self.rate)) for v in part) for part in self.parts
+        ]
         return [part for part in parts if len(part[0])] or parts[:1]
 
     @property

@@ -6,6 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from minrisk.data.picking import take_rows
 from minrisk.data.table import needs_all_rows
 from minrisk.data.vectors import as_numbers, as_vector, encode_labels
 from minrisk.errors import InputError, listed
@@ -18,14 +19,6 @@ def count_rows(X: Any) -> int:
     if hasattr(X, "shape"):
         return X.shape[0]
     return len(X) if hasattr(X, "__len__") else len(np.asarray(X))
-
-
-def take_rows(X: Any, rows: np.ndarray) -> Any:
-    from sklearn.utils import _safe_indexing  # Documented, despite its name. `decide` need not load it.
-
-    if X is None:
-        return None
-    return X.tocsr()[rows] if _is_sparse(X) else _safe_indexing(X, rows)
 
 
 def _is_sparse(X: Any) -> bool:

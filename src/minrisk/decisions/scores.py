@@ -15,8 +15,9 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
 from minrisk.data.columns import Columns
+from minrisk.data.picking import take_rows
 from minrisk.data.vectors import as_vector, as_weights
-from minrisk.decisions.rows import as_groups, class_positions, count_rows, given, take_params, take_rows
+from minrisk.decisions.rows import as_groups, class_positions, count_rows, given, take_params
 from minrisk.errors import InputError, MinriskWarning
 from minrisk.selection.folds import Fold, make_folds
 

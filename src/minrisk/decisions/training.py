@@ -8,10 +8,10 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 from minrisk.data.lazy import sampled
+from minrisk.data.picking import take_rows
 from minrisk.data.table import needs_all_rows
 from minrisk.decisions.calibration import Calibrator, as_counts, could_gain, fit_calibrator
 from minrisk.decisions.priors import class_shares, implied_priors, learnt_priors, reweighted, stated_priors
-from minrisk.decisions.rows import take_rows
 from minrisk.decisions.scores import (
     ENOUGH_ROWS,
     Labelled,

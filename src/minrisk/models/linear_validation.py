@@ -119,7 +119,7 @@ def _share_sums(
         owner[fold.test] = k
     sizes = np.bincount(owner, minlength=len(folds) + 1)
     if any(size != len(fold.test) for size, fold in zip(sizes, folds)):  # Held-out parts overlap.
-        return None, list(zip(parallel_map(of_rows, [fold.train for fold in folds]), tests))
+        return None, list(zip(map_fits(of_rows, [fold.train for fold in folds], problem.entries), tests))
     pieces = [*tests, of_rows(np.flatnonzero(owner == len(folds)))] if sizes[-1] else tests
 
     def training_sums(fold: Fold) -> CrossProducts:

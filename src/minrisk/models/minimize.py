@@ -116,7 +116,7 @@ def minimize(
 
 
 def _over_rows(function: Function, data: Any) -> Function:
-    from sklearn.utils import _safe_indexing  # Documented, despite its name.
+    from minrisk.data.picking import take_rows
 
     parts = data if isinstance(data, tuple) else (data,)
     try:
@@ -127,9 +127,7 @@ def _over_rows(function: Function, data: Any) -> Function:
         ) from None
 
     def take(rows: Array) -> Any:
-        taken = tuple(
-            part[rows] if isinstance(part, np.ndarray) else _safe_indexing(part, rows) for part in parts
-        )
+        taken = tuple(take_rows(part, rows) for part in parts)
         return taken if isinstance(data, tuple) else taken[0]
 
     return replace(function, arguments=(data,), take=take, n_rows=n_rows)

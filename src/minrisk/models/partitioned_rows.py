@@ -10,7 +10,8 @@ import numpy as np
 from minrisk.data import row_sample
 from minrisk.data.lazy import Lazy, Source, at_once, lazily, sampled, total
 from minrisk.data.partitioned_table import PartitionedTable
-from minrisk.data.row_sample import most_sampled, rows_of
+from minrisk.data.picking import take_rows
+from minrisk.data.row_sample import most_sampled
 from minrisk.data.table import Table
 from minrisk.errors import InputError
 from minrisk.models.partition_survey import CutApart, Piece, RowTotals, Survey, numbered, read_piece, survey
@@ -105,7 +106,7 @@ def _marked(table: Table, mask: Array) -> Table | None:
 
 
 def _native_rows(X: Any, mask: Array | None) -> Any:
-    return X if mask is None else rows_of(X, np.flatnonzero(mask)) if mask.any() else None
+    return X if mask is None else take_rows(X, np.flatnonzero(mask)) if mask.any() else None
 
 
 def _in_memory(X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any, classify: bool) -> Rows:

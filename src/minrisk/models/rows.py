@@ -12,7 +12,7 @@ from minrisk.data.vectors import as_numbers, as_vector, as_weights, encode_label
 from minrisk.errors import InputError, listed
 from minrisk.objective.loss import Loss
 from minrisk.runtime.passes import is_partitioned
-from minrisk.selection.folds import Fold, make_folds, thinned
+from minrisk.selection.folds import Fold, make_folds, thinned, within
 
 MOST_CLASSES = 10_000
 
@@ -82,9 +82,8 @@ class Rows(NamedTuple):
         ):
             return make_folds(cv, self.y, stratify=stratify, groups=self.groups, random_state=random_state)
         # These folds name the user's own row numbers.
-        number, kept = np.cumsum(self.kept) - 1, self.kept
-        folds = [Fold(*(number[part[kept[part]]] for part in fold)) for fold in make_folds(cv, kept)]
-        return make_folds([fold for fold in folds if len(fold.train) and len(fold.test)], self.y)
+        number, folds = np.cumsum(self.kept) - 1, within(make_folds(cv, self.kept), self.kept, len(self.kept))
+        return make_folds([Fold(number[train], number[test]) for train, test in folds], self.y)
 
 
 def read_any_rows(X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any, classify: bool) -> Rows:

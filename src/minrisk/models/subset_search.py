@@ -39,7 +39,7 @@ class _ThetaFits(GlmFits):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.trusted_move, self.fitted_loss = 0.0, None
+        self.trusted_move = 0.0
 
     def solve(self, risk: Risk, start: Array) -> tuple[Risk, Solution, float]:
         def at_theta(loss: Loss, start: Any) -> Estimate:

@@ -1,5 +1,6 @@
 """Splitting rows into training and held-out parts."""
 
+from collections.abc import Sequence
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -70,6 +71,14 @@ def hold_out(
         unit = counted(int(place.max()) + 1, "sample" if groups is None else "group")
         raise InputError(f"{unit} are too few to hold out a share of {share:g} and train on the rest.")
     return Fold(np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out))
+
+
+def within(folds: Sequence[Fold], kept: np.ndarray, n_rows: int) -> list[Fold]:
+    """What is left of the folds among these rows."""
+    is_kept = np.zeros(n_rows, dtype=bool)
+    is_kept[kept] = True
+    parts = [Fold(*(part[is_kept[part]] for part in fold)) for fold in folds]
+    return [fold for fold in parts if len(fold.train) and len(fold.test)]
 
 
 def thinned(rows: np.ndarray, most: int) -> np.ndarray:

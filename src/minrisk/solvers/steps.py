@@ -226,7 +226,7 @@ def choose_stepper(risk: Risk, is_penalised: bool) -> Stepper:
     design, n_outputs = risk.design, risk.loss.n_outputs
     sweep, grams = risk.costs()
     exact = (grams + _factor_cost(risk, risk.size)) / sweep
-    if exact <= (1.5 if design.is_partitioned else 2.5) or (
+    if exact <= design.cheap_hessian or (
         risk.loss.is_quadratic and (design.has_plain_gram or (exact <= 8 and gram_is_cheap(design)))
     ):
         return Exact(risk)

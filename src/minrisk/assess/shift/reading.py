@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from minrisk.data.column_values import Labels
 from minrisk.data.levels import label
-from minrisk.data.table import Labels, Table
+from minrisk.data.table import Table
 from minrisk.data.vocabulary import Vocabulary
 from minrisk.data.words import is_prose
 from minrisk.errors import InputError

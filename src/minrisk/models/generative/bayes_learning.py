@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from minrisk.data.class_moments import ClassWeights, Labelled
+from minrisk.data.column_values import Labels
 from minrisk.data.columns import Columns
 from minrisk.data.growth import grown
 from minrisk.data.lazy import sampled, total
 from minrisk.data.learning import learn_roles
 from minrisk.data.numbers import Numbers
 from minrisk.data.schema import Schema
-from minrisk.data.table import Labels, Table
+from minrisk.data.table import Table
 from minrisk.errors import InputError, check_choice, listed
 from minrisk.models.generative.bayes_fit import BayesFit, naming_faults, report_skipped
 from minrisk.models.generative.discrete import Categorical, Counts

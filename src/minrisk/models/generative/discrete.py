@@ -10,12 +10,13 @@ import scipy.sparse
 
 from minrisk.data.class_counts import add_count_scores, aligned_zeros, class_counts, cleaned, empty_slopes
 from minrisk.data.class_moments import ClassWeights, Labelled
+from minrisk.data.column_values import Labels
 from minrisk.data.encoding import count_text, encode_category
 from minrisk.data.growth import places_among
 from minrisk.data.levels import Category
 from minrisk.data.numbers import Numbers
 from minrisk.data.schema import Gap, Schema
-from minrisk.data.table import Labels, Table
+from minrisk.data.table import Table
 from minrisk.models.generative.likelihood import Estimates, Likelihood, Skipped
 from minrisk.models.generative.posterior import NEVER, contrast
 from minrisk.runtime.threads import chunks, parallel_map

@@ -26,7 +26,7 @@ class Proxies(NamedTuple):
     rows: tuple[Array, Array, Array]
     blocks: tuple[Array, Array, Array]
     shifts: Array
-    block_rows: int
+    rows_per_block: int
 
     @classmethod
     def of(cls, x: Array, weights: Array, residuals: Array) -> "Proxies":

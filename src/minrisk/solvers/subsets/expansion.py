@@ -58,7 +58,7 @@ class EagerRisk(MultinomialRisk):
             self._last = point, hessian
         return self._last[0]
 
-    def hessian(self, curvature: Array | None) -> Array:
+    def hessian(self, curvature: Array | None, is_rough: bool = False) -> Array:
         if self._last is not None and curvature is self._last[0].curvature:
             return self._last[1].copy()
         return super().hessian(curvature)
