@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from scipy.special import expit, softmax
 
 import minrisk as mr
@@ -52,6 +53,23 @@ def mixed_frame(rng, n_rows, n_levels=4):
 def one_hot(frame, drop_first=False):
     columns = [pd.get_dummies(frame[[name]], drop_first=drop_first) for name in frame]
     return pd.concat(columns, axis=1).to_numpy(dtype=float)
+
+
+def read_only(X):
+    X = X.copy()
+    X.flags.writeable = False
+    return X
+
+
+def odd_sparse(X):
+    """Every entry split in two, in unsorted order, with 64-bit indices and read-only buffers."""
+    n_rows, width = X.shape
+    columns = np.tile(np.arange(width)[::-1], 2 * n_rows)
+    matrix = scipy.sparse.csr_array(X.shape)
+    matrix.data = read_only(np.tile(X[:, ::-1] / 2, 2).ravel())
+    matrix.indices = read_only(columns.astype(np.int64))
+    matrix.indptr = read_only(np.arange(n_rows + 1, dtype=np.int64) * 2 * width)
+    return matrix
 
 
 def gradient(kind, model, X, y, weights=None, offset=0.0):

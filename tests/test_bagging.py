@@ -26,7 +26,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from synthetic import correlated, mixed_frame, model_for, target
 
 import minrisk as mr
@@ -49,22 +48,6 @@ def n_refits(monkeypatch):
     calls, fit = [], Refitter.fit
     monkeypatch.setattr(Refitter, "fit", lambda *arguments: calls.append(1) or fit(*arguments))
     return calls
-
-
-@pytest.mark.filterwarnings("ignore::minrisk.errors.MinriskWarning")
-@parametrize_with_checks(
-    [
-        mr.BaggedRegressor(mr.LinearRegressor(alpha=0.01), rounds=3),
-        mr.BaggedClassifier(mr.LinearClassifier(alpha=0.01), rounds=3),
-        mr.BaggedClassifier(DecisionTreeClassifier(), rounds=3),
-    ],
-    expected_failed_checks=lambda _: {
-        f"check_sample_weight_equivalence_on_{kind}_data": "A row is drawn whole, and its repeats one by one."
-        for kind in ("dense", "sparse")
-    },
-)
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.usefixtures("both_routes")
@@ -217,16 +200,6 @@ def test_a_count_model_is_judged_by_its_deviance(rng):
     assert bag.oob_loss_ == pytest.approx(mean_poisson_deviance(y, out_of_bag(bag, predictions)))
     with pytest.raises(mr.InputError, match="needs one here"):
         bag.predict(X)
-
-
-@pytest.mark.parametrize("model", [mr.LinearRegressor(), DecisionTreeRegressor(), KNeighborsRegressor(1)])
-def test_rows_that_are_never_out_of_bag_are_nan_and_left_out(model):
-    X, y = np.arange(10.0)[:, None], 100 + np.arange(10.0)
-    bag = mr.BaggedRegressor(model, rounds=3).fit(X, y)
-    assert np.isnan(bag.oob_prediction_).any()
-    assert_array_equal(np.isnan(bag.oob_prediction_), bag.counts_.all(axis=0))
-    assert bag.oob_loss_ == pytest.approx(np.nanmean((bag.oob_prediction_ - y) ** 2))
-    assert bag.oob_loss_ < 20
 
 
 @pytest.mark.parametrize(

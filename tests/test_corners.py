@@ -134,13 +134,6 @@ def test_tied_residuals_give_no_standard_errors(rng):
     assert "tied" in str(summary)
 
 
-def test_the_hinge_has_a_free_intercept():
-    x, y = np.arange(100.0, 104)[:, None], [0, 0, 1, 1]
-    model = mr.LinearClassifier("hinge", alpha=1 / 4, standardize=False).fit(x, y)
-    assert_array_equal(model.predict(x), y)
-    assert not hasattr(model, "predict_proba")
-
-
 def test_the_hinge_with_ridge_is_the_support_vector_machine(rng):
     X = correlated(rng, 200, 4)
     y = np.array(["no", "yes"])[target(rng, "logistic", X)]

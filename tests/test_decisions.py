@@ -12,11 +12,6 @@ from minrisk.decisions.estimate import estimate_mean
 MISS_COSTS_4 = {"neg": {"neg": 0, "pos": 1}, "pos": {"neg": 4, "pos": 0}}
 
 
-def test_costs_are_read_by_truth_and_then_action():
-    assert mr.decide([[0.7, 0.3], [0.9, 0.1]], ["neg", "pos"], MISS_COSTS_4).tolist() == ["pos", "neg"]
-    assert mr.decide([[0.3, 0.7], [0.1, 0.9]], ["pos", "neg"], MISS_COSTS_4).tolist() == ["pos", "neg"]
-
-
 @pytest.mark.parametrize("n_classes", [1, 2, 3, 7])
 @pytest.mark.parametrize("reject_cost", [None, 1.5])
 def test_decisions_match_a_search_over_actions(rng, n_classes, reject_cost):

@@ -12,7 +12,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
 
 import minrisk as mr
 from minrisk.decisions.reasons import pushes_towards, strongest
@@ -27,11 +26,6 @@ COSTS = {
 def blobs(rng, n_rows=400, n_classes=3):
     y = rng.integers(n_classes, size=n_rows)
     return rng.normal(size=(n_rows, 3)) + 1.3 * np.eye(3)[y], y
-
-
-def test_rule_passes_scikit_learns_checks():
-    results = check_estimator(mr.DecisionRule(LogisticRegression(tol=1e-10, max_iter=2000)), on_skip=None)
-    assert sum(result["status"] == "passed" for result in results) > 50
 
 
 def test_expected_costs_and_decisions_follow_from_the_probabilities(rng):

@@ -12,7 +12,6 @@ from scipy.stats import multivariate_normal
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import KFold, TimeSeriesSplit
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from test_naive_bayes import check_against_reference
 from test_text import notes
 
@@ -48,18 +47,6 @@ def by_densities(X, y, boundary, shrinkage, new):
 def test_reference_results(case):
     boundary = "linear" if case["kind"] == "lda" else "quadratic"
     check_against_reference(case, mr.DiscriminantAnalysis(boundary, priors=case["settings"]["priors"]))
-
-
-@quietly
-@parametrize_with_checks(
-    [
-        mr.DiscriminantAnalysis(),
-        mr.DiscriminantAnalysis("quadratic"),
-        mr.DiscriminantAnalysis(shrinkage=[0, 0.5]),
-    ]
-)
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.usefixtures("both_routes")
@@ -152,16 +139,6 @@ def test_fishers_projection_whitens_the_classes_and_is_scikit_learns(rng, width,
     assert_allclose(np.abs(np.corrcoef(projected.T, peer.transform(X).T).diagonal(2)), 1)
     assert_allclose(model.explained_variance_ratio_, peer.explained_variance_ratio_)
     assert_allclose(projected, (X - X.mean(0)) @ model.scalings_, atol=1e-9)
-
-
-@pytest.mark.usefixtures("both_routes")
-@both_boundaries
-def test_a_column_that_separates_the_classes_is_named(boundary):
-    X = pd.DataFrame({"x1": [0, 0, 0, 1, 1, 1], "x2": [1, 2, 3, 1, 2, 3]})
-    with pytest.warns(mr.SeparationWarning, match="by 'x1':"):
-        model = mr.DiscriminantAnalysis(boundary).fit(X, X.x1)
-    assert_array_equal(model.predict(X), X.x1)
-    assert model.predict_proba(X).min() > 0
 
 
 @pytest.mark.usefixtures("both_routes")

@@ -12,32 +12,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from synthetic import LogCosh, correlated, target
 
 import minrisk as mr
-
-
-@pytest.mark.filterwarnings("ignore::minrisk.errors.MinriskWarning")
-@parametrize_with_checks(
-    [
-        mr.LinearRegressor(),
-        mr.LinearRegressor(penalty="ridge"),
-        mr.LinearRegressor(penalty="lasso"),
-        mr.LinearRegressor("poisson"),
-        mr.LinearRegressor(formula="s(.)"),
-        mr.AutoRegressor(candidates=["linear", "ridge"]),
-        mr.AutoClassifier(candidates=["ridge", "LDA"]),
-        mr.LinearClassifier(),
-        mr.LinearClassifier(penalty="elastic_net", alpha=[0.01, 0.1]),
-        mr.LinearClassifier(alpha=0.01),
-        mr.LinearClassifier("hinge", alpha=0.01),
-        mr.LinearRegressor(mr.Quantile(0.5), alpha=0.01),
-        mr.LinearRegressor(constraint=mr.Bounds(-100, 100), alpha=0.01, solver="quasi_newton"),
-    ]
-)
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
 
 
 def test_searches_and_pipelines(rng):

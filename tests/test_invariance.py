@@ -12,7 +12,7 @@ import pytest
 import scipy.sparse
 import threadpoolctl
 from numpy.testing import assert_allclose, assert_array_equal
-from synthetic import KINDS, correlated, mixed_frame, model_for, target
+from synthetic import KINDS, correlated, mixed_frame, model_for, odd_sparse, read_only, target
 
 import minrisk as mr
 
@@ -26,23 +26,6 @@ def assert_same_fit(first, second):
     assert_allclose(first.intercept_, second.intercept_, rtol=1e-6, atol=1e-7)
     assert_allclose(first.summary().se, second.summary().se, rtol=1e-6)
     assert_allclose(first.summary().deviance, second.summary().deviance, rtol=1e-9)
-
-
-def read_only(X):
-    X = X.copy()
-    X.flags.writeable = False
-    return X
-
-
-def odd_sparse(X):
-    """Every entry split in two, in unsorted order, with 64-bit indices and read-only buffers."""
-    n_rows, width = X.shape
-    columns = np.tile(np.arange(width)[::-1], 2 * n_rows)
-    matrix = scipy.sparse.csr_array(X.shape)
-    matrix.data = read_only(np.tile(X[:, ::-1] / 2, 2).ravel())
-    matrix.indices = read_only(columns.astype(np.int64))
-    matrix.indptr = read_only(np.arange(n_rows + 1, dtype=np.int64) * 2 * width)
-    return matrix
 
 
 def contents(X):

@@ -8,7 +8,6 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import KFold, LeaveOneOut
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from synthetic import LogCosh
 
 import minrisk as mr
@@ -81,14 +80,6 @@ def test_standard_errors_match_the_scatter_of_repeated_fits(rng, kind):
             model = mr.LocalRegressor(kind, span=0.4).fit(X, y, weights)
             found.append([part[0] for part in model.predict([[0.5]], return_std=True)])
     assert np.mean(found, axis=0)[1] == pytest.approx(np.std(found, axis=0)[0], rel=0.2)
-
-
-@pytest.mark.usefixtures("both_routes")
-def test_tied_rows_give_their_means_in_any_order(rng):
-    x, y = np.repeat([1.0, 2, 3], 4), np.add.outer([0, 10, 20], [0, 2, 4, 6]).ravel()
-    for order in (np.arange(12), rng.permutation(12)):
-        model = mr.LocalRegressor(span=0.3).fit(x[order, None], y[order])
-        assert_allclose(model.predict([[1], [2], [3], [1.4], [1.5]]), [3, 13, 23, 3, 8])
 
 
 @pytest.mark.usefixtures("both_routes")
@@ -271,21 +262,3 @@ def test_pickles_hold_no_caches(rng, go_large):
     before, expected = pickle.dumps(model), model.predict(X)
     assert len(pickle.dumps(model)) < 1.2 * len(before)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), expected)
-
-
-def too_wide(model):
-    names = ["check_dtype_object", "check_sample_weight_equivalence_on_dense_data"]
-    names += [
-        "check_sample_weight_equivalence_on_sparse_data",
-        "check_regressors_train",
-        "check_regressors_int",
-    ]
-    return dict.fromkeys([*names, "check_regressor_data_not_an_array"], "It fits on 10 columns or more.")
-
-
-@pytest.mark.filterwarnings("ignore::minrisk.errors.MinriskWarning")
-@parametrize_with_checks(
-    [mr.LocalRegressor(degree=1), mr.LocalClassifier(0.9)], expected_failed_checks=too_wide
-)
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)

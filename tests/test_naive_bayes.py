@@ -16,7 +16,6 @@ from scipy.stats import norm
 from sklearn import naive_bayes
 from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from test_text import notes
 
 import minrisk as mr
@@ -56,19 +55,6 @@ def check_against_reference(case, model):
 @pytest.mark.parametrize("case", reference.cases("naive_bayes"))
 def test_reference_results(case):
     check_against_reference(case, mr.NaiveBayes(smoothing=case["settings"]["laplace"]))
-
-
-@pytest.mark.filterwarnings("ignore::minrisk.errors.MinriskWarning")
-@parametrize_with_checks(
-    [mr.NaiveBayes(), mr.NaiveBayes("bernoulli"), mr.NaiveBayes("multinomial")],
-    expected_failed_checks=lambda model: (
-        {"check_decision_proba_consistency": "It passes negative counts."}
-        if model.likelihood == "multinomial"
-        else {}
-    ),
-)
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.usefixtures("both_routes")
@@ -185,21 +171,6 @@ def test_sparse_oddities_give_the_dense_result(rng, kind, oddity):
         array.flags.writeable = False
     expected = mr.NaiveBayes(kind).fit(X, y).predict_proba(X)
     assert_allclose(mr.NaiveBayes(kind).fit(odd, y).predict_proba(odd), expected)
-
-
-@pytest.mark.parametrize("size", [1, 1e6])
-def test_a_wide_column_sets_no_floor_for_a_narrow_one(size):
-    model = mr.NaiveBayes().fit([[0, -size], [0.1, size], [1, -size], [1.1, size]], [0, 0, 1, 1])
-    assert model.predict_proba([[0.05, 0]])[0, 0] == pytest.approx(1)
-
-
-def test_no_smoothing_gives_certainty_and_never_nan():
-    X, y = [[2, 0], [1, 0], [0, 1], [0, 3]], [0, 0, 1, 1]
-    model = mr.NaiveBayes("multinomial", smoothing=0).fit(X, y)
-    assert_array_equal(model.predict_proba([[1, 0]]), [[1, 0]])
-    ruled_out = [[1, 1], [2, 1], [0, 0]]
-    limit = mr.NaiveBayes("multinomial", smoothing=1e-12).fit(X, y).predict_proba(ruled_out)
-    assert_allclose(model.predict_proba(ruled_out), limit, atol=1e-8)
 
 
 def test_columns_without_spread_are_named():

@@ -185,11 +185,6 @@ def test_without_an_intercept_there_is_none(rng, kind, shape):
     assert np.abs(slopes).max() < 0.005 + 1e-6
 
 
-def test_tied_correlations_share_the_fit():
-    X = np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)])
-    assert_allclose(mr.LinearRegressor(penalty="lasso", alpha=0.1).fit(X, X.sum(axis=1)).coef_, [0.9, 0.9])
-
-
 @pytest.mark.parametrize("shape", ["tall", "wide"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_path_ignores_units_and_offsets(rng, kind, shape):

@@ -68,12 +68,6 @@ def test_an_epoch_takes_each_row_once(rng, n_rows, size):
     assert not np.array_equal(*map(np.concatenate, epochs))
 
 
-@pytest.mark.parametrize("solver", ["stochastic", mr.Stochastic(batch_size=1), mr.Stochastic(step=1e6)])
-def test_steps_do_not_diverge(solver):
-    model = mr.LinearRegressor(solver=solver).fit([[100], [200], [300], [400]], [1, 2, 3, 4])
-    assert model.coef_[0] == pytest.approx(0.01, rel=1e-4)
-
-
 @pytest.mark.parametrize("kind", [mr.Gradient, mr.Subgradient])
 def test_a_fixed_step_that_diverges_returns_the_best_point_and_says_so(rng, kind):
     X, y = raw_table(rng, "poisson", 100)

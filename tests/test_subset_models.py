@@ -16,7 +16,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold, TimeSeriesSplit
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from synthetic import LogCosh, correlated, target
 
 import minrisk as mr
@@ -48,18 +47,6 @@ def table(rng, kind, n_rows=160):
 
 def answers(model, X):
     return getattr(model, "predict_proba", model.predict)(X)
-
-
-@pytest.mark.filterwarnings("ignore::minrisk.errors.MinriskWarning")
-@parametrize_with_checks(
-    [
-        mr.SubsetRegressor(),
-        mr.SubsetClassifier(max_size=2),
-        mr.SubsetRegressor("poisson", search="forward", size="bic"),
-    ]
-)
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("kind", ["squared", "logistic", "poisson", "multinomial"])

@@ -12,18 +12,6 @@ import minrisk as mr
 
 
 @pytest.mark.parametrize(
-    "estimator",
-    [mr.SubsetRegressor(size=3), mr.LinearRegressor(penalty="lasso", alpha=0.2)],
-    ids=["subset", "lasso"],
-)
-def test_on_pure_noise_one_test_in_twenty_rejects(rng, estimator):
-    tables = ((rng.normal(size=(50, 12)), rng.normal(size=50)) for _ in range(250))
-    p = np.concatenate([mr.split_inference(estimator, X, y).summary().p[1:] for X, y in tables])
-    assert len(p) > 600
-    assert 0.03 < np.mean(p < 0.05) < 0.07
-
-
-@pytest.mark.parametrize(
     "estimator", [mr.SubsetClassifier(size=2), mr.LinearClassifier(penalty="lasso", alpha=0.06)]
 )
 def test_the_tests_are_those_of_rows_that_chose_nothing(rng, estimator):

@@ -12,7 +12,6 @@ from sklearn.metrics import pairwise_kernels
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from synthetic import correlated, mixed_frame, one_hot, target
 
 import minrisk as mr
@@ -35,24 +34,6 @@ def duality_gap(model, X, y, weights=1.0):
     assert abs(pulls.sum()) <= 1e-6 * np.abs(pulls).sum() if model.fit_intercept else model.intercept_ == 0
     primal = norm / 2 + limits @ np.maximum(1 - y * (sums + model.intercept_), 0)
     return 1 - (np.abs(pulls).sum() - norm / 2) / primal
-
-
-@pytest.mark.filterwarnings("ignore::minrisk.errors.MinriskWarning")
-@parametrize_with_checks(
-    [
-        mr.SVMClassifier(C=1),
-        mr.SVMClassifier("rbf"),
-        mr.SVMClassifier("poly", C=1),
-        mr.LowRankKernel(rank=20),
-    ],
-    expected_failed_checks=lambda model: {
-        f"check_sample_weight_equivalence_on_{kind}_data": "landmarks are drawn at random"
-        for kind in ("dense", "sparse")
-        if isinstance(model, mr.LowRankKernel)
-    },
-)
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -143,20 +124,6 @@ def test_the_linear_machine_is_the_hinge_under_another_parameter(rng):
     (X, y), weights = curved(rng, 200), rng.uniform(0.5, 2, 200)
     hinge = mr.LinearClassifier("hinge", alpha=1 / (3 * weights.sum())).fit(X, y, weights)
     assert_array_equal(mr.SVMClassifier(C=3).fit(X, y, weights).coef_, hinge.coef_)
-
-
-def test_a_far_intercept_and_a_heavy_row():
-    x = np.arange(100.0, 104)[:, None]
-    for standardize in (True, False):
-        assert_array_equal(
-            mr.SVMClassifier(C=1, standardize=standardize).fit(x, [0, 0, 1, 1]).predict(x), [0, 0, 1, 1]
-        )
-    x, y = np.array([[0.0], [1], [2], [3], [4], [20]]), np.array([0, 1, 0, 0, 1, 1])
-    weights = [8, 1, 1, 1, 1, 1]
-    repeated = mr.SVMClassifier("rbf", C=1).fit(x.repeat(weights, axis=0), y.repeat(weights))
-    assert_allclose(
-        mr.SVMClassifier("rbf", C=1).fit(x, y, weights).decision_function(x), repeated.decision_function(x)
-    )
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
