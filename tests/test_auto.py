@@ -118,7 +118,7 @@ def test_raw_columns_need_no_preparation_and_each_step_is_told(rng):
             "same": 1,
         }
     )
-    truth = (X.when.dt.weekday > 4) + np.sin(X.when.dt.hour / 4) + np.cos(X.when.dt.dayofyear / 58)
+    truth = (X.when.dt.day_of_week > 4) + np.sin(X.when.dt.hour / 4) + np.cos(X.when.dt.day_of_year / 58)
     truth += effects[shop] + 0.5 * np.log(X["size"])
     with pytest.warns(mr.DataWarning, match="identifier"):
         model = mr.AutoRegressor(candidates=["ridge", "additive"], cv=3).fit(
@@ -240,7 +240,9 @@ def test_copied_rows_and_a_lone_class_give_no_false_gain(rng):
 def test_dates_written_as_text_are_dates(rng, frame):
     days = pd.date_range("2020", periods=300)
     X = frame({"day": days.astype(str).tolist()})
-    model = mr.AutoRegressor(candidates="additive").fit(X, (days.weekday == 6) + 0.1 * rng.normal(size=300))
+    model = mr.AutoRegressor(candidates="additive").fit(
+        X, (days.day_of_week == 6) + 0.1 * rng.normal(size=300)
+    )
     assert_allclose(model.predict(frame({"day": ["2020-03-01", "2020-03-04"]})), [1, 0], atol=0.1)
 
 

@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from minrisk.errors import InputError
 from minrisk.plots.solvers import plot_histories, plot_tracks
 
-pytestmark = pytest.mark.filterwarnings("error")
+# Matplotlib 3.10 calls pyparsing by names that have since been deprecated.
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:(matplotlib|pyparsing)")
 
 
 @pytest.fixture(autouse=True)
