@@ -1,0 +1,1 @@
+"""What MkDocs adds to the pages under docs/."""
