@@ -26,6 +26,7 @@ ESTIMATORS = [
     mr.SVMClassifier("rbf"),
     mr.SVMClassifier("poly", C=1),
     mr.LowRankKernel(rank=20),
+    mr.LocalRegressor(),
     mr.LocalRegressor(degree=1),
     mr.LocalClassifier(0.9),
     mr.NaiveBayes(),

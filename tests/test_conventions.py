@@ -26,6 +26,11 @@ WIDE_CHECKS = [
     "check_regressors_int",
     "check_regressors_train",
 ]
+SHORT_CHECKS = [
+    "check_estimators_dtypes",
+    "check_n_features_in_after_fitting",
+    "check_regressors_no_decision_function",
+]
 
 every_estimator = pytest.mark.parametrize("model", ESTIMATORS, ids=repr)
 
@@ -36,7 +41,8 @@ def checks_that_cannot_apply(model):
     if isinstance(model, mr.LowRankKernel):
         return dict.fromkeys(WEIGHT_CHECKS, "Landmarks are drawn at random.")
     if isinstance(model, mr.LocalRegressor | mr.LocalClassifier):
-        return dict.fromkeys(WIDE_CHECKS, "It fits on 10 columns or more.")
+        short = dict.fromkeys(SHORT_CHECKS * (model.degree == 2), "It has too few rows for a quadratic.")
+        return short | dict.fromkeys(WIDE_CHECKS, "It fits on 10 columns or more.")
     if isinstance(model, mr.NaiveBayes) and model.likelihood == "multinomial":
         return {"check_decision_proba_consistency": "It passes negative counts."}
     return {}

@@ -146,7 +146,8 @@ def test_far_clusters_keep_their_short_distances(rng):
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_classes_stand_against_the_rest_also_where_a_fold_lacks_one(kernel):
     x, y = np.r_[0:4, 10:14, 20:24][:, None] * 1.0, np.repeat(list("abc"), 4)
-    model = mr.SVMClassifier(kernel, cv=KFold(2)).fit(x, y)
+    # Under a small C, many intercepts are equally good.
+    model = mr.SVMClassifier(kernel, C=[8, 64], cv=KFold(2)).fit(x, y)
     own = [mr.SVMClassifier(kernel, C=model.C_).fit(x, y == k).decision_function(x) for k in "abc"]
     assert_allclose(model.decision_function(x), np.transpose(own), atol=1e-5)
     assert list(mr.SVMClassifier(kernel).fit(x, y).predict([[1], [11], [21]])) == list("abc")
