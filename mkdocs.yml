@@ -36,6 +36,7 @@ nav:
       - coming-from.md
       - gallery.md
   - Prepare a table:
+      - files.md
       - columns.md
   - Fit a model:
       - auto.md
@@ -66,6 +67,7 @@ nav:
       - command-line.md
       - command-options.md
       - model-files.md
+      - limits.md
   - Benchmarks:
       - Chart: benchmarks.md
       - All figures: speed.md
