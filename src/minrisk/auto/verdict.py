@@ -71,5 +71,5 @@ class Verdict:
         rows = counted(self.n_rows, "row")
         return (
             f"{self.reason} On {rows} that took no part in fitting or choosing, the mean {self.loss_name} is "
-            f"{self.loss:.4g} ± {self.loss_se:.2g}, {against}."
+            f"{self.loss:.4g} ± {float(f'{self.loss_se:.2g}'):g}, {against}."
         )

@@ -106,9 +106,9 @@ class Penalised:
         if isinstance(loss, Cornered) and not loss.is_smooth and self.training.intercept:
             point = point._replace(gradient=design.mean_products(loss.level_slopes(design, self.null.coef)))
         shrunk = (penalty.ridge > 0) & ~penalty.held
-        curvatures = bend * (
-            design.mean_squares[shrunk] / penalty.ridge[shrunk] if shrunk.any() else np.ones(1)
-        )
+        # The intercept centres every term, also a sparse one that is stored without its centre.
+        squares = design.moments.variance if self.training.intercept else design.mean_squares
+        curvatures = bend * (squares[shrunk] / penalty.ridge[shrunk] if shrunk.any() else np.ones(1))
         mildest_ridge = np.median(curvatures) * (1e-3 if is_wide else 1e-5)
         if share < 1e-3:
             return np.geomspace(100 * max(curvatures.max(), curvatures.sum() / n_rows), mildest_ridge, 50)

@@ -9,7 +9,7 @@ import numpy as np
 from minrisk.data.lazy import as_rows, lazily
 from minrisk.data.table import Table, as_table
 from minrisk.data.vectors import as_numbers, as_vector, as_weights, encode_labels
-from minrisk.errors import InputError, listed
+from minrisk.errors import InputError, listed, notify
 from minrisk.objective.loss import Loss
 from minrisk.runtime.passes import is_partitioned
 from minrisk.selection.folds import Fold, make_folds, thinned, within
@@ -74,6 +74,18 @@ class Rows(NamedTuple):
         return self._replace(y=np.where(self.y == k, 1.0, -1.0), classes=np.array([-1, 1]), kept=None)
 
     def folds(self, cv: Any, random_state: Any) -> list[Fold]:
+        folds = self._asked_folds(cv, random_state)
+        if self.classes is None or isinstance(cv, Integral):
+            return folds
+        if any(np.isin(self.y[test], self.y[train]).any() for train, test in folds):
+            return folds
+        notify(
+            "No fold of cv holds out a class that it also trains on, as when rows are sorted by class. "
+            "Shuffled folds are used instead."
+        )
+        return self._asked_folds(max(len(folds), 2), random_state)
+
+    def _asked_folds(self, cv: Any, random_state: Any) -> list[Fold]:
         stratify = self.classes is not None
         if (
             self.kept is None

@@ -86,7 +86,7 @@ class Bounds(Constraint):
 
 @dataclass(frozen=True)
 class Simplex(Constraint):
-    """None is negative, and they sum to `total`."""
+    """No slope is negative, and they sum to `total`."""
 
     total: float = 1.0
 
@@ -101,7 +101,7 @@ class Simplex(Constraint):
 
 @dataclass(frozen=True)
 class Ball(Constraint):
-    """Their norm, 1, 2 or infinity, is at most `radius`."""
+    """The slopes' norm, 1, 2 or infinity, is at most `radius`."""
 
     radius: float = 1.0
     norm: float = 2
