@@ -47,12 +47,18 @@ class PartitionedDesign(Design):
         """For one of many fits that run together: reading is then paid once, and only arithmetic counts."""
         design = PartitionedDesign(self.storage, self.moments, self.y, self.weights, self.offset)
         vars(design).update(vars(self), costs=self.arithmetic)
+        # Each of the fits forms Hessians on the client, and a thousand rows to a term give three digits.
+        if self.sample is not None and (stride := self.sample.n_rows // (1000 * self.n_terms)) > 1:
+            fewer = self.sample.take(np.arange(0, self.sample.n_rows, stride))
+            design.sample = (
+                fewer if self._has_every_level(fewer.n_rows) and self._is_like(fewer) else self.sample
+            )
         return design
 
     @property
     def cheap_hessian(self) -> float:  # type: ignore[override]
         """Without a sample's Hessian, an old one would take many more passes."""
-        return 8.0 if self.sample is None else 2.5 if self.costs is self.arithmetic else 1.5
+        return 8.0 if self.sample is None else 1.5
 
     def _mean(self, method: str, *arguments: Any) -> Any:
         return total(partial(_summed, method), self.local, *arguments) / self.total_weight

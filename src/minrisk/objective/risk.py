@@ -122,7 +122,8 @@ class Risk(Objective):
     def samples_hessian(self) -> bool:
         """Whether the whole table's would cost more than the passes that it saves."""
         sweep, grams = self.costs()
-        return grams > (6 if self.loss.is_quadratic else 1.5) * sweep
+        limit = self.design.cheap_hessian if self.design.is_partitioned else 1.5
+        return grams > (6 if self.loss.is_quadratic else limit) * sweep
 
     def hessian_at(self, point: Point, is_rough: bool = False) -> Hessian:
         design, curvature = self.design, point.curvature
