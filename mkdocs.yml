@@ -49,6 +49,7 @@ nav:
       - svm.md
       - local.md
       - generative.md
+      - scale.md
   - Judge it:
       - inference.md
       - compare.md
