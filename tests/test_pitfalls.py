@@ -241,9 +241,7 @@ def test_an_odd_sparse_matrix_gives_the_dense_result_and_is_not_changed(model):
     X, y = problem(model)
     odd = odd_sparse(X)
     before = pickle.dumps([odd.data, odd.indices, odd.indptr])
-    # The automatic model's ridge is settled to 0.01 in log-likelihood, from a start that sees the storage.
-    error = 2e-3 if isinstance(model, mr.AutoClassifier | mr.AutoRegressor) else 1e-6
-    assert_allclose(answers(clone(model).fit(odd, y), odd), answers(clone(model).fit(X, y), X), atol=error)
+    assert_allclose(answers(clone(model).fit(odd, y), odd), answers(clone(model).fit(X, y), X), atol=1e-6)
     assert pickle.dumps([odd.data, odd.indices, odd.indptr]) == before
 
 

@@ -63,7 +63,8 @@ class Smoother:
         self.prior[own] = 0.0 if plain.risk.ridge is None else plain.risk.ridge
         if self.loss.is_margin or self.loss.sides is not None:
             unit = 1.0 if _has_unit_dispersion(self.loss) else min(plain.solution.value, 1.0)
-            self.prior[in_block] = unit * design.mean_squares[in_block] / (_WAVE_SD**2 * design.total_weight)
+            spreads = design.moments.variance if training.intercept else design.mean_squares
+            self.prior[in_block] = unit * spreads[in_block] / (_WAVE_SD**2 * design.total_weight)
         coef = np.zeros((self.loss.n_outputs, design.n_terms))
         coef[:, own] = plain.solution.coef.reshape(len(coef), -1)
         self.coef, risk = coef.ravel(), make_risk(design, self.loss, self.prior, self.held)
@@ -127,11 +128,11 @@ class Smoother:
         return _with_ridge(penalised, after, -1.0), ridge, max(gain, doubted) + 0.2 * abs(fall)
 
     def _precisions(self, risk: Risk, point: Point, ridge: Array) -> Array:
-        """For each block, the rows' weight over the dispersion. Groups of like rows count for less."""
-        design, loss, precision = self.design, risk.loss, self.design.total_weight
+        """For each block, what `Smoothness.improve` takes. Groups of like rows count for less."""
+        design, loss = self.design, risk.loss
         is_class = loss.n_outputs > 1 or getattr(loss, "family", None) == TWO_CLASSES
         spare_rows = max(design.n_observations - self.n_plain, 1)
-        precision = spare_rows if loss.is_quadratic else precision
+        precision = spare_rows if loss.is_quadratic else design.total_weight
         if (is_class or loss.is_quadratic) and self.groups is None:
             return np.full(len(self.blocks), precision)
         slopes = design.map_rows(lambda y, eta: loss.terms(y, eta)[1], risk.shaped(point.coef))

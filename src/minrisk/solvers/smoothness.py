@@ -100,7 +100,10 @@ class Smoothness:
         for _ in range(2 * (n_outputs > 1)):  # The rows, and then the columns.
             hessian = (self.turn.T @ hessian.reshape(n_outputs, -1)).reshape(hessian.shape).T
         if not self.is_started:
-            self._start(hessian.diagonal().reshape(n_outputs, n_terms).mean(axis=0))
+            own = np.einsum("kikj->ij", hessian.reshape(n_outputs, n_terms, n_outputs, n_terms)) / n_outputs
+            # Less the intercept's share, or the lattice would move with whether a term is stored centred.
+            has_intercept = (self.free is None or 0 in self.free[:1]) and own[0, 0] > 0
+            self._start(own.diagonal() - (own[0] ** 2 / own[0, 0] if has_intercept else 0.0))
         self.hessian, self.factorise = hessian, Ridged(hessian, self.free, self.diagonal_terms)
         self.squares = point.value if self.is_quadratic else None
         self.least_squares = max(1e-26 * float(hessian.diagonal() @ self.origin**2), 1e-290)
