@@ -11,6 +11,7 @@ from sklearn.utils import gen_batches
 
 from benchmarks import glm_contenders, optimiser_contenders, path_contenders
 from benchmarks.glm_problem import Solution, as_matrix
+from benchmarks.optimiser_contenders import with_serial_blas as serial
 from benchmarks.path_contenders import glmstar_curve, glmstar_path, peer
 from benchmarks.path_problem import lasso_problem
 from benchmarks.residual_problem import intercept_first, with_ones
@@ -174,10 +175,10 @@ TASKS = (
     fit("negative-binomial", "spread counts", plain("poisson"), fitting(REGRESSOR, loss="negative_binomial"),
         [peer("statsmodels", partial(statsmodels_fit, "NegativeBinomial"))], max_gap=1e-4, **SMALLER),
     fit("quantile", "heavy tails", plain("median"), ours(REGRESSOR, loss="absolute"),
-        [peer("pyqreg", optimiser_contenders.pyqreg_median, decades(2, -4))], usual=(100_000, 20)),
+        [serial(peer("pyqreg", optimiser_contenders.pyqreg_median, decades(2, -4)))], usual=(100_000, 20)),
     fit("huber", "heavy tails", plain("huber"),
         ours(REGRESSOR, loss=lambda problem: build("minrisk.Huber", problem, {"delta": problem.delta})),
-        [peer("SciPy L-BFGS-B float32", optimiser_contenders.scipy_huber, decades(-2, -6))]),
+        [serial(peer("SciPy L-BFGS-B float32", optimiser_contenders.scipy_huber, decades(-2, -6)), "scipy")]),
     fit("hinge", "signs", plain("hinge", 1), margin(ROUGH),
         [one_epoch("hinge", fit_intercept=False), liblinear(loss="hinge", max_iter=1000)], max_gap=1e-3),
     fit("hinge-dual", "signs", plain("hinge", 10), margin(ROUGH[:3], solver="dual"),
