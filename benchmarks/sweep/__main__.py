@@ -13,6 +13,13 @@ from benchmarks.sweep.plan import CASES
 from benchmarks.sweep.runner import Sweep
 
 
+def use_race_environment() -> None:
+    """For the workers, which inherit it."""
+    environment = child_environment(keep_blas_settings=False)
+    os.environ.clear()
+    os.environ.update(environment)
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"], help="of task/size/form, such as '*/large/*'")
@@ -28,9 +35,7 @@ def main(arguments: list[str] | None = None) -> None:
     if options.list:
         print("\n".join(case.name for case in cases))
         return
-    environment = child_environment(keep_blas_settings=False)
-    os.environ.clear()
-    os.environ.update(environment)
+    use_race_environment()
     sweep, deadline = Sweep(options.folder), time.monotonic() + options.seconds
     for case in cases if options.forget else ():
         kept = sweep.records.get(case.name, {}).items() if options.forget != "all" else ()

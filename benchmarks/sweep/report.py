@@ -23,7 +23,9 @@ def duration(seconds: float) -> str:
 def row(case: Case, record: dict[str, Any]) -> Row:
     """If no peer came within the gap, the least time that one spent makes a lower bound."""
     ours, max_gap, (n_rows, n_columns) = record["minrisk"], case.task.max_gap, case.shape
-    table = f"{n_rows:,} × " + ("mixed" if FORMS[case.form][0] == "mixed" else f"{n_columns:,}")
+    table = f"{n_rows:,} \N{MULTIPLICATION SIGN} " + (
+        "mixed" if FORMS[case.form][0] == "mixed" else f"{n_columns:,}"
+    )
     if "failed" in ours:
         return Row(0.0, (case.name, table, ours["failed"], "", "", ""))
     own = "over " * ("overran" in ours) + duration(ours["seconds"])

@@ -14,6 +14,7 @@ from benchmarks.job import Call, Contender
 from benchmarks.sweep.tables import FORMS, Posed
 
 WORDS, WIDE = 50_000, (500, 5000)
+_PLAIN = partial(Posed, loss="squared")
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Task:
     score: Callable[[Posed, Any], Any] | None = None
     max_gap: float = 1e-6
     usual: tuple[int, int] = (100_000, 50)
-    pose: Callable[[Any, np.ndarray], Posed] = partial(Posed, loss="squared")
+    pose: Callable[[Any, np.ndarray], Posed] = _PLAIN
     is_curve: bool = False
     new_rows: int = 0
 
