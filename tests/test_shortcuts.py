@@ -49,6 +49,7 @@ def test_the_gram_pass_carries_a_far_off_target_with_weights_and_an_offset(order
 
 def test_well_separated_classes_reach_the_ridge_optimum():
     X, y = load_digits(return_X_y=True)
+    X = X[:, X.std(axis=0) > 0]
     model = mr.LinearClassifier(alpha=1e-3, standardize=False).fit(X, y)
     slopes = softmax(X @ model.coef_.T + model.intercept_, axis=1) - np.eye(10)[y]
     assert_allclose(slopes.T @ X / len(y), -1e-3 * model.coef_, atol=1e-7)

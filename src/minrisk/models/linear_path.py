@@ -1,6 +1,7 @@
 """A linear model's `Path`, and the estimate that the penalty's options ask for."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ def estimate_model(
         return joined(training, list(found)), min(strengths), None, []
     if isinstance(alpha, float):
         entries = training.design.n_rows * training.design.n_terms
-        estimates = map_fits(lambda part: _estimate_at(part, alpha), parts, entries)
+        estimates = map_fits(partial(_estimate_at, alpha=alpha), parts, entries)
         return joined(training, estimates), alpha, None, []
     problems = list(map(Penalised, parts))
     alphas = _grid(problems)[::spacing] if alpha is None else alpha
