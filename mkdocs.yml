@@ -72,6 +72,7 @@ nav:
   - Benchmarks:
       - Chart: benchmarks.md
       - All figures: speed.md
+      - The sweep: sweep.md
       - Method: repository/benchmarks/README.md
   - Develop:
       - contributing.md
