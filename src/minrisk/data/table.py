@@ -204,8 +204,10 @@ def as_table(X: Any, keeps_integers: bool = False) -> Table:
         table = _array_table(X)
     elif scipy.sparse.issparse(X):
         table = _sparse_table(X, None, keeps_integers)
-    elif isinstance(frame := _as_frame(X), nw.DataFrame):
-        table = _frame_table(frame, keeps_integers)
+    elif nw.dependencies.is_pandas_dataframe(X):
+        table = _pandas_table(X, keeps_integers)
+    elif isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
+        table = _frame_table(frame)
     elif isinstance(frame, nw.LazyFrame):
         raise InputError("X is a lazy frame. Collect it first.")
     else:
@@ -236,14 +238,6 @@ def _is_list_of_texts(X: Any) -> bool:
     if not (isinstance(X, list) or len(getattr(X, "shape", ())) == 1) or scipy.sparse.issparse(X):
         return False
     return any(isinstance(value, str) for value in islice(X, 100))
-
-
-def _as_frame(X: Any) -> Any:
-    """A Narwhals frame, or X itself if it is none."""
-    names = Counter(map(str, X.columns)) if nw.dependencies.is_pandas_dataframe(X) else {}
-    if repeated := [name for name, count in names.items() if count > 1]:
-        raise InputError(f"X has several columns named {listed(repeated)}.")
-    return nw.from_native(X, pass_through=True)
 
 
 def _refuse_shape_and_type(X: Any) -> None:
@@ -289,20 +283,29 @@ def _sparse_table(X: Any, names: Sequence[str] | None, keeps_integers: bool) -> 
     return Table(matrix.shape[0], names, matrix)
 
 
-def _frame_table(frame: nw.DataFrame[Any], keeps_integers: bool) -> Table:
+def _pandas_table(frame: Any, keeps_integers: bool) -> Table:
+    """A Narwhals wrapper costs more than predicting a small table, so plain numbers get none."""
+    names = list(map(str, frame.columns.tolist()))
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise InputError(f"X has several columns named {listed(repeated)}.")
+    dtypes = frame.dtypes.tolist()
+    kinds = [dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in dtypes]
+    if names and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
+        return _sparse_table(frame.sparse.to_coo(), names, keeps_integers)
+    if set(dtypes) in ({np.dtype("f8")}, {np.dtype("f4")}) and (frame.size <= SMALL or _is_one_matrix(frame)):
+        return Table(len(frame), names, frame.to_numpy())
+    # Integers beside labels may be codes, which pandas hashes quickly.
+    plain = "iuf" if set(kinds) <= set("iuf") else "f"
+    columns = [
+        column.to_numpy() if kind in plain else nw.from_native(column, series_only=True)
+        for kind, (_, column) in zip(kinds, frame.items())
+    ]
+    return Table(len(frame), names, columns=columns)
+
+
+def _frame_table(frame: nw.DataFrame[Any]) -> Table:
     names = [str(name) for name in frame.columns]
-    if frame.implementation.is_pandas() and names:
-        native = frame.to_native()
-        dtypes = set(native.dtypes)
-        is_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
-        if not is_plain and hasattr(native, "sparse") and all(dtype.fill_value == 0 for dtype in dtypes):
-            return _sparse_table(native.sparse.to_coo(), names, keeps_integers)
-        if dtypes in ({np.dtype("f8")}, {np.dtype("f4")}) and (
-            native.size <= SMALL or _is_one_matrix(native)
-        ):
-            return Table(len(frame), names, native.to_numpy())
-        if is_plain:  # Spares a wrapper each.
-            return Table(len(frame), names, columns=[column.to_numpy() for _, column in native.items()])
     if frame.implementation.is_polars() and names:
         columns = frame.to_native().get_columns()
         if all(str(column.dtype) in _PLAIN_POLARS and not column.has_nulls() for column in columns):
