@@ -27,6 +27,7 @@ class Cornered(Loss):
     high: float
     width = 0.0
     reports_residual = False
+    has_true_curvature = True  # But for a floor that is too faint to slow Newton's steps.
     centred_width = (
         0.0  # So much of the width lies evenly on both sides of r = 0, and leaves the rest as it was.
     )

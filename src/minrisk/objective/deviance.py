@@ -31,6 +31,8 @@ class Deviance(Loss):
         if self.link == self.family.links[0]:
             self.formula = self.family.formula(_CURVATURE_FLOOR)
         self.has_limited_range = self.formula is None and self.link not in ("probit", "cloglog")
+        is_floored = getattr(self.formula, "power", 0) > 2
+        self.has_true_curvature = not (self.has_limited_range or is_floored)
         self.is_quadratic = self.link == "identity" and self.family == Gaussian()
         self.name, self.held_out_factor = f"{self.family.name} deviance", 2.0
         if self.family == Gaussian():

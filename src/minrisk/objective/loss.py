@@ -21,6 +21,7 @@ class Loss:
     is_smooth = True  # False for a loss with a corner, whose slope there may be any subgradient.
     is_margin = False  # Whether it takes two classes as -1 and 1, and gives no probabilities.
     has_limited_range = False  # Whether some linear predictors give no valid mean.
+    has_true_curvature = False  # Whether `terms` is known never to raise it to a floor.
     for_samples: "Loss | None" = None  # One with the same mean curvature, that a few rows measure better.
     n_outputs = 1
     held_out_factor = 1.0  # Turns `value` into the measure that people quote.

@@ -18,7 +18,7 @@ class Multinomial(Loss):
     """
 
     n_classes: int
-    name = "log loss"
+    name, has_true_curvature = "log loss", True
 
     def __post_init__(self) -> None:
         self.n_outputs = self.n_classes - 1

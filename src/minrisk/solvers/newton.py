@@ -30,7 +30,8 @@ def newton(
     one_step_suffices = risk.loss.is_quadratic and (
         isinstance(stepper, Exact) or (isinstance(stepper, Modelled) and not risk.samples_hessian)
     )
-    if tol is None and risk.design.is_partitioned and isinstance(stepper, Exact) and not one_step_suffices:
+    squares_error = isinstance(stepper, Exact) and risk.loss.has_true_curvature and not one_step_suffices
+    if tol is None and risk.design.is_partitioned and squares_error:
         # The last step is taken untried, and squares the error. A rare term needs a gap as small as it is.
         tol = 1e-10 if risk.design.sample else max(1e-7 / risk.n_rows, stepper.settled)
     point, size = first_point(risk, start, None if one_step_suffices or watch else is_penalised)
