@@ -6,7 +6,7 @@ import numpy as np
 
 from minrisk.data.by_column import with_terms
 from minrisk.data.cross_products import CrossProducts
-from minrisk.data.lazy import lazily
+from minrisk.data.lazy import lazily, together
 from minrisk.models.additive import estimate_additive, smooth_beside_penalty
 from minrisk.models.estimation import Estimate, Status, estimate_unpenalised, screen, with_theta
 from minrisk.models.linear_training import Training
@@ -22,6 +22,7 @@ from minrisk.solvers.paths import (
     as_point,
     has_own_path,
     largest_useful_alpha,
+    most_side_by_side,
     plain_risk,
     solve_path,
     suits_cross_products,
@@ -118,7 +119,10 @@ class Penalised:
         """In the order given, though each fit starts from that of the next larger penalty."""
         training, falling = self.training, np.unique(alphas[alphas > 0])[::-1]
         traced: list[Traced] = []
-        if estimates_theta(training.loss):
+        if estimates_theta(training.loss) and self.design.is_partitioned:
+            most = most_side_by_side(len(self.null.coef))
+            traced = together(self.design.y, lambda a: self._with_theta(a, None), list(falling), most=most)
+        elif estimates_theta(training.loss):
             for alpha in falling:
                 traced.append(self._with_theta(alpha, traced[-1] if traced else None))
         elif len(falling):

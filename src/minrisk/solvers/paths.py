@@ -241,8 +241,12 @@ def _side_by_side(
     def solve(k: int) -> PathPoint:
         return _one_by_one(design, loss, penalty, alphas[[k]], starts[k], settings)[0]
 
-    most = max(_MOST_SHARED_ENTRIES // min(len(start), MOST_MODEL_TERMS) ** 2, 1)
-    return together(design.y, solve, range(len(alphas)), most=min(most, MOST_AT_ONCE))
+    return together(design.y, solve, range(len(alphas)), most=most_side_by_side(len(start)))
+
+
+def most_side_by_side(n_coef: int) -> int:
+    """How many fits can hold their Hessians at once."""
+    return min(max(_MOST_SHARED_ENTRIES // min(n_coef, MOST_MODEL_TERMS) ** 2, 1), MOST_AT_ONCE)
 
 
 def risk_at(design: Design, loss: Loss, penalty: Penalty, alpha: float) -> Risk:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize, special
 
 from minrisk.data.design import Design
-from minrisk.data.lazy import lazily, total
+from minrisk.data.lazy import lazily, sampled, total
 
 Array = np.ndarray
 
@@ -48,6 +48,9 @@ def _slope(rows: _Rows, log_theta: float) -> float:
 def _from_interpolant(design: Design, means: Array, guess: float) -> float:
     """One pass gives the slope at enough points to stand for it over a range, which moves if it must."""
     rows, curves = lazily(_Rows.of, design.y, means, design.weights), dict[int, Any]()
+    if (few := sampled(rows)) is not None:
+        rough = _root(design, partial(_slope, few), guess)
+        guess = rough if abs(np.log(rough / guess)) > 0.3 else guess
 
     def slope(log_theta: float) -> float:
         if (place := round(log_theta - np.log(guess))) not in curves:
