@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from minrisk.data.bases import basis_size
-from minrisk.data.lazy import Lazy, sampled, span
 from minrisk.data.patches import Patch
+from minrisk.data.value_tally import tally_values
 from minrisk.errors import InputError
 from minrisk.runtime.threads import chunks
 
@@ -75,15 +75,8 @@ def smooth(
     df = basis_size(df, "df", 1, MOST_SMOOTH_TERMS)
     if degree not in (1, 3) or damped not in (True, False) or others:
         raise InputError("its options are df, degree (1 or 3) and damped (True or False)")
-    if isinstance(x, Lazy):
-        x, weights = _sample_with_ends(x, weights)
-    if weights is None:
-        values, masses = np.unique(x, return_counts=True)
-        counts = masses
-    else:
-        values, positions, counts = np.unique(x, return_inverse=True, return_counts=True)
-        masses = np.bincount(positions, weights)
-        counts = masses if np.all(weights == np.round(weights)) else counts
+    tally = tally_values(x, weights)
+    values, masses, counts = tally.values, tally.masses, tally.masses if tally.is_whole else tally.counts
     supported = 2 + int(np.minimum(counts, _ROWS_PER_KNOT).sum()) // _ROWS_PER_KNOT
     knots, shares = _knots(values, masses, min(df + 1, supported)), np.cumsum(masses) / masses.sum()
     # The grid stands in for the rows, and no knot may go unseen.
@@ -101,13 +94,6 @@ def smooth(
     table, roughness = _waves(*_cardinal_splines(knots), knots, grid, lines)
     table[[0, -1], 1] *= not damped
     return Smooth(centre, knots, table, np.r_[0.0, roughness], np.r_[spread, np.ones(len(roughness))], limits)
-
-
-def _sample_with_ends(x: Lazy, weights: Any) -> tuple[Array, Array | None]:
-    """Knots need only follow the rows, so a partitioned table's are set by its sample."""
-    own, own_weights = sampled(x), sampled(weights)
-    own = np.r_[[] if own is None else own, span(x)]
-    return own, None if own_weights is None else np.r_[own_weights, [own_weights.min()] * 2]
 
 
 def _waves(pieces: Array, penalty_root: Array, knots: Array, grid: Array, free: Array) -> tuple[Array, Array]:
