@@ -19,6 +19,7 @@ from minrisk.solvers.solution import Solution
 
 Array = np.ndarray
 _MOST_STAGES, _STEPS_PER_STAGE = 20, 20
+_STEPS_ON_PARTITIONS = 4
 
 
 def minimise_cornered(risk: Risk, start: Array | None, settings: Settings) -> Solution:
@@ -32,7 +33,7 @@ def minimise_cornered(risk: Risk, start: Array | None, settings: Settings) -> So
         return progress.solution()
     last_share = enough_rows(risk.n_rows, n_terms) / risk.n_rows
     if (n_terms <= MOST_TERMS and last_share < 1 / 3) or risk.design.is_partitioned:
-        reach = _narrow(progress, last_share, start is not None)
+        reach = _narrow(progress, min(last_share, 0.5), start is not None)
     else:
         progress.measure(first)
     if progress.is_over or progress.may_stop or Screening(progress, reach).solve():
@@ -52,6 +53,7 @@ def _narrow(progress: Progress, last_share: float, is_warm: bool) -> float:
     coef = progress.coef if is_warm else _roughly(risk.on(rows), loss, progress.coef, share)
     residuals = rows.products(coef, rows.offset) - rows.y
     for_samples = loss.rounded(_reach_of(residuals, max(share, 0.2)))
+    most_steps = _STEPS_ON_PARTITIONS if progress.design.is_partitioned else _STEPS_PER_STAGE
     while True:
         # The rounding leaves about share * reach * span / 12 uncertain, and the reach grows with the share.
         allowed = progress.tol * min(progress.value, progress.size / 2)
@@ -60,7 +62,7 @@ def _narrow(progress: Progress, last_share: float, is_warm: bool) -> float:
         reach = _reach_of(residuals, share)
         rounded, rounding = loss.rounded(reach, for_samples), share * reach * span / 12
         tol = max(rounding, min(allowed, allowed * allowed / (4 * rounding))) / (8 * progress.value)
-        found = newton(risk.under(rounded), risk.ridge is not None, coef, min(tol, 0.01), _STEPS_PER_STAGE)
+        found = newton(risk.under(rounded), risk.ridge is not None, coef, min(tol, 0.01), most_steps)
         if progress.reach(coef := found.coef) or progress.settings.tol:
             gap = _duality_gap(progress, rounded, reach, found.gap if found.converged else np.inf)
             progress.lower = max(progress.lower, progress.value - gap)
