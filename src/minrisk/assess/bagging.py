@@ -5,7 +5,7 @@ from math import nan
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, is_classifier
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,6 +21,7 @@ from minrisk.data.table import refuse_partitions
 from minrisk.decisions.estimate import estimate_mean
 from minrisk.errors import InputError
 from minrisk.models import by_partition
+from minrisk.models.scoring_mixins import ScoredByAccuracy, ScoredByR2
 from minrisk.selection.bootstrap import Bootstrap
 
 Array = np.ndarray
@@ -178,7 +179,7 @@ def _judge(tally: Tally, members: list[Any], data: Labelled, bootstrap: Bootstra
 
 
 @dataclass(eq=False, repr=False)
-class BaggedRegressor(RegressorMixin, Bag):
+class BaggedRegressor(ScoredByR2, Bag):
     """The mean prediction of `rounds` fits of any regressor or pipeline, each to a bootstrap resample.
 
     Fitted:
@@ -196,7 +197,7 @@ class BaggedRegressor(RegressorMixin, Bag):
 
 
 @dataclass(eq=False, repr=False)
-class BaggedClassifier(ClassifierMixin, Bag):
+class BaggedClassifier(ScoredByAccuracy, Bag):
     """The mean probabilities of `rounds` fits of any classifier, or their votes if it gives none.
 
     Fitted as `BaggedRegressor` is. `oob_prediction_` is rows by `classes_`, `oob_loss_` is the log loss, or

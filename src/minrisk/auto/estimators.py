@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.exceptions import NotFittedError
 
 from minrisk.assess.comparison import Comparison
@@ -32,6 +32,7 @@ from minrisk.models import by_partition
 from minrisk.models.linear import LinearClassifier, LinearRegressor
 from minrisk.models.linear_fit import measure_name
 from minrisk.models.rows import Rows, read_any_rows
+from minrisk.models.scoring_mixins import ScoredByAccuracy, ScoredByR2
 from minrisk.models.table_reader import TableReader
 from minrisk.objective.deviance import estimates_theta
 from minrisk.objective.loss import Loss
@@ -194,7 +195,7 @@ class AutoModel(TableReader):
 
 
 @dataclass(eq=False, repr=False)
-class AutoRegressor(RegressorMixin, AutoModel):
+class AutoRegressor(ScoredByR2, AutoModel):
     """Tries the readable models that suit a table, and refits the simplest that is as good as the best.
 
     loss: as in `LinearRegressor`. It fits the candidates and judges them.
@@ -219,7 +220,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
 
 
 @dataclass(eq=False, repr=False)
-class AutoClassifier(ClassifierMixin, AutoModel):
+class AutoClassifier(ScoredByAccuracy, AutoModel):
     """As `AutoRegressor`, for classes. Candidates are judged by their log loss."""
 
     def _plain(self) -> Any:

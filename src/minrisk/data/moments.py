@@ -77,3 +77,8 @@ def measure(storage: Storage, weights: np.ndarray | None) -> tuple[Storage, Mome
     storage.centres = mean[storage.dense_terms]
     variance[variance < 1e-11 * square + np.square(4 * EPSILON * mean)] = 0.0  # Rounding, and no more.
     return storage, Moments(mean, variance)
+
+
+def merge_weighed(first: tuple[float, Moments], second: tuple[float, Moments]) -> tuple[float, Moments]:
+    weight = first[0] + second[0]
+    return weight, first[1].merged(second[1], second[0] / weight)

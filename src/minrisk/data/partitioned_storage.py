@@ -9,7 +9,7 @@ import scipy.sparse
 
 from minrisk.data.by_column import compressed_columns
 from minrisk.data.lazy import Lazy, lazily, total
-from minrisk.data.moments import Moments, far_from_zero, measure
+from minrisk.data.moments import Moments, far_from_zero, measure, merge_weighed
 from minrisk.data.storage import Storage
 
 Array = np.ndarray
@@ -59,7 +59,7 @@ class PartitionedStorage(Storage):
     def measured(self, weights: Lazy | None, moments: Moments | None = None) -> tuple[Storage, Moments]:
         """As `measure`, which takes a pass unless the moments are known."""
         if moments is None:
-            moments = total(_weighed_moments, self.uncentred, weights, combine=_merged)[1]
+            moments = total(_weighed_moments, self.uncentred, weights, combine=merge_weighed)[1]
             # The partitions' means of a constant indicator differ by rounding.
             is_flat = (np.abs(moments.mean - 1) < 1e-12) & (moments.variance < 1e-24)
             is_flat[self.dense_terms] = False
@@ -75,11 +75,6 @@ def _marked(storage: Storage, mask: Array) -> Storage | None:
 
 def _weighed_moments(storage: Storage, weights: Array | None) -> tuple[float, Moments]:
     return storage.n_rows if weights is None else weights.sum(), measure(replace(storage), weights)[1]
-
-
-def _merged(first: tuple[float, Moments], second: tuple[float, Moments]) -> tuple[float, Moments]:
-    weight = first[0] + second[0]
-    return weight, first[1].merged(second[1], second[0] / weight)
 
 
 def stack_storages(parts: Sequence[Storage]) -> Storage:

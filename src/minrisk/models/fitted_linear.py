@@ -4,7 +4,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
@@ -18,6 +17,7 @@ from minrisk.models.linear_fit import LinearFit, held_out_measure, measure_name
 from minrisk.models.linear_intervals import intervals
 from minrisk.models.linear_summary import summarise
 from minrisk.models.rows import class_numbers
+from minrisk.models.scoring_mixins import ScoredByAccuracy, ScoredByR2
 from minrisk.models.smooth_terms import effective_freedom
 from minrisk.models.table_reader import TableReader
 from minrisk.objective.deviance import TWO_CLASSES
@@ -150,7 +150,7 @@ class FittedLinear(TableReader):
         return self.fitted_.baseline()
 
 
-class Regression(RegressorMixin, FittedLinear):
+class Regression(ScoredByR2, FittedLinear):
     loss: Any
     _classifies = False
 
@@ -183,7 +183,7 @@ class Regression(RegressorMixin, FittedLinear):
         return family.theta
 
 
-class Classification(ClassifierMixin, FittedLinear):
+class Classification(ScoredByAccuracy, FittedLinear):
     loss: Any
     _classifies = True
 

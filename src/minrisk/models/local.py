@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from minrisk.data.vectors import as_numbers, as_vector
 from minrisk.errors import InputError, check_choice
@@ -13,6 +12,7 @@ from minrisk.models.fitted_linear import class_losses
 from minrisk.models.local_base import LocalModel
 from minrisk.models.local_space import USE_ADDITIVE
 from minrisk.models.rows import Rows
+from minrisk.models.scoring_mixins import ScoredByAccuracy, ScoredByR2
 from minrisk.objective.corners import Cornered
 from minrisk.objective.deviance import class_loss, regression_loss
 from minrisk.objective.families import NegativeBinomial
@@ -24,7 +24,7 @@ MOST_CLASSES = 20
 
 
 @dataclass(eq=False, repr=False)
-class LocalRegressor(RegressorMixin, LocalModel):
+class LocalRegressor(ScoredByR2, LocalModel):
     """Loess, and local GLMs: at each point, a polynomial fitted to the nearest rows, with tricube weights.
 
     loss, link: any smooth loss of `LinearRegressor`.
@@ -86,7 +86,7 @@ class LocalRegressor(RegressorMixin, LocalModel):
 
 
 @dataclass(eq=False, repr=False)
-class LocalClassifier(ClassifierMixin, LocalModel):
+class LocalClassifier(ScoredByAccuracy, LocalModel):
     """Local logistic regression, for two or more classes. The options are `LocalRegressor`'s.
 
     tol: the error allowed in a probability, in standard deviations of the rarest class's indicator.

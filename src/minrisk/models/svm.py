@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from minrisk.data.columns import Columns
@@ -21,6 +20,7 @@ from minrisk.models.kernel_fit import KernelFit, KernelSpace
 from minrisk.models.linear import LinearClassifier
 from minrisk.models.low_rank import choose_landmarks
 from minrisk.models.rows import Rows, read_any_rows
+from minrisk.models.scoring_mixins import ScoredByAccuracy
 from minrisk.models.svm_fit import SVMFit
 from minrisk.models.svm_linear import fit_linear, fit_low_rank
 from minrisk.models.table_reader import TableReader
@@ -53,7 +53,7 @@ def _knob(name: str, value: Any, grid: Array) -> tuple[Array, bool]:
 
 
 @dataclass(eq=False, repr=False)
-class SVMClassifier(ClassifierMixin, TableReader):
+class SVMClassifier(ScoredByAccuracy, TableReader):
     """Minimises |w|^2 / 2 + C * sum(hinge), with a free intercept. More classes each face the rest.
 
     kernel: "linear", "rbf" for exp(-gamma |x - z|^2), or "poly" for (gamma x'z + coef0)^degree.

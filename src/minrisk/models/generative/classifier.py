@@ -4,7 +4,6 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from minrisk.data.class_moments import Labelled
 from minrisk.data.columns import Columns
@@ -20,6 +19,7 @@ from minrisk.models.generative import posterior
 from minrisk.models.linear import LinearClassifier
 from minrisk.models.linear_fit import UNSEEN_CLASS_LOSS
 from minrisk.models.rows import Rows, class_numbers, read_any_rows, read_classes, read_more_rows
+from minrisk.models.scoring_mixins import ScoredByAccuracy
 from minrisk.models.table_reader import TableReader
 from minrisk.runtime.passes import is_partitioned
 from minrisk.runtime.threads import check_jobs, own_threads
@@ -33,7 +33,7 @@ def labelled(rows: Rows) -> Labelled:
     return Labelled(lazily(np.asarray, rows.y, np.intp), rows.weights, len(rows.classes))
 
 
-class GenerativeClassifier(ClassifierMixin, TableReader):
+class GenerativeClassifier(ScoredByAccuracy, TableReader):
     """Its fit has a `schema`, `priors`, `posterior(table, finish)`, `explain`, `sources` and `baseline`."""
 
     columns: Columns | None
