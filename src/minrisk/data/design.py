@@ -157,9 +157,9 @@ class Design:
             self.storage.take(rows), self.moments, np.ascontiguousarray(self.y[rows]), weights, offset
         )
 
-    def gathered(self, mask: Array) -> "Design | None":
-        """The marked rows, in memory. None if a partitioned table has too many to hand over."""
-        return self if mask.all() else self.take(np.flatnonzero(mask))
+    def gathered(self, mask: Array, values: Array) -> "tuple[Design, Array] | None":
+        """The marked rows and their values, in memory. None if a partitioned table has too many."""
+        return (self, values) if mask.all() else (self.take(np.flatnonzero(mask)), values[mask])
 
     @property
     def sampled_rows(self) -> "Design | None":

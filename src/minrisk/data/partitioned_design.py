@@ -136,14 +136,15 @@ class PartitionedDesign(Design):
         weights, offset = (v if v is None else v[rows] for v in (self.weights, self.offset))
         return make_design(self.storage.take(rows), self.moments, self.y[rows], weights, offset)
 
-    def gathered(self, mask: Any) -> Design | None:
+    def gathered(self, mask: Any, values: Any) -> tuple[Design, Array] | None:
         most = MOST_GATHERED_ENTRIES // self.width
-        parts = total(partial(_marked_rows, most), self.local, mask, combine=partial(_joined, most))
+        parts = total(partial(_marked_rows, most), self.local, mask, values, combine=partial(_joined, most))
         if parts is None or isinstance(parts, str):
             return None
-        storages, y, *others = zip(*parts)
+        storages, own_values, y, *others = zip(*parts)
         weights, offset = (None if each[0] is None else np.concatenate(each) for each in others)
-        return make_design(stack_storages(storages), self.moments, np.concatenate(y), weights, offset)
+        design = make_design(stack_storages(storages), self.moments, np.concatenate(y), weights, offset)
+        return design, np.concatenate(own_values)
 
 
 def _call(method: str, design: Design, *arguments: Any) -> Any:
@@ -180,10 +181,10 @@ def _stack_triangles(first: Array, second: Array) -> Array:
     return upper_triangle(np.vstack([first, second]))
 
 
-def _marked_rows(most: int, design: Design, mask: Array) -> Any:
+def _marked_rows(most: int, design: Design, mask: Array, values: Array) -> Any:
     if len(rows := np.flatnonzero(mask)) > most:
         return _TOO_MANY
-    vectors = [v if v is None else v[rows] for v in (design.y, design.weights, design.offset)]
+    vectors = [v if v is None else v[rows] for v in (values, design.y, design.weights, design.offset)]
     return [(design.storage.take(rows).flattened(), *vectors)] if len(rows) else None
 
 

@@ -19,7 +19,7 @@ from minrisk.solvers.solution import Solution
 
 Array = np.ndarray
 _MOST_STAGES, _STEPS_PER_STAGE = 20, 20
-_STEPS_ON_PARTITIONS = 4
+_STEPS_ON_PARTITIONS = 4  # Further ones only chase rare levels, whose rows are soon solved for exactly.
 
 
 def minimise_cornered(risk: Risk, start: Array | None, settings: Settings) -> Solution:

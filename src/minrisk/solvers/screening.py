@@ -9,7 +9,7 @@ import numpy as np
 
 from minrisk.data.by_column import rough_leverages, with_terms
 from minrisk.data.design import Design
-from minrisk.data.lazy import sampled, total
+from minrisk.data.lazy import sampled
 from minrisk.objective.corners import Cornered, typical_size
 from minrisk.objective.risk import Risk
 from minrisk.solvers.interior import Rest, interior_point
@@ -78,9 +78,11 @@ class Screening:
         while len(terms) <= MOST_TERMS:
             count = max(count, enough_rows(n_rows, len(terms)))
             self.is_near |= 3 * count >= n_rows or self.distances <= self._distance_of(count)
-            if (near := self.design.gathered(self.is_near)) is None:
+            # A row on the corner must take the side that it took in the gradient, so it keeps its residual.
+            if (found := self.design.gathered(self.is_near, self.residuals)) is None:
                 return False
-            coef, lower, pulls = self._solve_part(near, terms)
+            near, residuals = found
+            coef, lower, pulls = self._solve_part(near, residuals, terms)
             before, is_over = progress.value, progress.reach(coef)
             sides = progress.residuals * np.sign(self.residuals)
             crossed = ~self.is_near & (sides < self.straight_from - self.rounding)
@@ -107,17 +109,13 @@ class Screening:
         place = count * len(distances) // self.design.n_rows
         return np.partition(distances, place)[place]
 
-    def _near_residuals(self, near: Design) -> Array:
-        """A row on the corner must take the side that it took in the gradient, so they are not made anew."""
-        return total(lambda values, mask: values[mask], self.residuals, self.is_near, combine=np.append)
-
-    def _solve_part(self, near: Design, terms: Array) -> tuple[Array, float, Array | None]:
+    def _solve_part(self, near: Design, residuals: Array, terms: Array) -> tuple[Array, float, Array | None]:
         """The minimum, a bound below its value and, if terms are left out, the gradient that judges them."""
         design, risk = self.design, self.risk
         is_whole, has_all_terms = near.n_rows == design.n_rows, len(terms) == risk.size
         scale, rest, others = design.total_weight / near.total_weight, None, np.zeros(risk.size)
         if not is_whole:
-            values, slopes, _ = self.loss.terms(near.y, near.y + self._near_residuals(near))
+            values, slopes, _ = self.loss.terms(near.y, near.y + residuals)
             others = scale * self.gradient - near.mean_products(slopes)
             rest = Rest(others[terms], scale * self.mean_loss - near.mean_of(values) - others.dot(self.start))
         restraint = risk.restraint and risk.restraint.on(terms)
