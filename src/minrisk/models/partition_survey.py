@@ -9,11 +9,12 @@ import numpy as np
 from minrisk.data import row_sample
 from minrisk.data.column_totals import ColumnTotals, totals_by_type
 from minrisk.data.lazy import Lazy, total
-from minrisk.data.row_sample import RowSample, most_sampled
+from minrisk.data.row_sample import RowSample, most_sampled, rows_of
 from minrisk.data.table import Table, as_table
 from minrisk.data.vectors import as_numbers, encode_labels, labels_of, refuse_rows
 from minrisk.errors import InputError, counted
 from minrisk.models.rows import MOST_CLASSES, Rows, check_classes
+from minrisk.runtime.row_order import order_by_content
 from minrisk.selection.shuffling import class_ranks
 
 Array = np.ndarray
@@ -28,12 +29,14 @@ class Piece(NamedTuple):
     """A partition's rows of positive weight, with classes and groups numbered by its own labels.
 
     number: the partition's; or for the sample its rows' `whereabouts`.
+    is_shuffled: whether the rows come in another order in each pass. Folds then follow their contents.
     """
 
     number: Any
     given: tuple[Any, ...]
     rows: Rows
     group_labels: Array | None
+    is_shuffled: bool
 
     @property
     def n_given(self) -> int:
@@ -45,7 +48,11 @@ class Piece(NamedTuple):
             return self.number
         n_rows, kept = len(self.rows.y), self.rows.kept
         positions = np.arange(n_rows) if kept is None else np.flatnonzero(kept)
-        ranks = np.arange(n_rows) if y is None else class_ranks(y)
+        order: Any = slice(None)
+        ranks = np.empty(n_rows, dtype=np.intp)
+        if self.is_shuffled:
+            order = order_by_content(tuple(rows_of(values, positions) for values in self.given))
+        ranks[order] = np.arange(n_rows) if y is None else class_ranks(y[order])
         return np.array([np.full(n_rows, self.number), positions, np.arange(n_rows), ranks])
 
     def origin(self, y: Array, starts: Array, class_starts: Array) -> Array:
@@ -60,7 +67,7 @@ class Piece(NamedTuple):
         )
 
 
-def read_piece(partition: tuple[Any, ...], classify: bool) -> Piece | None:
+def read_piece(partition: tuple[Any, ...], classify: bool, is_shuffled: bool) -> Piece | None:
     number, X, y, weights, offset, groups = partition
     n_rows = X.shape[0]
     for name, vector in zip(("y", "sample_weight", "offset", "groups"), partition[2:]):
@@ -87,7 +94,7 @@ def read_piece(partition: tuple[Any, ...], classify: bool) -> Piece | None:
     if groups is not None and len(rows.y):
         group_labels, codes = labels_of(groups, "groups", n_rows, kept)
         rows = rows._replace(groups=codes)
-    return Piece(number, (X, y, weights, offset, groups), rows, group_labels)
+    return Piece(number, (X, y, weights, offset, groups), rows, group_labels, is_shuffled)
 
 
 def numbered(
