@@ -1,5 +1,8 @@
 """Cases in which a fit on partitions once differed from the fit in memory, or took many passes."""
 
+import signal
+import threading
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,7 @@ from partitioned import N_ROWS, cut, dask, dd, fit_both, mixed_table, small_samp
 
 import minrisk as mr
 from minrisk.data import value_tally
+from minrisk.runtime.lockstep import Lockstep
 
 pytestmark = pytest.mark.filterwarnings("ignore::minrisk.MinriskWarning")
 TABLE, PLAIN, HALVES = mixed_table(), ["a", "b"], (0, 1700, N_ROWS)
@@ -92,3 +96,26 @@ def test_rows_that_are_shuffled_apart_are_refused():
     both = table[[*PLAIN, "amount"]].to_dask_array()
     expected = mr.LinearRegressor().fit(TABLE[PLAIN], TABLE.amount)
     assert_allclose(mr.LinearRegressor().fit(both[:, :2], both[:, 2]).coef_, expected.coef_)
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
+def test_ctrl_c_leaves_no_task_waiting():
+    lockstep, was_heard, ended = Lockstep(list), threading.Event(), threading.Semaphore(0)
+
+    def task(k):
+        try:
+            if not lockstep.waiting:  # Whichever has the first turn.
+                lockstep.ask(k)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            was_heard.wait(5)
+        finally:
+            ended.release()
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            lockstep.together(task, [0, 1], 2)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    was_heard.set()
+    assert all(ended.acquire(timeout=5) for _ in range(2))

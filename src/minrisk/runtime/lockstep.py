@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
+from contextlib import suppress
 from contextvars import copy_context
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 
@@ -68,6 +69,7 @@ class Lockstep:
             self.turn.acquire()
         except KeyboardInterrupt:
             self.is_cancelled = True
+            self._refuse_due()
             raise
         return answer.result()
 
@@ -76,7 +78,16 @@ class Lockstep:
         if self.n_awake == 0 and self.waiting:
             self.due.put(self.waiting)
             self.n_awake, self.waiting = len(self.waiting), []
+            if self.is_cancelled:
+                self._refuse_due()
         self.turn.release()
+
+    def _refuse_due(self) -> None:
+        """Nobody serves after Ctrl-C, and a task left waiting would hold its memory for good."""
+        with suppress(Empty):
+            while True:
+                for _, answer in self.due.get_nowait():
+                    answer.set_exception(CancelledError())
 
     def _answer(self, waiting: list[tuple[Any, Future[Any]]]) -> None:
         """On the creator's thread: it alone hears Ctrl-C, and Dask keeps a pool for each calling thread."""
