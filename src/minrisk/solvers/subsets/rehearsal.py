@@ -88,6 +88,8 @@ class _Rehearsal(GlmFits):
         # A faint ridge keeps a level that the sample lacks, or that separates it, near zero.
         risk = risk.on(rows)
         risk.ridge = np.r_[0.0, risk.design.mean_squares[1:]] * 0.1 / rows.n_rows
+        for terms in rows.storage.level_terms:  # By its mean square, a rare level would hardly be held.
+            risk.ridge[terms] = 1 / rows.total_weight
         try:
             start = None if guess is None else spread(guess, places)
             solution = newton(risk, True, start, 0.1 / rows.n_rows, 12)
