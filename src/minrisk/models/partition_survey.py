@@ -9,7 +9,8 @@ import numpy as np
 from minrisk.data import row_sample
 from minrisk.data.column_totals import ColumnTotals, totals_by_type
 from minrisk.data.lazy import Lazy, total
-from minrisk.data.row_sample import RowSample, most_sampled, rows_of
+from minrisk.data.picking import take_rows
+from minrisk.data.row_sample import RowSample, most_sampled
 from minrisk.data.table import Table, as_table
 from minrisk.data.vectors import as_numbers, encode_labels, labels_of, refuse_rows
 from minrisk.errors import InputError, counted
@@ -51,7 +52,7 @@ class Piece(NamedTuple):
         order: Any = slice(None)
         ranks = np.empty(n_rows, dtype=np.intp)
         if self.is_shuffled:
-            order = order_by_content(tuple(rows_of(values, positions) for values in self.given))
+            order = order_by_content(tuple(take_rows(values, positions) for values in self.given))
         ranks[order] = np.arange(n_rows) if y is None else class_ranks(y[order])
         return np.array([np.full(n_rows, self.number), positions, np.arange(n_rows), ranks])
 
