@@ -295,3 +295,17 @@ def test_categories_may_differ_between_partitions():
     with pytest.warns(mr.DataWarning):
         spread = mr.LinearRegressor().fit(table[PREDICTORS], table.amount)
     assert_same_fit(fit_both(mr.LinearRegressor(), pd.concat(parts), "amount")[0], spread)
+
+
+def test_a_number_may_be_missing_in_a_whole_partition_of_another_type():
+    table = TABLE.assign(gappy=TABLE.gappy.where(TABLE.index >= 1000))
+    parts = [table[:1000].assign(gappy=None), table[1000:]]
+    spread = dask.dataframe.from_map(lambda k: parts[k], [0, 1], meta=parts[0][:0], enforce_metadata=False)
+    with pytest.warns(mr.DataWarning):
+        found = mr.LinearRegressor().fit(spread[["a", "gappy"]], spread.amount)
+    assert_same_fit(fit_both(mr.LinearRegressor(), table, "amount", ["a", "gappy"])[0], found)
+
+
+def test_rounding_does_not_move_a_knot_under_fractional_weights():
+    model = mr.LinearClassifier(formula="a + bs(b, df=5)")
+    assert_same_fit(*fit_both(model, TABLE, "event", sample_weight="weight"))

@@ -80,12 +80,15 @@ def totals_by_type(table: Table, weights: Array | None) -> ColumnTotals:
         with suppress(InputError):
             (labelled if table.holds_text(j) else numbers).append(j)
     try:
-        totals = ColumnTotals(_number_totals(table, weights, numbers), not_numbers=frozenset(labelled))
+        totals = ColumnTotals(_number_totals(table, weights, numbers))
     except InputError:
-        totals = ColumnTotals(_number_totals(table, weights, []), not_numbers=frozenset(labelled))
+        totals = ColumnTotals(_number_totals(table, weights, []))
     for j in labelled:
         with suppress(InputError):
             totals.labels |= _label_tallies(table, weights, j, _MOST_UNASKED_LEVELS)
+    # The type of a column without values says nothing.
+    empty = {j for j, tally in totals.labels.items() if tally.n_missing == table.n_rows}
+    totals.not_numbers = frozenset(labelled) - empty
     return totals
 
 

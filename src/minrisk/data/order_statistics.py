@@ -88,5 +88,7 @@ def quantiles(values: Array | Lazy, weights: Array | Lazy | None, levels: Array)
     if weights is not None and not np.all(weights == np.round(weights)):
         weights = weights / weights.mean()
     ranks = ((len(values) if weights is None else weights.sum()) - 1) * levels
-    below, above = at_ranks(values, weights, np.r_[np.floor(ranks), np.floor(ranks) + 1]).reshape(2, -1)
+    # Fractional weights may add up to a whole rank, and rounding must not decide on which side.
+    wanted = np.r_[np.floor(ranks), np.floor(ranks) + 1] * (1 + 1e-11)
+    below, above = at_ranks(values, weights, wanted).reshape(2, -1)
     return below + (ranks - np.floor(ranks)) * (above - below)

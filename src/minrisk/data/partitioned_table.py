@@ -57,7 +57,8 @@ class PartitionedTable(Table):
         return self.sample.is_sparse
 
     def holds_text(self, position: int) -> bool:
-        return position in self.totals.not_numbers
+        tally = self.totals.labels.get(position)
+        return position in self.totals.not_numbers or (tally is not None and tally.n_missing == self.n_rows)
 
     def holds_dates(self, position: int) -> bool:
         return self.sample.holds_dates(position)

@@ -17,7 +17,6 @@ from minrisk.errors import InputError
 from minrisk.models.partition_survey import CutApart, Piece, RowTotals, Survey, numbered, read_piece, survey
 from minrisk.models.rows import Rows, check_classes, read_rows
 from minrisk.runtime.partitions import Partitions, stack
-from minrisk.runtime.row_order import check_shuffled_together, is_shuffled
 from minrisk.selection.folds import Fold
 from minrisk.selection.lazy_folds import counted_folds, listed_folds
 from minrisk.selection.shuffling import shuffled_within, shuffling_keys
@@ -122,9 +121,7 @@ def read_partitioned(X: Any, y: Any, sample_weight: Any, offset: Any, groups: An
         raise InputError("This call requires y to be passed, but the target y is None.")
     vectors = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
     source = Source(Partitions(X, vectors))
-    if has_shuffle := is_shuffled(source.partitions):
-        check_shuffled_together(X, vectors)
-    piece = lazily(read_piece, Lazy(source, None, ()), classify, has_shuffle)
+    piece = lazily(read_piece, Lazy(source, None, ()), classify, source.partitions.is_shuffled)
     try:
         found = survey(piece, source.partitions.n_partitions)
     except CutApart:

@@ -15,6 +15,7 @@ from dask.optimization import cull
 
 from minrisk.errors import InputError, counted
 from minrisk.runtime.passes import Passes, record_pass
+from minrisk.runtime.row_order import check_shuffled_together, has_shuffle
 from minrisk.runtime.threads import own_threads
 
 _FAN_IN = 8
@@ -120,6 +121,9 @@ class Partitions:
         else:
             parts = [self._cut_alike(name, values) for name, values in vectors.items()]
             self.pieces = [dask.delayed(_bundle)(*piece) for piece in zip(_delayed_parts(X), *parts)]
+        self.is_shuffled = has_shuffle(self.pieces[0])
+        if self.is_shuffled:
+            check_shuffled_together(X, vectors)
         self.is_persisted = "distributed" in sys.modules and bool(
             sys.modules["distributed"].futures_of(collections)
         )

@@ -16,8 +16,8 @@ def _shuffles(collection: Any) -> set[str]:
     return {name for name in names if isinstance(name, str) and _BARRIER.fullmatch(name)}
 
 
-def is_shuffled(partitions: Any) -> bool:
-    return bool(_shuffles(partitions.pieces[0]))
+def has_shuffle(collection: Any) -> bool:
+    return bool(_shuffles(collection))
 
 
 def check_shuffled_together(X: Any, vectors: dict[str, Any]) -> None:
