@@ -14,7 +14,9 @@ from minrisk.data.picking import take_rows
 from minrisk.data.row_sample import most_sampled
 from minrisk.data.table import Table
 from minrisk.errors import InputError
-from minrisk.models.partition_survey import CutApart, Piece, RowTotals, Survey, numbered, read_piece, survey
+from minrisk.models.partition_piece import CutApart, Piece, numbered, read_piece
+from minrisk.models.partition_survey import Survey, survey
+from minrisk.models.row_totals import RowTotals
 from minrisk.models.rows import Rows, check_classes, read_rows
 from minrisk.runtime.partitions import Partitions, stack
 from minrisk.selection.folds import Fold

@@ -47,9 +47,7 @@ class Validation:
             or len(folds) * design.n_terms**2 > _MOST_SHARED_ENTRIES
         ):
             return None  # Knots and imputed means differ by fold.
-        if not isinstance(folds, Complementary) and (
-            design.is_partitioned or not all(_covers(rows, design.n_rows) for rows in [tests, *folds])
-        ):
+        if not isinstance(folds, Complementary):
             return None
         of_rows = partial(cross_products, design, self.search.shift)
         return together(design.y, of_rows, tests, map if design.storage.is_small else parallel_map)
@@ -127,10 +125,6 @@ class Validation:
         losses = np.concatenate(together(test.y, score, chunks(slice(0, len(sizes)), per_batch)))
         weight = len(test.y) if test.weights is None else test.weights.sum()
         return _Scores(losses, float(weight), found.is_proved)
-
-
-def _covers(parts: Any, n_rows: int) -> bool:
-    return np.array_equal(np.bincount(np.concatenate(parts)), np.ones(n_rows))
 
 
 def _coefficients(subsets: list[Subset], size: int) -> Array:

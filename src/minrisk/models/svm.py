@@ -27,7 +27,7 @@ from minrisk.models.table_reader import TableReader
 from minrisk.objective.corners import MARGIN_LOSSES
 from minrisk.runtime.passes import is_partitioned
 from minrisk.runtime.threads import check_jobs, own_threads
-from minrisk.selection.path import Path
+from minrisk.selection.path import Path, simplest_within
 from minrisk.solvers.settings import check_limits, check_seed
 
 Array = np.ndarray
@@ -183,8 +183,7 @@ class SVMClassifier(ScoredByAccuracy, TableReader):
         train, loss, se = np.transpose(
             [(p.train_loss[k], p.cv_loss[k], p.cv_se[k]) for p, k in zip(paths, places)]
         )
-        allowed = loss.min() + (se[loss.argmin()] if self.cv_rule == "1se" and not chooses else 0.0)
-        best = int(np.where(loss <= allowed, gammas, np.inf).argmin())
+        best = simplest_within(loss, se, "min" if chooses else self.cv_rule, -gammas)
         gamma_path = Path(gammas, train, "gamma", paths[0].loss_name, cv_loss=loss, cv_se=se, chosen=best)
         return fits[best], paths[best] if chooses else gamma_path, gamma_path
 

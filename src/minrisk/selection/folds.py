@@ -56,7 +56,11 @@ def make_folds(
         raise InputError(f"cv does not fit these {len(y):,} rows: {error}") from None
     if not folds or not all(len(fold.train) and len(fold.test) for fold in folds):
         raise InputError("cv must give at least one fold, each with training rows and held-out rows.")
-    return folds
+
+    def cover(parts: Sequence[np.ndarray]) -> bool:
+        return sum(map(len, parts)) == len(y) and bool(np.bincount(np.concatenate(parts), None, len(y)).all())
+
+    return Complementary(folds) if all(map(cover, [[fold.test for fold in folds], *folds])) else folds
 
 
 def hold_out(

@@ -81,6 +81,10 @@ def choose(fold_losses: np.ndarray, fold_weights: np.ndarray, rule: str, simplic
     shares = fold_weights / fold_weights.sum()
     mean = (shares[:, None] * fold_losses).sum(axis=0)  # BLAS would round equal columns differently.
     se = np.sqrt(shares @ (fold_losses - mean) ** 2 / max(len(shares) - 1, 1))
+    return Choice(mean, se, simplest_within(mean, se, rule, simplicity))
+
+
+def simplest_within(mean: np.ndarray, se: np.ndarray, rule: str, simplicity: np.ndarray) -> int:
     losses = np.where(np.isnan(mean), np.inf, mean)
     allowed = losses.min() + (np.nan_to_num(se[losses.argmin()]) if rule == "1se" else 0.0)
-    return Choice(mean, se, int(np.where(losses <= allowed, simplicity, -np.inf).argmax()))
+    return int(np.where(losses <= allowed, simplicity, -np.inf).argmax())

@@ -97,19 +97,9 @@ def _shared_sums(
     """If the folds split the rows, one pass gives each one's sums. Subtracting would lose digits."""
     n_rows, width = whole.storage.n_rows, len(whole.centres)
     size = 3 * len(folds) * width**2 * (1 if whole.pools else whole.labelled.n_classes)
-
-    def covers(parts: Sequence[Array]) -> bool:
-        return sum(map(len, parts)) == n_rows and bool(
-            np.bincount(np.concatenate(parts), minlength=n_rows).all()
-        )
-
-    if size > MOST_ENTRIES // 2 or width >= n_rows // 2:
+    if size > MOST_ENTRIES // 2 or width >= n_rows // 2 or not isinstance(folds, Complementary):
         return None, None
     tests = [fold.test for fold in folds]
-    if not isinstance(folds, Complementary) and (
-        whole.storage.is_partitioned or not all(map(covers, [tests, *folds]))
-    ):
-        return None, None
     pieces = together(whole.labelled.y, whole.sums, tests, parallel_map)
     before, after = list(accumulate(pieces, add)), list(accumulate(pieces[::-1], add))[::-1]
     return before[
