@@ -33,13 +33,8 @@ def with_serial_blas(contender: Contender, package: str = "") -> Contender:
         files = [
             pool["filepath"] for pool in pools.info() if f"{package}.libs" in pool["filepath"] or not package
         ]
-        chosen, call = pools.select(filepath=files), contender.prepare(problem, tol)
-
-        def serial() -> Any:
-            with chosen.limit(limits=1):
-                return call()
-
-        return serial
+        pools.select(filepath=files).limit(limits=1)  # For good, since the process is this contender's own.
+        return contender.prepare(problem, tol)
 
     return replace(contender, prepare=prepare)
 

@@ -11,13 +11,12 @@ from sklearn.utils import gen_batches
 
 from benchmarks import glm_contenders, optimiser_contenders, path_contenders
 from benchmarks.glm_problem import Solution, as_matrix
-from benchmarks.optimiser_contenders import with_serial_blas as serial
 from benchmarks.path_contenders import glmstar_curve, glmstar_path, peer
 from benchmarks.path_problem import lasso_problem
 from benchmarks.residual_problem import intercept_first, with_ones
 from benchmarks.sweep import scores
 from benchmarks.sweep.tables import Posed
-from benchmarks.sweep.task import Task, build, decades, fitting, predicting
+from benchmarks.sweep.task import Task, build, decades, fitting, predicting, serial
 
 SKLEARN, INTEL = "sklearn.linear_model.", "sklearnex.linear_model."
 REGRESSOR, CLASSIFIER = "minrisk.LinearRegressor", "minrisk.LinearClassifier"
@@ -179,7 +178,8 @@ TASKS = (
         [serial(peer("pyqreg", optimiser_contenders.pyqreg_median, decades(2, -4)))], usual=(100_000, 20)),
     fit("huber", "heavy tails", plain("huber"),
         ours(REGRESSOR, loss=lambda problem: build("minrisk.Huber", problem, {"delta": problem.delta})),
-        [serial(peer("SciPy L-BFGS-B float32", optimiser_contenders.scipy_huber, decades(-2, -6)), "scipy")]),
+        [serial(peer("SciPy L-BFGS-B float32", optimiser_contenders.scipy_huber, decades(-2, -6)),
+                "scipy.libs")]),
     fit("hinge", "signs", plain("hinge", 1), margin(ROUGH),
         [one_epoch("hinge", fit_intercept=False), liblinear(loss="hinge", max_iter=1000)], max_gap=1e-3),
     fit("hinge-dual", "signs", plain("hinge", 10), margin(ROUGH[:3], solver="dual"),

@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from benchmarks.glm_problem import as_matrix
 from benchmarks.job import Call, Contender
@@ -96,6 +97,17 @@ def fitting(
 
 def is_word(value: Any) -> bool:
     return isinstance(value, str)
+
+
+def serial(peer: Contender, package: str = "") -> Contender:
+    """`with_serial_blas` for the length of each call only, since the sweep's peers share a process."""
+
+    def prepare(problem: Posed, tol: float | None) -> Call:
+        pools, call = ThreadpoolController().select(user_api="blas"), peer.prepare(problem, tol)
+        chosen = pools.select(filepath=[p["filepath"] for p in pools.info() if package in p["filepath"]])
+        return chosen.wrap(limits=1)(call)
+
+    return replace(peer, prepare=prepare)
 
 
 def predicting(fit: Contender, method: str) -> Contender:
