@@ -33,6 +33,7 @@ def test_a_hinge_with_the_faintest_ridge_closes_its_duality_gap(alpha, fit_inter
         np.abs(pulls).sum() - np.sum((pulls @ (X - fit_intercept * X.mean(axis=0))[model.support_]) ** 2) / 2
     )
     assert coef @ coef / 2 + C * model.row_losses(X, y).sum() == pytest.approx(dual, rel=1e-5)
+    assert_allclose(pulls @ X[model.support_], coef, atol=1e-5 * np.abs(coef).max())
 
 
 @pytest.mark.parametrize("seed", range(3))

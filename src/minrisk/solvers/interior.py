@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lstsq
 
 from minrisk.objective.corners import Cornered, typical_size
 from minrisk.objective.restraint import Restraint
@@ -115,6 +116,8 @@ def interior_point(
         if not (path.measure() and path.step()) or (on_step is not None and on_step(risk.inside(path.coef))):
             break
     coef, slopes = _inside(risk, path.snapped_coef()), path.snapped_slopes()
+    if risk.loss.is_margin and not risk.is_smooth and risk.restraint is None and risk.shrinks_every_slope:
+        slopes = _balanced(risk, path.corners, coef, slopes)
     value = risk.value(coef) + (0.0 if rest is None else max(rest.row.dot(coef) + rest.constant, 0.0))
     return Vertex(coef, value, path.gap, slopes[path.corners.own], slopes[-1] / risk.n_rows)
 
@@ -200,6 +203,19 @@ class _CentralPath:
         corners, slacks, largest = self.corners, self.slacks, np.abs(self.slopes[self.corners.own]).max()
         is_off = slacks.min(axis=0) <= np.minimum(1e-7, np.abs(self.residuals) / self.typical) * largest
         return np.where(is_off, np.where(slacks[0] < slacks[1], corners.high, corners.low), self.slopes)
+
+
+def _balanced(risk: Risk, corners: _Corners, coef: Array, slopes: Array) -> Array:
+    """Users see these slopes as dual coefficients, and the last, ill-conditioned steps cost them digits."""
+    free, pull = slice(None) if risk.free is None else risk.free, risk.pull(coef)
+    excess = (corners.pull(slopes) + pull)[free]
+    on_corner = np.flatnonzero(((slopes > corners.low) & (slopes < corners.high))[corners.own])
+    if np.abs(excess).max(initial=0) <= 1e-7 * np.abs(pull).max() or not 0 < len(on_corner) <= 2 * risk.size:
+        return slopes
+    pulls = risk.design.storage.take(on_corner).expand()[free] * corners.shares[on_corner]
+    moved = slopes[on_corner] - lstsq(pulls, excess, lapack_driver="gelsy", check_finite=False)[0]
+    slopes[on_corner] = np.clip(moved, corners.low[on_corner], corners.high[on_corner])
+    return slopes
 
 
 def _inside(risk: Risk, coef: Array) -> Array:
