@@ -150,3 +150,11 @@ def test_counts_without_overdispersion_get_the_poisson_fit(rng):
     model = mr.LinearRegressor("negative_binomial").fit(X, y)
     assert model.theta_ > 1e4
     assert_allclose(model.coef_, mr.LinearRegressor("poisson").fit(X, y).coef_, atol=1e-5)
+
+
+def test_a_ratio_for_a_column_in_large_units_shows_how_far_it_is_from_one(rng):
+    x = rng.normal(size=200)
+    summary = mr.LinearClassifier().fit(x[:, None] * 1e5, rng.logistic(size=200) < x).summary()
+    line = next(line for line in repr(summary).splitlines() if line.startswith(summary.terms[1]))
+    printed = np.log([float(cell) for cell in line.split()[-3:]])
+    assert printed == pytest.approx([summary.coef[1], summary.low[1], summary.high[1]], rel=0.1)

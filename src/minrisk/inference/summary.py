@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from math import isfinite, isnan
+from math import floor, isfinite, isnan, log10
 from typing import Any
 
 import numpy as np
@@ -135,9 +135,21 @@ class Summary:
             heading = f"{100 * self.level:g}% {end}" if end in ("low", "high") else name.replace("_", " ")
             if k < n_labels or not np.all(np.isnan(values)):
                 cells.append([heading, *map(show, values[:MOST_PRINTED_TERMS])])
+        if self.ratio_name is not None:
+            _show_distance_from_one(cells, list(columns.values())[-3:])
         table = aligned(list(zip(*cells)), n_labels)
         hidden = n_rows - MOST_PRINTED_TERMS
         return table if hidden <= 0 else f"{table}\n... and {hidden:,} more terms."
+
+
+def _show_distance_from_one(cells: list[list[str]], ratios: list[list[float]]) -> None:
+    """Per dollar or gram, a ratio and its interval would all round to 1. They are the last of `cells`."""
+    ratios = [values for values in ratios if not np.all(np.isnan(values))]
+    for row, values in zip(range(1, MOST_PRINTED_TERMS + 1), zip(*ratios)):
+        distance = max((abs(value - 1) for value in values if not isnan(value)), default=0)
+        if 1e-14 < distance < 0.005:
+            for column, value in zip(cells[-len(ratios) :], values):
+                column[row] = "" if isnan(value) else f"{value:.{1 - floor(log10(distance))}f}"
 
 
 def format_number(value: float, digits: int = 4) -> str:
