@@ -147,6 +147,9 @@ FORMS = {
     "euros": amounts(lambda x: f"{continental(x, '.')}\N{NO-BREAK SPACE}€", ";"),
     "currency codes": amounts("CHF {}".format),
     "accountants' brackets": amounts(lambda x: f" £({-x:,})" if x < 0 else f" £{x:,} "),
+    "Excel's accounting format": amounts(
+        lambda x: f" $({-x:,})" if x < 0 else f" ${x:,} " if x else " $-   "
+    ),
     "trailing minus": amounts(lambda x: f"{abs(x)}{'-' * (x < 0)}"),
     "typographic minus": amounts(lambda x: str(x).replace("-", "\N{MINUS SIGN}")),
     "percent": amounts(lambda x: f"{x * 100}%"),

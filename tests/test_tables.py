@@ -6,7 +6,9 @@ from numpy.testing import assert_array_equal
 
 from minrisk import InputError
 from minrisk.app import terminal
+from minrisk.app.files.cells import Cells
 from minrisk.app.files.cost_file import read_costs
+from minrisk.app.files.margins import total_rows
 from minrisk.app.files.outputs import write_table
 from minrisk.app.files.tables import read_table
 from minrisk.app.options import Dialect, FitOptions
@@ -126,6 +128,16 @@ def test_a_file_that_is_no_table_names_the_cause(table, content, cause):
         (["$1.50", "2", "-$2", "USD 1,200.5", "$ (3)"], {}, [1.5, 2, -2, 1200.5, -3]),
         (["1.234,5 €", "2 EUR", "3,5-"], {"separator": ";"}, [1234.5, 2, -3.5]),
         (["3", "(1.50)", "(2)", "1,23,456.5"], {}, [3, -1.5, -2, 123456.5]),
+        ([" $1.50 ", " $-   ", "$ -", " $(2.00)"], {}, [1.5, 0, 0, -2]),
+        ([" 1,50 € ", " -   € ", "1.200,- €", "€ 3,-"], {"separator": ";"}, [1.5, 0, 1200, 3]),
+        ([" 1.50 ", " -   ", "-", " (2.00)"], {}, [1.5, 0, None, -2]),
+        (['=""007""', "007", '=""010""'], {}, ["007", "007", "010"]),
+        (["Ja", "nein", "Ja", "yes"], {}, ["Ja", "nein", "Ja", "Ja"]),
+        (
+            ["31. 1. 2024", "2024.01.31.", "Jan-31-2024", "31JAN2024:06:30:00"],
+            {},
+            [*[dt.datetime(2024, 1, 31)] * 3, dt.datetime(2024, 1, 31, 6, 30)],
+        ),
         (["12.3%", "0", "-5 %"], {}, [0.123, 0, -0.05]),
         ([f"{i} kg" for i in range(30)], {}, list(range(30))),
         (["1st", "2nd", "3rd", "crew"], {}, ["1st", "2nd", "3rd", "crew"]),
@@ -189,6 +201,43 @@ def test_decimal_commas_in_one_column_make_a_point_in_another_doubtful(table):
         read_training(table('a,b,y\n"0,5",1.234,1\n2,12,2\n3,7,4\n'), FitOptions(model="linear", target="y"))
 
 
+@pytest.mark.parametrize(
+    ("cells", "is_doubted"),
+    [
+        (["1.5", "05", "12.5", "unknown"], True),
+        ([f"{i * 37:08}" for i in range(30)], True),
+        (["007", "010", "120"], False),
+    ],
+)
+def test_numbers_that_a_leading_zero_makes_codes_are_pointed_out(column, cells, is_doubted):
+    column(cells)
+    assert (
+        any("leading zero" in notice and "--numeric" in notice for notice in terminal.notices) == is_doubted
+    )
+
+
+@pytest.mark.parametrize(
+    ("above", "below", "rows"),
+    [
+        ("Total;R$ 36\n", "", [0]),
+        ("Total;R$ 35\n", "", []),
+        ("", "Total;R$ 36\nCount;8\n", [8, 9]),
+        ("", "Total;R$ 35\nb;R$ 8\n", []),
+        ("", ";R$ 36\n", [8]),
+    ],
+)
+def test_totals_in_other_places_are_known_by_their_sums(table, above, below, rows):
+    body = "".join(f"a;R$ {i}\n" for i in range(1, 9))
+    assert total_rows(table(f"g;x\n{above}{body}{below}")) == rows
+
+
+def test_the_order_of_dates_at_fit_settles_a_tie_aloud_and_not_for_points(table):
+    assert Cells(table("x,y\n01/02/2024,1\n"), "x").day_order("mdy") == "mdy"
+    assert "month first" in terminal.notices[0]
+    with pytest.raises(InputError, match="--dates dmy"):
+        Cells(table("x,y\n01.02.2024,1\n"), "x").day_order("mdy")
+
+
 def test_a_measurement_that_counts_up_stays(column):
     assert column(range(1, 7)) == [1, 2, 3, 4, 5, 6]
 
@@ -235,6 +284,9 @@ def costs(table, tmp_path):
             "utf-16"
         ),
         ",good,bad\nbad,5.5,0\ngood,0,1\n",
+        "index,actual,bad,good\n0,bad,0,5.5\n1,good,1,0\n",
+        ",Predicted bad,Predicted: good\nActual bad,0,5.5\nActual good,1,0\n",
+        "actual,bad,good\nbad, $-   , $5.50 \ngood, $1.00 , $-   \n",
         "truth\tBad\tGood\ngood\t1\t0\nbad\t0\t5.5\n",
     ],
 )

@@ -85,6 +85,7 @@ def _read_category(
             return Reading(name, "text"), as_text(cells)
         return _left_out(name, f"free text, with {n_levels:,} different values", "--text")
     _refuse_amounts(cells, distinct)
+    _doubt_codes(cells, distinct, n_filled)
     if not wanted:
         is_too_fine = not shrinks and n_levels > max(FEW_LEVELS, n_filled / 2)
         if is_too_fine or is_identifier(name, n_levels, n_filled, is_number=False):
@@ -95,6 +96,21 @@ def _read_category(
     if n_levels > MANY_LEVELS and not shrinks:
         terminal.notice(f"{name!r} has {n_levels:,} levels. If it is an identifier, use --ignore or --group.")
     return Reading(name, "category"), as_labels(cells, exact)
+
+
+def _doubt_codes(cells: Cells, distinct: pl.Series, n_filled: int) -> None:
+    """Codes have one width, and repeat. Otherwise a 05 may be a slip, or the padding of an amount."""
+    name, n_levels = cells.name, len(distinct)
+    if not cells.has_leading_zeros or is_identifier(name, n_levels, n_filled, is_number=True):
+        return
+    if distinct.str.len_chars().n_unique() == 1 and n_levels <= max(FEW_LEVELS, n_filled / 2):
+        return
+    if cells.number_spellings.values.count() > n_levels / 2:
+        example = cells.cite(cells.spread(cells.spellings.str.contains(r"^0\d+$")))
+        terminal.notice(
+            f"{name!r} was read as codes, since {example} has a leading zero. "
+            f"If it holds numbers, pass --numeric {name!r}."
+        )
 
 
 def _refuse_amounts(cells: Cells, distinct: pl.Series) -> None:

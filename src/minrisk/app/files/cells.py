@@ -19,10 +19,11 @@ MISSING = [
 ]
 _NO_NUMBER = [
     *{text.lower() for text in MISSING},
-    *("none", "nil", "missing", "#nv", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
+    *("none", "nil", "missing", "#nv", "#n/d", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
 ]
 _SAMPLE = 5000
 _EDGE = r"[\s\x00\u200b\ufeff]+"
+_ACCOUNTING_ZERO = r"^ +-   $"  # Excel pads it so, to line up with the digits of other cells.
 
 
 class Parsed(NamedTuple):
@@ -92,7 +93,7 @@ class Cells:
     def spellings(self) -> pl.Series:
         """A tidy label for each distinct cell; null if it means missing."""
         text = self._distinct.str.replace(r'^\s+"(.*)"\s*$', "$1").str.replace_all(f"^{_EDGE}|{_EDGE}$", "")
-        text = text.str.normalize("NFC")
+        text = text.str.replace(r'^="([^"]*)"$', "$1").str.normalize("NFC")  # ="007" keeps zeros from Excel.
         return text.set(text.is_in(MISSING), None)
 
     def spread(self, by_spelling: pl.Series) -> pl.Series:
@@ -148,7 +149,9 @@ class Cells:
     @cached_property
     def _amounts(self) -> pl.DataFrame:
         """For each of `spellings`, its digits, unit and value."""
-        amounts = numbers.split_amounts(self.spellings)
+        amounts = numbers.split_amounts(
+            self.spellings.set(self._distinct.str.contains(_ACCOUNTING_ZERO), "0")
+        )
         is_marked = amounts["digits"].str.contains(r"[.,]\d").any()  # Labels need no search for a mark.
         values = numbers.parse_amounts(amounts, (is_marked and self.mark) or ".")
         return amounts.with_columns(value=values, unit=pl.when(values.is_not_null()).then("unit"))
@@ -227,16 +230,22 @@ class Cells:
         read = {order: dates.parse(self._date_text, order) for order in dates.ORDERS}
         most = max(found.count() for found in read.values())
         best = [order for order, found in read.items() if found.count() == most]
-        if earlier in best and (earlier != "ymd" or len(best) == 1):
-            return earlier
         if rivals := [order for order in best if not read[order].equals(read[best[0]])]:
             example = self.cite(self.spread(read[best[0]].ne_missing(read[rivals[0]])))
+            # Those who write 01.02.2024 put the day first, whatever the training file did.
+            is_foreign = earlier == "mdy" and self._date_text.str.contains(r"^\d\d?\.").any()
+            if earlier in best and earlier != "ymd" and not is_foreign:
+                terminal.notice(
+                    f"In {self.name!r}, dates such as {example} were read with the "
+                    f"{'day' if earlier == 'dmy' else 'month'} first, as at fit. --dates names another order."
+                )
+                return earlier
             doubt = "the year first or last" if "ymd" in best else "the day or the month first"
             raise InputError(
                 f"Column {self.name!r} has {example}, which may have {doubt}. Name the order: "
                 f"{' or '.join(f'--dates {order}' for order in best)}."
             )
-        return best[0]
+        return earlier if earlier in best else best[0]
 
     def dates(self, order: str) -> Parsed:
         if self.is_dated:

@@ -1,7 +1,7 @@
 """Reading costs: a line per pair of truth and action, or a matrix with a row per truth."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ _ACTION = ("predicted", "action", "decision", "prediction")
 _COST = ("cost", "costs")
 _FILLER = re.compile(r"(?:class|label|value)$|[(\[].*[)\]]$|[$€£]$")
 _MULTIPLES = ("k", "m", "mn", "mio", "b", "bn", "x")
+_COUNTER = re.compile(r"index|x|1|row|#|n[or]|id")
 _REMARKS = re.compile(r".*(?:note|comment|remark)s?|description|why")
 _FORMS = "A cost file has the columns actual,predicted,cost; or a row per true class and a column per action."
 
@@ -43,7 +44,7 @@ def read_costs(
         if truth_text is None or action_text is None or cost is None:
             lacking = "true class" if truth_text is None else "action" if action_text is None else "cost"
             raise InputError(f"{where} lacks its {lacking}. {_FORMS}")
-        truth, action = as_class(truth_text), as_class(action_text)
+        truth, action = _class_in(truth_text, _TRUTH, as_class), _class_in(action_text, _ACTION, as_class)
         if truth is None:
             raise InputError(
                 f"{where} names the unknown class {truth_text!r}. The classes are {listed(classes)}."
@@ -62,6 +63,18 @@ def read_costs(
             f"{listed(never)}. Check the spelling."
         )
     return costs
+
+
+def _class_in(text: str, roles: tuple[str, ...], as_class: Callable[[str], Any]) -> Any:
+    """The class that 'bad' or, with its role, 'Actual: bad' names."""
+    found = as_class(text)
+    return as_class(re.sub(rf"(?i)^(?:{'|'.join(roles)})[\s:=_]+", "", text)) if found is None else found
+
+
+def _numbers_the_rows(file: Table, name: str) -> bool:
+    if not _COUNTER.fullmatch(column_key(name)) or (values := Cells(file, name).plain_numbers) is None:
+        return False
+    return any(values.to_list() == list(range(first, first + len(values))) for first in (0, 1))
 
 
 def _entries(file: Table, data: Table) -> Iterator[tuple[int, str | None, str | None, float | str | None]]:
@@ -85,7 +98,11 @@ def _entries(file: Table, data: Table) -> Iterator[tuple[int, str | None, str | 
         raise InputError(f"The rows of {file.source} are headed {names[0]!r}, so it is transposed. {_FORMS}")
     if truth is None and (hint := file.header_hint("actual")):
         raise InputError(f"{file.source} has the columns {listed(names)}. {hint}")
+    if truth is None and file.layout.first_line > 2:  # A skipped line may have headed the columns 'Actual'.
+        terminal.notice(f"In {file.source}, the rows were read as true classes and the columns as actions.")
     truth = names[0] if truth is None else truth
+    if names[0] != truth and _numbers_the_rows(file, names[0]):
+        names = names[1:]
     actions = [name for name in names if name != truth and not _REMARKS.fullmatch(column_key(name))]
     by_action = {name: _costs(file, name, data) for name in actions}
     _check_one_unit(file, actions)

@@ -20,13 +20,15 @@ def _with_century(year: pl.Expr) -> pl.Expr:
 
 def in_digits(text: pl.Series) -> pl.Series:
     """Dates such as 5 Jan 2024, 5-Jan-24 and January 5, 2024 become 2024-01-05. Other text stays."""
+    text = text.str.replace(r"^(\d{1,4})\. ?(\d\d?)\. ?(\d{4}|\d\d)\.?( |$)", "$1.$2.$3$4")  # 5. 1. 2024
     if not text.str.contains(r"[A-Za-z]{3}\W*\d+(?:$|\W)").any():
         return text
     turned = text.str.replace(r"^(?i:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )", "").str.replace(
-        r"^([A-Za-z]{3,9})\.? (\d\d?)(?:st|nd|rd|th)?,? (\d{4})", "$2 $1 $3"
+        r"^([A-Za-z]{3,9})\.?[-/ ](\d\d?)(?:st|nd|rd|th)?,?[-/ ](\d{4})", "$2 $1 $3"
     )
     day, month, year, time = (pl.col(str(k)) for k in range(1, 5))
     spaced = pl.concat_str(day, month.str.replace("(?i)^sept$", "Sep"), _with_century(year), separator=" ")
+    time = time.str.replace("^:", " ")  # SAS writes 05JAN2024:06:30:00.
     digits = spaced.str.to_date("%d %B %Y", strict=False).cast(pl.String) + time
     return turned.str.extract_groups(_NAMED).struct.unnest().select(digits).to_series().fill_null(text)
 

@@ -12,6 +12,7 @@ from minrisk.app.files.table import Table
 
 TOTALS = "it is a row of totals"
 _MOST_BELOW = 30
+_MOST_BELOW_TOTALS = 5
 _TOTAL = re.compile(
     r"(?i)(?:grand |overall )?totals?(?: general| général| \(.*\))?|sum|averages?|mean|"
     r"gesamt(?:summe|ergebnis)?|summe|totaal|totale|totalt|summa|suma|somme|razem|итого|合计|合計"
@@ -58,7 +59,7 @@ def _is_labelled(row: list[str]) -> bool:
 
 
 def total_rows(table: Table) -> list[int]:
-    """The rows of totals at the end and, if there are any, the subtotals that go with them."""
+    """The rows of totals at either end, with the subtotals that go with them and the lines below them."""
     rows, end, found = _last_rows(table), table.frame.height, []
     for row, cells in zip(range(end - 1, 1, -1), reversed(rows)):
         if not any(cells):
@@ -68,7 +69,14 @@ def total_rows(table: Table) -> list[int]:
         found += [row, *column.head(row).str.contains(_SUBTOTAL).arg_true()]
     if not found and end > 5 and _adds_up(table):
         return [end - 1]
-    return sorted(set(found))
+    if found or end <= 5:
+        return sorted(set(found))
+    # Anywhere but at the end, the label is not enough.
+    for row, cells in zip(range(end - 1, 4, -1), reversed(rows[-_MOST_BELOW_TOTALS - 1 :])):
+        if _is_labelled(cells) and _adds_up(table.take(slice(row + 1)), is_labelled=True):
+            return list(range(row, end))
+    starts_labelled = any(_is_labelled(cells) for cells in _last_rows(table.take(slice(1))))
+    return [0] if starts_labelled and _adds_up(table.take(np.arange(end)[::-1]), is_labelled=True) else []
 
 
 def _label_column(table: Table, row: int) -> pl.Series | None:
@@ -79,19 +87,19 @@ def _label_column(table: Table, row: int) -> pl.Series | None:
     return None
 
 
-def _adds_up(table: Table) -> bool:
-    """Whether the last row has the sums of two columns, or of one beside an empty cell."""
+def _adds_up(table: Table, is_labelled: bool = False) -> bool:
+    """Whether the last row has the sums of two columns, or of one beside an empty cell or a label."""
     mark, tail = table.layout.decimal or ".", table.frame.tail(200)
 
     def values(column: pl.Series) -> np.ndarray:
         parsed = numbers.parse_any(column, mark) if column.dtype == pl.String else column
         return parsed.cast(pl.Float64).fill_nan(0).fill_null(0).to_numpy()
 
-    n_sums, has_gap = 0, False
+    n_sums, has_gap = 0, is_labelled
     for name in tail.columns[:: len(tail.columns) // 50 + 1]:
         column = tail[name]
         has_gap |= column[-1] is None and column.null_count() == 1
-        if column.dtype.is_numeric() or (column.dtype == pl.String and is_figure(column[-1] or "")):
+        if column.dtype.is_numeric() or (column.dtype == pl.String and re.search(r"\d", column[-1] or "")):
             sizes = np.abs(values(column))
             if sizes[:-1].max() < sizes[-1] < np.inf:  # Ordinary rows rarely get as far as a pass over all.
                 whole = values(table.frame[name])

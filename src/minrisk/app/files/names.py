@@ -9,8 +9,14 @@ from typing import Any
 
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 _TRUTH_VALUES = {"false": 0, "true": 1}
-_YES = {"true", "t", "yes", "y", "1", "1.0", "wahr", "vrai", "verdadero", "waar"}
-_NO = {"false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso", "onwaar"}
+_YES = {
+    *("true", "t", "yes", "y", "1", "1.0", "1,0"),
+    *("wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "ja", "oui", "sí", "sì", "sim"),
+}
+_NO = {
+    *("false", "f", "no", "n", "0", "0.0", "0,0"),
+    *("falsch", "faux", "falso", "onwaar", "nein", "nee", "nej", "non", "não"),
+}
 
 
 def text_key(label: object) -> str:

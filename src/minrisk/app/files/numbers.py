@@ -32,6 +32,9 @@ def is_money(unit: str | None) -> bool:
 def split_amounts(text: pl.Series) -> pl.DataFrame:
     """Each cell's `digits`, with their sign, and its `unit`. A cell that is no amount stays as it is."""
     text = text.str.normalize("NFKC").str.strip_chars().str.replace("[\N{MINUS SIGN}\N{EN DASH}]", "-")
+    if text.str.contains(r"-\D*$").any():  # Dashes for zeros: accountants' $ -, and 12,- for 12,00.
+        text = text.str.replace(rf"^({_CURRENCY})\s*-$|^-\s*({_CURRENCY})$", "${1}${2}0")
+        text = text.str.replace(rf"(\d[.,])--?(\s*(?:{_CURRENCY}))?$", "${1}00${2}")
     if not text.str.contains(r"\d.*[^\d.,]$|^[+-]?[^\d.,+-].*\d|^[+-]?\d[^\d.,]$").any():
         return text.to_frame("digits").with_columns(unit=pl.lit(None, pl.String))
     part = pl.col
