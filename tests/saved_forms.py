@@ -124,6 +124,9 @@ FORMS = {
     "parquet": parquet,
     "workbook": sheet_of,
     "workbook of text": lambda rows: sheet_of(rows, str),
+    "workbook with some amounts as text": lambda rows: sheet_of(
+        rows, lambda c: continental(Decimal(c), ".") if re.fullmatch(r"-?\d+\.\d*[15]", c) else typed(c)
+    ),
     "workbook with a title, formulas and totals": lambda rows: sheet_of(rows, dressed=True),
     "zipped workbook": lambda rows: zipped({"t.xlsx": sheet_of(rows)}),
     "tabs": lambda rows: text(rows, "\t"),

@@ -48,6 +48,7 @@ def column(book):
         ([0.125, 0.5, None], "0%", [0.125, 0.5, None]),
         ([1.25e-12, 1.234, "n/a", "7"], None, [1.25e-12, 1.234, None, 7]),
         ([("=1+1", 2), ("=NA()", "#N/A"), 3.5], None, [2, None, 3.5]),
+        ([1.234, "2,5", "3,5", "4,5"], None, [1.234, 2.5, 3.5, 4.5]),
         (["007", "010", "7"], None, ["007", "010", "7"]),
         ([7, "A1", "B2", "C3"], None, ["7", "A1", "B2", "C3"]),
         ([True, False, True], None, ["true", "false", "true"]),
@@ -64,7 +65,6 @@ def test_cells_are_read_by_their_value_not_their_look(column, cells, style, valu
     ("cells", "cause"),
     [
         ([1, ("=1/0", "#DIV/0!"), 3], "'#DIV/0!' in row 3"),
-        ([1.234, "2,5", "3,5", "4,5"], "'1.2340' in row 2"),
         ([("=1+1", 0), ("=2+2", 0), 3], "cell A2, were saved without their results"),
         ([("=1+1", ""), ("=2+2", ""), 3], "without their results"),
     ],

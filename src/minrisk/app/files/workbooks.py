@@ -36,7 +36,9 @@ def read_sheet(source: str, data: bytes, dialect: Dialect, expected: Collection[
     while first < len(rows) and rows[first] == rows[header]:  # Names that are merged down several rows.
         first += 1
     cells = list(zip(*rows[first:])) or [()] * len(head[header])
-    columns = [_as_column(column, dialect.decimal or ".") for column in cells]
+    typed = [[cell for cell in column[:_HEAD_ROWS] if isinstance(cell, str)] for column in cells]
+    mark = dialect.decimal or numbers.agreed_mark(typed) or "."  # Numbers among text are written as it is.
+    columns = [_as_column(column, mark) for column in cells]
     names = tidy_names(source, head[header], [column.count() > 0 for column in columns])
     texts = [
         column.head(_HEAD_ROWS).fill_null("").to_list() for column in columns if column.dtype == pl.String
