@@ -171,6 +171,7 @@ def test_cells_are_read_as_meant(column, cells, options, values):
         (["1", "#DIV/0!", "3"], {}, "'#DIV/0!' in line 3"),
         (["12", "1,234"], {}, "'1,234' in line 3.*--decimal"),
         (["12", "1.234"], {"separator": ";"}, "'1.234' in line 3.*--decimal"),
+        (["12", "1.234"], {"separator": "\t"}, "'1.234' in line 3.*--decimal"),
         ([f"{i} {'kg' if i % 3 else 'g'}" for i in range(60)], {}, "numbers in 'kg'.*'0 g' in line 2"),
         (["$1.50", "€2", "$2"], {}, "'€2' in line 3"),
         (["5%", "12", "7%"], {}, "'12' in line 3"),

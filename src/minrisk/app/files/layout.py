@@ -60,8 +60,8 @@ class Layout:
 
     @property
     def doubtful_marks(self) -> str:
-        """Semicolons and decimal commas come from where a point may mark thousands."""
-        return ",." if self.separator == ";" or self.decimal == "," else ","
+        """Semicolons, tabs and decimal commas may come from where a point marks thousands."""
+        return ",." if self.separator in (";", "\t") or self.decimal == "," else ","
 
 
 def find_layout(source: str, content: Content, dialect: Dialect) -> Layout:
@@ -83,7 +83,7 @@ def find_layout(source: str, content: Content, dialect: Dialect) -> Layout:
     first = min(first, len(rows))
     start = len(mark) + len(text[: ends[first - 1]].encode(encoding)) - len("".encode(encoding))
     # Between commas, a decimal comma is in quotes; and where nothing settles the mark, 1.234 is in doubt.
-    point = decimal or ("." if separator != ";" else "")
+    point = decimal or ("." if separator not in (";", "\t") else "")
     plain = numbers.plain_columns([column[1:] for column in columns], point) if point != separator else ()
     return Layout(
         source, tuple(headers), names, dialect, decimal, separator, encoding, mark, start, first + 1, *plain
