@@ -2,13 +2,34 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from minrisk import __version__
 from minrisk.app import terminal
-from minrisk.app.options import MODELS, Dialect, FitOptions, number_or_name
+from minrisk.app.arguments import (
+    Dates,
+    Decimal,
+    Encoding,
+    FirstRow,
+    Group,
+    Header,
+    Json,
+    Memory,
+    ModelPath,
+    NewPriors,
+    NoQuotes,
+    Offset,
+    Report,
+    Scheduler,
+    Separator,
+    Sheet,
+    TablePaths,
+    Weight,
+    option,
+)
+from minrisk.app.options import MODELS, Dialect, FitOptions, Resources, number_or_name
 from minrisk.errors import InputError
 
 app = typer.Typer(
@@ -18,32 +39,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-
-
-def option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=False)
-
-
-TablePath = Annotated[
-    Path, typer.Argument(metavar="TABLE", help="CSV (it may be compressed), Parquet or Excel.")
-]
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `minrisk fit` or `mr.save`.")]
-Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
-Weight = Annotated[str | None, option("COLUMN", "Each row's weight.")]
-Group = Annotated[str | None, option("COLUMN", "Rows that belong together, such as one patient's.")]
-Offset = Annotated[str | None, option("COLUMN", "Added to the linear predictor as it is.")]
-NewPriors = Annotated[
-    str | None, option("SHARES", "The classes' shares, as in bad=0.05,good=0.95; or equal; or estimate.")
-]
-Report = Annotated[Path | None, option("FILE.html", "Write a report: one page that needs no network.")]
-Encoding = Annotated[str | None, option("NAME", "The table's encoding, such as cp1251.")]
-Separator = Annotated[str | None, option("CHAR", "What separates the table's fields; `tab` for a tab.")]
-Decimal = Annotated[str | None, option("CHAR", "The decimal mark, where 1,234 or 1.234 could be either.")]
-Sheet = Annotated[str | None, option("NAME", "A workbook's sheet, or a zip archive's file.")]
-Header = Annotated[int | None, option("LINE", "The line that holds the column names.")]
-FirstRow = Annotated[int | None, option("LINE", "The line where the data start, as below a row of units.")]
-Dates = Annotated[str | None, option("ORDER", "dmy, mdy or ymd, where 01/02/2024 could be either.")]
-NoQuotes = Annotated[bool, typer.Option("--no-quotes", help="Quotation marks are plain text.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -73,7 +68,7 @@ def demo(
 
 @app.command()
 def fit(
-    table: TablePath,
+    table: TablePaths,
     target: Annotated[str, option("COLUMN", "What to predict.")],
     out: Annotated[Path | None, option("MODEL", "Where to save the model.")] = None,
     report: Report = None,
@@ -178,10 +173,13 @@ def fit(
     first_row: FirstRow = None,
     dates: Dates = None,
     no_quotes: NoQuotes = False,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Fit a model, cross-validate it and save it."""
     from minrisk.app.commands.fit import run
+    from minrisk.app.inputs import Input
 
     options = FitOptions(
         target=target,
@@ -234,13 +232,13 @@ def fit(
         calibrate=calibrate,
     )
     dialect = Dialect(encoding, separator, decimal, sheet, header, first_row, dates, not no_quotes)
-    run(table, dialect, options, out, json, report)
+    run(Input(table, dialect, Resources(memory, scheduler)), options, out, json, report)
 
 
 @app.command()
 def predict(
     model: ModelPath,
-    table: TablePath,
+    table: TablePaths,
     out: Annotated[Path, option("FILE", "Where to write the rows: .csv, .tsv, .csv.gz, .parquet or .xlsx.")],
     explain: Annotated[
         int, option("N", "Add the N columns or words that pushed most towards each answer.")
@@ -255,18 +253,21 @@ def predict(
     first_row: FirstRow = None,
     dates: Dates = None,
     no_quotes: NoQuotes = False,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Write each row of a table with its prediction or decision."""
     from minrisk.app.commands.predict import run
+    from minrisk.app.inputs import Input
 
     dialect = Dialect(encoding, separator, decimal, sheet, header, first_row, dates, not no_quotes)
-    run(model, table, dialect, out, explain, offset, priors)
+    run(model, Input(table, dialect, Resources(memory, scheduler)), out, explain, offset, priors)
 
 
 @app.command()
 def evaluate(
     model: ModelPath,
-    table: TablePath,
+    table: TablePaths,
     target: Annotated[str | None, option("COLUMN", "The truth. By default the column named at fit.")] = None,
     priors: NewPriors = None,
     plot: Annotated[Path | None, option("FILE", "Draw the decisions, as PNG, SVG or PDF.")] = None,
@@ -282,14 +283,17 @@ def evaluate(
     first_row: FirstRow = None,
     dates: Dates = None,
     no_quotes: NoQuotes = False,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Measure a saved model's loss and cost on labelled rows."""
     from minrisk.app.commands.evaluate import run
+    from minrisk.app.inputs import Input
 
     named = {"target": target, "weight": weight, "group": group, "offset": offset}
     dialect = Dialect(encoding, separator, decimal, sheet, header, first_row, dates, not no_quotes)
-    run(model, table, dialect, named, json, priors, plot, report)
+    run(model, Input(table, dialect, Resources(memory, scheduler)), named, json, priors, plot, report)
 
 
 @app.command()

@@ -27,7 +27,7 @@ def check_rule_options(options: FitOptions) -> None:
     )
     if isinstance(options.reject_cost, float) and not isfinite(options.reject_cost):
         raise InputError(f"--reject-cost must be a finite number; got {options.reject_cost}.")
-    if _asks_estimate(options.priors):
+    if asks_estimate(options.priors):
         raise InputError(
             "--priors estimate is for predict and evaluate, which have new rows to estimate from."
         )
@@ -50,7 +50,7 @@ def build_rule(classifier: Any, options: FitOptions, data: Training) -> Decision
     return rule
 
 
-def _asks_estimate(text: str | None) -> bool:
+def asks_estimate(text: str | None) -> bool:
     return text is not None and text.strip().lower() == "estimate"
 
 
@@ -99,7 +99,7 @@ def under_priors(rule: DecisionRule | None, text: str | None, X: Any, weights: A
     if rule is None:
         raise InputError("--priors is for classes, and this model predicts numbers.")
     classes = rule.classes_.tolist()
-    if not _asks_estimate(text):
+    if not asks_estimate(text):
         return rule.with_priors(read_priors(text, classes))
     if not len(X):
         return rule

@@ -125,13 +125,14 @@ def choose_estimator(options: FitOptions, data: Training, searching: dict[str, A
             )
         return getattr(minrisk, estimator)(**shared, **kind.params)
 
-    name, n_rows = options.model, len(data.y)
+    name, n_rows = options.model, data.n_rows
     if name in ("linear", "additive") and data.columns.text:
         terminal.notice(
             "Words need a penalty, so a ridge is added, with its strength chosen by cross-validation."
         )
         name = "ridge"
-    if name in ("linear", "additive") and (n_terms := count_terms(build(name), data.X)) > n_rows:
+    may_be_wide = name in ("linear", "additive") and data.rows is None
+    if may_be_wide and (n_terms := count_terms(build(name), data.X)) > n_rows:
         terminal.notice(
             f"The model has {n_terms:,} terms but only {counted(n_rows, 'row')}, so a ridge penalty is "
             "added, with its strength chosen by cross-validation."

@@ -31,10 +31,15 @@ def default_shrinkage(options: FitOptions, data: Training) -> float | str:
     """Zero, unless a covariance is likely to be singular."""
     if data.classes is None:
         return 0.0
-    schema, _ = learn_roles(as_table(data.X), data.columns, None, None)
-    n_terms, sizes = (
-        schema.n_terms - 1 - len(schema.base_terms(True)),
-        np.bincount(encode_labels(data.y, "y")[1]),
+    is_whole = data.rows is None
+    schema, _ = learn_roles(
+        as_table(data.X), data.columns if is_whole else data.columns.for_folds(), None, None
+    )
+    n_terms = schema.n_terms - 1 - len(schema.base_terms(True))
+    sizes = (
+        np.bincount(encode_labels(data.y, "y")[1])
+        if is_whole
+        else np.diff(data.rows.table.pack_ends, prepend=0)
     )
     n_rows, n_means = (sizes.sum(), len(sizes)) if options.model == "lda" else (sizes.min(), 1)
     has_indicators = schema.texts or (options.model == "qda" and schema.categories)

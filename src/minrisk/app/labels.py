@@ -38,7 +38,7 @@ def as_labels(cells: Cells, exact: bool = False) -> pl.Series:
         refuse_strays(cells, cells.spread(errors).fill_null(False), "labels", f"--exact {cells.name!r}")
     if not (alike := _lookalikes(cells.name, distinct)):
         return cells.labels()
-    counts = dict(cells.labels().value_counts(name=f"{cells.name} count").rows())
+    counts = cells.frequencies()
     usual = {label: max(group, key=counts.__getitem__) for group in alike for label in group}
     changed = sorted(label for label in usual if usual[label] != label)
     terminal.notice(

@@ -56,6 +56,13 @@ class Dialect:
         return self.prefix + name
 
 
+class Resources(NamedTuple):
+    """memory: the budget, such as 8GB. scheduler: the address of a Dask cluster."""
+
+    memory: str | None = None
+    scheduler: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class FitOptions:
     target: str

@@ -57,20 +57,29 @@ def read_predictor(
         return _left_out(name, "a saved row index")
     if cells.looks_dated():
         order = cells.day_order()
-        return Reading(name, "date", day_order=order), strict_dates(cells, order, f"--categorical {name!r}")
+        return Reading(name, "date", day_order=order), predictor_dates(cells, order)
     if holds_numbers(cells):
         return _read_numbers(cells, wanted)
     return _read_category(cells, wanted, takes_text, shrinks, exact)
 
 
+def predictor_dates(cells: Cells, order: str) -> pl.Series:
+    return strict_dates(cells, order, f"--categorical {cells.name!r}")
+
+
+def predictor_numbers(cells: Cells) -> pl.Series:
+    name = cells.name
+    return strict_numbers(cells, f"--numeric {name!r} (they count as missing) or --categorical {name!r}")
+
+
 def _read_numbers(cells: Cells, wanted: bool) -> tuple[Reading, pl.Series | None]:
     name = cells.name
-    values = strict_numbers(cells, f"--numeric {name!r} (they count as missing) or --categorical {name!r}")
+    values = predictor_numbers(cells)
     if not values.count():
         return _left_out(name, "empty")
-    if not wanted and _numbers_the_rows(name, values):
+    if not wanted and _numbers_the_rows(cells, values):
         return _left_out(name, "an identifier", "--numeric")
-    if len(values) > MANY_LEVELS and _counts_up(values):
+    if len(values) > MANY_LEVELS and _counts_up(cells, values):
         terminal.notice(f"{name!r} goes up by 1 in every row. If it only numbers the rows, --ignore it.")
     return Reading(name, "number").of_numbers(cells, values), values
 
@@ -80,18 +89,20 @@ def _read_category(
 ) -> tuple[Reading, pl.Series | None]:
     name, distinct = cells.name, cells.spellings.drop_nulls().unique()
     n_levels, n_filled = len(distinct), cells.count(cells.spellings.is_not_null())
+    share = 1.0 if cells.table.digest is None else cells.table.digest.share
+    spread = f"{n_levels:,}" if share == 1 else f"about {float(f'{n_levels / share:.2g}'):,.0f}"
     if n_levels > FEW_LEVELS and is_prose(distinct.to_list(), n_filled):
         if wanted or takes_text:
             return Reading(name, "text"), as_text(cells)
-        return _left_out(name, f"free text, with {n_levels:,} different values", "--text")
+        return _left_out(name, f"free text, with {spread} different values", "--text")
     _refuse_amounts(cells, distinct)
     if not wanted:
         is_too_fine = not shrinks and n_levels > max(FEW_LEVELS, n_filled / 2)
         if is_too_fine or is_identifier(name, n_levels, n_filled, is_number=False):
-            why = f"an identifier or free text, with {n_levels:,} different values"
+            why = f"an identifier or free text, with {spread} different values"
             return _left_out(name, why, "--categorical")
         if n_levels > MOST_LEVELS and not shrinks:
-            return _left_out(name, f"a category of {n_levels:,} levels", "--categorical")
+            return _left_out(name, f"a category of {spread} levels", "--categorical")
     if n_levels > MANY_LEVELS and not shrinks:
         terminal.notice(f"{name!r} has {n_levels:,} levels. If it is an identifier, use --ignore or --group.")
     return Reading(name, "category"), as_labels(cells, exact)
@@ -120,15 +131,19 @@ def _left_out(name: str, why: str, option: str | None = None) -> tuple[Reading, 
     return Reading(name, "left out", why), None
 
 
-def _counts_up(values: pl.Series) -> bool:
+def _counts_up(cells: Cells, values: pl.Series) -> bool:
+    if (digest := cells.table.digest) is not None:
+        starts = values - digest.positions
+        return starts[0] in (0, 1) and starts.n_unique() == 1 and digest.repeats.max() == 1
     first, last = values[0], values[-1]
     return first in (0, 1) and last == first + len(values) - 1 and (values.diff() == 1).sum() == last - first
 
 
-def _numbers_the_rows(name: str, values: pl.Series) -> bool:
+def _numbers_the_rows(cells: Cells, values: pl.Series) -> bool:
+    name, digest = cells.name, cells.table.digest
     if _COUNTER_NAME.fullmatch(name):
-        return len(values) > FEW_LEVELS and _counts_up(values)
-    n_rows = len(values)  # The name is asked first, since counting distinct values takes longer than reading.
-    if not is_identifier(name, n_rows, n_rows, True):
+        return len(values) > FEW_LEVELS and _counts_up(cells, values)
+    n_rows = len(values) if digest is None else int(digest.repeats.sum())
+    if not is_identifier(name, n_rows, n_rows, True):  # Counting distinct values takes longer than reading.
         return False
     return is_identifier(name, values.n_unique(), n_rows, True) and (values == values.round()).all()

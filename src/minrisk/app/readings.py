@@ -53,7 +53,8 @@ def read_again(cells: Cells, levels: tuple[Any, ...] | None, reading: Reading | 
     if kind == "text":
         return Parsed.clean(as_text(cells))
     if reading is not None and kind == "date":
-        return cells.dates(cells.day_order(reading.day_order))
+        order = cells.table.day_orders[cells.name] = cells.day_order(reading.day_order)
+        return cells.dates(order)
     if cells.plain_numbers is None:
         if reading is None and cells.looks_dated():
             return cells.dates(cells.day_order())

@@ -1,8 +1,9 @@
 """The rows that cannot be used, and the columns that say something about each row: weights, groups, times."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from math import isfinite
 
 import numpy as np
@@ -10,10 +11,12 @@ import polars as pl
 
 from minrisk.app import terminal
 from minrisk.app.files.cells import Cells
-from minrisk.app.files.table import Table
+from minrisk.app.files.table import Places, Table
 from minrisk.app.strays import holds_numbers, strict_dates, strict_numbers
 from minrisk.errors import InputError, RowsError, counted
 
+SET_ASIDE = "set aside"
+VECTORS = ("target", "weight", "given offset", "group")  # As the library takes them.
 _HUGE = 1e100
 
 
@@ -65,8 +68,8 @@ class Unusable:
         for reason, rows in self.reasons.items():
             if len(fresh := (rows & untold).arg_true()):
                 counts[reason] = len(fresh)
-                where = f"{'first ' if len(fresh) > 1 else ''}in {self.table.place(fresh[0])}"
-                terminal.notice(f"{counted(len(fresh), 'row')} {consequence}: {reason} ({where}).")
+                wording = partial(_sentence, consequence, reason, self.table.place(fresh[0]))
+                terminal.tally((consequence, reason), len(fresh), wording)
             untold &= ~rows
         return counts
 
@@ -74,18 +77,23 @@ class Unusable:
         """The mask of the rows that are left, and how many went for each reason."""
         usable = self.usable()
         if not usable.any():
-            raise InputError(f"No row of {self.table.source} can be used: {'; '.join(self.reasons)}.")
-        return usable, self.tell("set aside")
+            raise nothing_usable(self.table.source, self.reasons)
+        return usable, self.tell(SET_ASIDE)
+
+
+def _sentence(consequence: str, reason: str, place: str, count: int) -> str:
+    return f"{counted(count, 'row')} {consequence}: {reason} ({'first ' * (count > 1)}in {place})."
+
+
+def nothing_usable(source: str, reasons: Iterable[str]) -> InputError:
+    return InputError(f"No row of {source} can be used: {'; '.join(reasons)}.")
 
 
 def read_role(cells: Cells, role: str, unusable: Unusable) -> pl.Series:
     """A column that every row needs: the weight, group, time, exposure, offset or a cost."""
     name = cells.name
     if role == "group":
-        values = cells.plain_numbers
-        if values is not None and not (cells.has_leading_zeros or (values.abs() >= 1e15).any()):
-            return unusable.require(strict_numbers(cells))
-        return unusable.require(cells.labels()).to_physical()
+        return unusable.require(group_labels(cells, numbers_groups(cells))).to_physical()
     if role == "time" and not holds_numbers(cells):
         return unusable.require(_read_times(cells)).to_physical()
     values = strict_numbers(cells)
@@ -96,6 +104,15 @@ def read_role(cells: Cells, role: str, unusable: Unusable) -> pl.Series:
     return unusable.require_exposure(values) if role == "exposure" else unusable.require(values)
 
 
+def group_labels(cells: Cells, are_numbers: bool) -> pl.Series:
+    return strict_numbers(cells) if are_numbers else cells.labels()
+
+
+def numbers_groups(cells: Cells) -> bool:
+    values = cells.plain_numbers
+    return values is not None and not (cells.has_leading_zeros or (values.abs() >= 1e15).any())
+
+
 def _read_times(cells: Cells) -> pl.Series:
     if not cells.is_dated and cells.spellings.str.contains(r"^\d{4}[-/ ]?(?:\d\d|[QH]\d|W\d\d)$").all():
         return cells.labels()  # Months, quarters and weeks after their year sort as text.
@@ -103,19 +120,24 @@ def _read_times(cells: Cells) -> pl.Series:
 
 
 def vector(values: pl.Series | None, usable: pl.Series) -> np.ndarray | None:
-    return None if values is None else values.filter(usable).to_numpy()
+    if values is None:
+        return None
+    values = values.filter(usable)
+    if isinstance(values.dtype, pl.Enum):  # Rows share their label's string, rather than make one each.
+        return values.dtype.categories.to_numpy()[values.to_physical().to_numpy()]
+    return values.to_numpy()
 
 
 @contextmanager
-def naming_places(target: str, places: np.ndarray, place_name: str) -> Iterator[None]:
+def naming_places(target: str, places: Places | None) -> Iterator[None]:
     """The library speaks of y and of positions, and a user of columns and lines. `places` are its rows'."""
     try:
         yield
     except InputError as error:
         message = str(error)
         if isinstance(error, RowsError):
-            is_whole = len(error.rows) == len(places)
-            where = f", first in {place_name} {places[error.rows.argmax()]:,}" if is_whole else ""
+            is_whole = places is not None and len(error.rows) == len(places.numbers)
+            where = f", first in {places.of(error.rows.argmax())}" if places and is_whole else ""
             message = f"{error.problem} in {counted(int(error.rows.sum()), 'row')}{where}."
         message = re.sub(
             r"(^|(?:,|;|but|and) )y (?=is|has|holds)", lambda m: f"{m[1]}column {target!r} ", message

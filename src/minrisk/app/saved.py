@@ -17,6 +17,7 @@ from minrisk.app.rows import Unusable, read_role
 from minrisk.app.strays import DATES, refuse_strays
 from minrisk.assess.scoring import as_rule
 from minrisk.assess.shift.profile import Profile
+from minrisk.data.schema import Gap
 from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError, ModelFileError, listed
 
@@ -91,22 +92,22 @@ class Saved:
     def read_offset(self, table: Table, name: str | None, unusable: Unusable) -> pl.Series | None:
         """The offset to pass beside the inputs, for a model that was fitted with an array of them."""
         if name is None or self._own_offset is not None:
-            if self._needs_offset:
+            if self.needs_offset:
                 raise InputError("This model was fitted with an offset. Name its column with --offset.")
             return None
-        if not self._needs_offset:
+        if not self.needs_offset:
             raise InputError("This model was fitted without an offset, so it takes no offset here.")
         return read_role(Cells(table, table.column(name, "--offset")), "offset", unusable)
 
     @property
-    def _needs_offset(self) -> bool:
+    def needs_offset(self) -> bool:
         model = getattr(self.model, "model_", self.model)
         return getattr(getattr(model, "fitted_", None), "needs_offset", False)
 
     @property
     def _own_offset(self) -> str | None:
         schema = self.model.schema_
-        return None if schema.offset is None or self._needs_offset else schema.name(schema.offset)
+        return None if schema.offset is None or self.needs_offset else schema.name(schema.offset)
 
     def read_inputs(
         self, table: Table, unusable: Unusable, *, refuse_any_stray: bool, offset: str | None = None
@@ -148,6 +149,9 @@ class Saved:
         for term, rows in self.model.schema_.undefined(X).items() if X.height else ():
             unusable.add(f"{term} is undefined", pl.Series(rows) & unusable.usable())
         return X
+
+    def gaps(self, X: pl.DataFrame) -> list[Gap]:
+        return [] if X.is_empty() else getattr(self.model, "gaps", self.model.schema_.gaps)(X)
 
     @property
     def input_names(self) -> list[str]:

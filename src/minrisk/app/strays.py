@@ -1,5 +1,6 @@
 """Columns in which every cell must be a number or a date, or be missing."""
 
+from functools import partial
 from typing import NoReturn
 
 import polars as pl
@@ -49,18 +50,23 @@ def refuse_strays(cells: Cells, strays: pl.Series, expected: str, remedy: str = 
     remedy, table = remedy and f", or pass {remedy}", cells.table
     if expected == "numbers" and cells.unit is not None:
         expected = f"numbers in {cells.unit!r}"
-    below_names = strays[0] and strays.sum() == 1 and table.places[0] == table.layout.first_line
+    count, is_exact = cells.count_rows(strays), table.digest is None or table.digest.share == 1
+    below_names = strays[0] and count == 1 and table.places[0] == table.layout.first_line
     units = f" If that is a row of units, pass --first-row {table.places[0] + 1}." if below_names else ""
     raise InputError(
         f"Column {cells.name!r} should hold {expected}, but has something else in "
-        f"{counted(int(strays.sum()), 'row')}, first {cells.cite(strays)}. "
+        f"{'' if is_exact else 'at least '}{counted(count, 'row')}, first {cells.cite(strays)}. "
         f"Mend or empty such cells{remedy}.{units}"
     )
 
 
 def words_as_missing(cells: Cells) -> Parsed:
     values, strays = cells.numbers()
-    if strays.any():
-        count = counted(int(strays.sum()), "cell")
-        terminal.notice(f"In {cells.name!r}, {count} of text counted as missing, first {cells.cite(strays)}.")
+    if strays.any() and cells.table.digest is None:  # A digest's pieces count for themselves.
+        wording = partial(_counted_as_missing, cells.name, cells.cite(strays))
+        terminal.tally(("words", cells.name), int(strays.sum()), wording)
     return Parsed.clean(values)
+
+
+def _counted_as_missing(name: str, example: str, count: int) -> str:
+    return f"In {name!r}, {counted(count, 'cell')} of text counted as missing, first {example}."

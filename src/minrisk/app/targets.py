@@ -54,15 +54,15 @@ def _has_two_values(values: pl.Series) -> bool:
     return count(values.head(100)) <= 2 and count(values) == 2
 
 
-def check_classes(name: str, target: pl.Series) -> None:
+def check_classes(name: str, target: pl.Series, n_rows: int) -> None:
     classes = target.drop_nulls().unique().sort()
     if len(classes) == 1:
         raise InputError(
             f"The target {name!r} has only one class, {listed(classes)}; a model needs two or more."
         )
-    if len(classes) > max(FEW_LEVELS, target.count() / 2):
+    if len(classes) > max(FEW_LEVELS, n_rows / 2):
         raise InputError(
-            f"The target {name!r} has {len(classes):,} different values in {target.count():,} rows, such as "
+            f"The target {name!r} has {len(classes):,} different values in {n_rows:,} rows, such as "
             f"{listed(classes.head(3))}: too many for classes. If they are amounts, write plain numbers and "
             "use --task regression."
         )

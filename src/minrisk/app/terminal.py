@@ -12,14 +12,46 @@ import textwrap
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from minrisk.errors import MinriskWarning, printable
 from minrisk.runtime.progress import QUIET_SECONDS, listener
 
 notices: list[str] = []
+
+
+class Held(dict[Hashable, tuple[int, Callable[[int], str] | None]]):
+    """Notices that wait for those of a table's other pieces: by topic, a count and its wording."""
+
+    def __add__(self, later: "Held") -> "Held":
+        both = Held(self)
+        for topic, (count, wording) in later.items():
+            before, first_wording = both.get(topic, (0, wording))
+            both[topic] = before + count, first_wording
+        return both
+
+    def tell(self) -> None:
+        for topic, (count, wording) in self.items():
+            if wording is None:
+                notice(str(topic))
+            else:
+                tally(topic, count, wording)
+
+
+_held: ContextVar[Held | None] = ContextVar("held", default=None)
+
+
+@contextmanager
+def holding() -> Iterator[Held]:
+    """Keep this block's notices back."""
+    token = _held.set(held := Held())
+    try:
+        yield held
+    finally:
+        _held.reset(token)
 
 
 @contextmanager
@@ -36,9 +68,19 @@ def session() -> Iterator[None]:
 
 
 def notice(message: str) -> None:
-    if message not in notices:
+    if (held := _held.get()) is not None:
+        held[message] = 1, None
+    elif message not in notices:
         notices.append(message)
         _tell(f"Note: {message}")
+
+
+def tally(topic: Hashable, count: int, wording: Callable[[int], str]) -> None:
+    """A notice whose count adds up over the pieces of a table. `wording` must survive pickling."""
+    if (held := _held.get()) is None:
+        notice(wording(count))
+    else:
+        held.update(held + Held({topic: (count, wording)}))
 
 
 def not_yet_on_screen(messages: list[str]) -> list[str]:

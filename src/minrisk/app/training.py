@@ -1,8 +1,9 @@
 """From a table and the options of `fit` to predictors, a target and costs."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import partial
 from keyword import iskeyword
 from typing import Any
 
@@ -13,114 +14,134 @@ from minrisk.app.files.cells import Cells
 from minrisk.app.files.cost_file import read_costs
 from minrisk.app.files.margins import without_totals
 from minrisk.app.files.names import matcher
-from minrisk.app.files.table import Table
+from minrisk.app.files.table import Places, Table
 from minrisk.app.options import FitOptions
 from minrisk.app.predictors import read_predictor
 from minrisk.app.readings import Reading
 from minrisk.app.rows import Unusable, read_role, vector
+from minrisk.app.strays import strict_numbers
 from minrisk.app.targets import check_classes, read_target
 from minrisk.data.columns import Columns
 from minrisk.errors import InputError, listed
 
 ROLES = ("target", "weight", "group", "time", "exposure", "offset")
+_EXTRAS = ("exposure", "offset")
 _DECLARING = {"category": "categorical", "number": "numeric", "text": "text"}
 
 
-@dataclass(frozen=True)
-class Training:
-    """roles: the column of each role that has one. classes: None for regression.
+CellsOf = Callable[[list[str]], dict[str, Cells]]
 
-    places, place_name: each row's number in the file, and what that counts.
+
+@dataclass(frozen=True)
+class Plan:
+    """What was decided about the columns. roles: the column of each role that has one.
+
+    classes: None for regression. priced: the columns that costs name.
     """
+
+    roles: dict[str, str]
+    readings: list[Reading]
+    classes: list[Any] | None
+    costs: dict[Any, dict[Any, float | str]] | None
+    reject_cost: float | str | None
+    priced: list[str]
+    columns: Columns
+
+
+@dataclass(frozen=True)
+class Training(Plan):
+    """With `rows`, which stay in their files, X and the vectors are a sample of them."""
 
     X: pl.DataFrame
     y: np.ndarray
     weights: np.ndarray | None
     groups: np.ndarray | None
     time: np.ndarray | None
-    classes: list[Any] | None
-    costs: dict[Any, dict[Any, float | str]] | None
-    columns: Columns
-    roles: dict[str, str]
-    readings: list[Reading]
     set_aside: dict[str, int]
-    reject_cost: float | str | None
-    places: np.ndarray
-    place_name: str
+    places: Places | None
+    rows: Any = None
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.y if self.rows is None else self.rows.y)
 
 
 def read_training(table: Table, options: FitOptions) -> Training:
     table = without_totals(table)
-    unusable, roles = Unusable(table), _roles(table, options)
-    cells = {name: Cells(table, name) for name in roles.values()}
-    exact = table.columns(options.exact, "--exact")
-    target = unusable.require(read_target(cells[roles["target"]], options, roles["target"] in exact))
-    special = {
-        role: read_role(cells[name], role, unusable) for role, name in roles.items() if role != "target"
-    }
+    plan, values = decide(table, options, partial(Cells.of_each, table))
+    X, vectors, unusable = gather(table, plan, values)
+    usable, set_aside = unusable.set_aside()
+    if plan.classes is not None and set_aside:
+        check_classes(plan.roles["target"], target := vectors["target"].filter(usable), len(target))
+        plan = replace(plan, classes=target.unique().sort().to_list())
+    y, weights, groups, time = (vector(vectors.get(r), usable) for r in ("target", "weight", "group", "time"))
+    assert y is not None
+    X, places = X.filter(usable) if set_aside else X, table.places_of(usable)
+    return Training(
+        **vars(plan), X=X, y=y, weights=weights, groups=groups, time=time, set_aside=set_aside, places=places
+    )
+
+
+def decide(table: Table, options: FitOptions, cells_of: CellsOf) -> tuple[Plan, dict[str, pl.Series]]:
+    """Also the values of the target and the predictors. `table` gives the names, and `cells_of` the cells."""
+    roles, exact = find_roles(table, options), table.columns(options.exact, "--exact")
+    name = roles["target"]
+    cells = cells_of([name])[name]
+    target = read_target(cells, options, name in exact)
     classes = None if target.dtype.is_float() else target.drop_nulls().unique().sort().to_list()
     costs = None
     if classes:
-        check_classes(roles["target"], target)
+        check_classes(name, target, cells.count_rows(target.is_not_null()))
     if classes and options.costs is not None:
         costs = read_costs(options.costs, classes, table, options.costs_dialect)
-    readings, predictors = _read_predictors(table, options, roles, exact)
-    for values in predictors.values():
-        unusable.require_finite(values)
-    extras = {roles[role]: special[role] for role in ("exposure", "offset") if role in roles}
-    cost_names = [cost for row in (costs or {}).values() for cost in row.values() if isinstance(cost, str)]
+    readings, predictors = _read_predictors(table, options, roles, exact, cells_of)
+    priced = [cost for row in (costs or {}).values() for cost in row.values() if isinstance(cost, str)]
     if isinstance(reject_cost := options.reject_cost, str):
-        cost_names.append(reject_cost := table.column(reject_cost, "--reject-cost, which is no number"))
-    if roles["target"] in cost_names:
-        raise InputError(f"A cost cannot name the target {roles['target']!r}, which new rows do not have.")
-    cells |= {name: Cells(table, name) for name in cost_names}
-    priced = {name: read_role(cells[name], "cost", unusable) for name in dict.fromkeys(cost_names)}
-    amounts = priced | extras | ({roles["target"]: target} if classes is None else {})
-    readings = [r.of_numbers(cells[r.name], amounts[r.name]) if r.name in amounts else r for r in readings]
-    usable, set_aside = unusable.set_aside()
-    inputs = predictors | priced | extras
-    X, places = pl.DataFrame([inputs[name] for name in table.frame.columns if name in inputs]), table.places
-    if set_aside:
-        X, target, places = X.filter(usable), target.filter(usable), places[usable.to_numpy()]
-    if classes is not None and set_aside:
-        check_classes(roles["target"], target)
-        classes = target.unique().sort().to_list()
-    categories = [reading.name for reading in readings if reading.kind == "category"]
+        priced.append(reject_cost := table.column(reject_cost, "--reject-cost, which is no number"))
+    if name in priced:
+        raise InputError(f"A cost cannot name the target {name!r}, which new rows do not have.")
+    priced, extras = list(dict.fromkeys(priced)), [roles[role] for role in _EXTRAS if role in roles]
+    amounts = cells_of([*priced, *extras]) | ({name: cells} if classes is None else {})
+    readings = [
+        r.of_numbers(amounts[r.name], strict_numbers(amounts[r.name])) if r.name in amounts else r
+        for r in readings
+    ]
+    categories = {r.name: predictors[r.name] for r in readings if r.kind == "category"}
     columns = Columns(
-        categorical=[name for name in categories if X[name].dtype.is_numeric() or options.model == "auto"],
+        categorical=[
+            c for c, labels in categories.items() if labels.dtype.is_numeric() or options.model == "auto"
+        ],
         text=[reading.name for reading in readings if reading.kind == "text"],
-        ignore=[name for name in priced if name not in predictors and name not in extras],
-        base=_base_levels(table, options, {name: X[name] for name in categories}),
+        ignore=[column for column in priced if column not in predictors and column not in extras],
+        base=_base_levels(table, options, categories),
         exposure=roles.get("exposure"),
         offset=roles.get("offset"),
     )
-    weights, groups, time = (vector(special.get(role), usable) for role in ("weight", "group", "time"))
-    y = target_array(target)
-    return Training(
-        X,
-        y,
-        weights,
-        groups,
-        time,
-        classes,
-        costs,
-        columns,
-        roles,
-        readings,
-        set_aside,
-        reject_cost,
-        places,
-        table.place_name,
-    )
+    return Plan(roles, readings, classes, costs, reject_cost, priced, columns), predictors | {name: target}
 
 
-def target_array(target: pl.Series) -> np.ndarray:
-    if isinstance(target.dtype, pl.Enum):  # Rows share their label's string, rather than make one each.
-        return target.dtype.categories.to_numpy()[target.to_physical().to_numpy()]
-    return target.to_numpy()
+def gather(
+    table: Table, plan: Plan, values: dict[str, pl.Series], groups: pl.Series | None = None
+) -> tuple[pl.DataFrame, dict[str, pl.Series], Unusable]:
+    """The model's inputs, and each role's values, for every row. `values` are as `decide` gives them.
+
+    groups: for a piece of a table, labels that mean the same in every piece.
+    """
+    unusable, inputs = Unusable(table), dict(values)
+    vectors = {"target": unusable.require(inputs.pop(plan.roles["target"]))}
+    for role, name in plan.roles.items():
+        if role == "group" and groups is not None:
+            vectors[role] = unusable.require(groups)
+        elif role != "target":
+            vectors[role] = read_role(Cells(table, name), role, unusable)
+    for predictor in inputs.values():
+        unusable.require_finite(predictor)
+    inputs |= {name: read_role(Cells(table, name), "cost", unusable) for name in plan.priced}
+    inputs |= {plan.roles[role]: vectors[role] for role in _EXTRAS if role in vectors}
+    return pl.DataFrame([inputs[name] for name in table.frame.columns if name in inputs]), vectors, unusable
 
 
-def _roles(table: Table, options: FitOptions) -> dict[str, str]:
+def find_roles(table: Table, options: FitOptions) -> dict[str, str]:
     named = {role: getattr(options, role) for role in ROLES}
     roles = {role: table.column(name, f"--{role}") for role, name in named.items() if name is not None}
     for role, name in roles.items():
@@ -129,8 +150,15 @@ def _roles(table: Table, options: FitOptions) -> dict[str, str]:
     return roles
 
 
+def wanted_columns(table: Table, options: FitOptions, roles: dict[str, str]) -> list[str]:
+    """Those that may become predictors."""
+    named, takes_all = _formula_columns(options.formula, table)
+    others = {*roles.values(), *table.columns(options.ignore, "--ignore")}
+    return [name for name in table.frame.columns if name in named or (takes_all and name not in others)]
+
+
 def _read_predictors(
-    table: Table, options: FitOptions, roles: dict[str, str], exact: list[str]
+    table: Table, options: FitOptions, roles: dict[str, str], exact: list[str], cells_of: CellsOf
 ) -> tuple[list[Reading], dict[str, pl.Series]]:
     ignored = set(table.columns(options.ignore, "--ignore"))
     declared: dict[str, str] = {}
@@ -139,7 +167,7 @@ def _read_predictors(
             if declared.setdefault(name, kind) != kind:
                 raise InputError(f"{name!r} cannot be both --{_DECLARING[declared[name]]} and --{option}.")
     role_of = {name: role for role, name in reversed(roles.items())}
-    named, takes_all = _formula_columns(options.formula, table)
+    named = _formula_columns(options.formula, table)[0]
     for name in named:
         if name in ignored or name == roles["target"]:
             cause = "you --ignore" if name in ignored else "is the target. Give only the right-hand side"
@@ -147,12 +175,7 @@ def _read_predictors(
     # Words need a penalty, which would cost the other columns their standard errors.
     is_alone = len(set(table.frame.columns).difference(role_of, ignored)) == 1
     takes_text = is_alone or options.model in ("naive-bayes", "auto")
-    wanted = [
-        name
-        for name in table.frame.columns
-        if name in named or (takes_all and name not in role_of and name not in ignored)
-    ]
-    readings, predictors, cells = [], {}, Cells.of_each(table, wanted)
+    readings, predictors, cells = [], {}, cells_of(wanted_columns(table, options, roles))
     for name in table.frame.columns:
         if name in role_of and name not in named:
             readings.append(Reading(name, role_of[name]))

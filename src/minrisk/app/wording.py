@@ -142,7 +142,9 @@ def _joined(parts: list[str]) -> str:
 def validation_title(record: Record) -> str:
     roles, validation = record["roles"], record["validation"]
     title = f"On {counted(validation['rows'], 'held-out row')}, in {counted(validation['folds'], 'fold')}"
-    if "time" in roles:
+    if "time" not in roles and validation["folds"] == 1:
+        title = f"On one held-out part of {counted(validation['rows'], 'row')}"
+    elif "time" in roles:
         title += f" that run forwards in {roles['time']!r}"
     return title + describe_roles(roles) + ", with the model chosen anew without them" * ("auto" in record)
 

@@ -67,6 +67,9 @@ class RowScores:
         arrays: list[Any] = [None if column[0] is None else np.concatenate(column) for column in columns]
         return cls(parts[0].loss_name, *arrays)
 
+    def take(self, rows: np.ndarray) -> "RowScores":
+        return replace(self, **{k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)})
+
 
 @dataclass(frozen=True)
 class Contest:
@@ -75,6 +78,11 @@ class Contest:
     model: Estimate
     constant: Estimate
     gain: Estimate
+
+    @classmethod
+    def of(cls, means: dict[str, Estimate], measure: str) -> "Contest":
+        """From the means of `row_measures`."""
+        return cls(means[measure], means[f"constant {measure}"], means[f"{measure} gain"])
 
 
 @dataclass(frozen=True)
@@ -116,12 +124,17 @@ def as_rule(classifier: Any) -> DecisionRule:
     return classifier if isinstance(classifier, DecisionRule) else DecisionRule(classifier).adopt(classifier)
 
 
-def score_rows(fitted: Any, judge: Judge | None, train: Sample, test: Sample) -> RowScores:
-    """Score `fitted` on the test rows, beside constants that are learnt from the training rows."""
+def score_rows(
+    fitted: Any, judge: Judge | None, train: Sample, test: Sample, constant: Any = None
+) -> RowScores:
+    """Score `fitted` on the test rows, beside constants that are learnt from the training rows.
+
+    constant: the model's best constant, if it has been fitted already.
+    """
     model = fitted.classifier_ if isinstance(fitted, DecisionRule) else fitted
     if judge is None:
         predicted = model.predict(test.X, **given(offset=test.offset))
-        return replace(_own_losses(model, train, test), predicted=predicted)
+        return replace(_own_losses(model, train, test, constant), predicted=predicted)
     rule, actions, classes = as_rule(fitted), judge.table.actions, judge.table.classes
     proba = rule.predict_proba(test.X, test.offset)
     chosen = np.append(positions_in(actions, rule.actions_), REJECTED)[rule.choose(proba, test.X)[0]]
@@ -129,13 +142,11 @@ def score_rows(fitted: Any, judge: Judge | None, train: Sample, test: Sample) ->
     over_all = np.zeros((len(proba), len(classes)))
     over_all[:, positions_in(classes, rule.classes_)] = proba
     if hasattr(model, "row_losses"):
-        scores = _own_losses(model, train, test)
+        scores = _own_losses(model, train, test, constant)
     else:
         shares = class_shares(class_positions(classes, train.y), train.weights, len(classes))
-        constant = probability_losses(
-            np.broadcast_to(shares, over_all.shape), class_positions(classes, test.y)
-        )
-        scores = RowScores("log loss", constant, constant)
+        losses = probability_losses(np.broadcast_to(shares, over_all.shape), class_positions(classes, test.y))
+        scores = RowScores("log loss", losses, losses)
     is_adjusted = rule.calibration_ != "none" or rule.priors is not None
     if scores.loss_name == "log loss" and (is_adjusted or not hasattr(model, "row_losses")):
         scores = replace(scores, loss=probability_losses(over_all, class_positions(classes, test.y)))
@@ -148,30 +159,47 @@ def score_rows(fitted: Any, judge: Judge | None, train: Sample, test: Sample) ->
     )
 
 
-def _own_losses(model: Any, train: Sample, test: Sample) -> RowScores:
-    loss = model.row_losses(test.X, test.y, **given(offset=test.offset))
-    return RowScores(model.loss_name_, loss, _constant_losses(model, train, test))
+def _own_losses(model: Any, train: Sample, test: Sample, constant: Any) -> RowScores:
+    constant = fit_constant(model, train, train is test) if constant is None else constant
+    losses = (each.row_losses(test.X, test.y, **given(offset=test.offset)) for each in (model, constant))
+    return RowScores(model.loss_name_, *losses)
 
 
-def _constant_losses(model: Any, train: Sample, test: Sample) -> np.ndarray:
+class NoLoss:
+    """The constant for rows of one class, or of only zero counts. It is right."""
+
+    def row_losses(self, X: Any, y: np.ndarray, offset: Any = None) -> np.ndarray:
+        return np.zeros(len(y))
+
+
+def fit_constant(model: Any, train: Sample, is_test: bool) -> Any:
+    """is_test: whether it is for these same rows."""
     try:
-        constant = model.constant(train.X, train.y, **given(sample_weight=train.weights, offset=train.offset))
+        return model.constant(train.X, train.y, **given(sample_weight=train.weights, offset=train.offset))
     except InputError:
         weighed = train.y if train.weights is None else train.y[train.weights > 0]
-        if train is test and (weighed == weighed[0]).all():
-            return np.zeros(len(test.y))  # One class, or only zero counts: the constant is right.
+        if is_test and (weighed == weighed[0]).all():
+            return NoLoss()
         raise
-    return constant.row_losses(test.X, test.y, **given(offset=test.offset))
+
+
+def row_measures(scores: RowScores, judge: Judge | None, truth: Any, X: Any) -> dict[str, np.ndarray]:
+    """Each row's part in every mean of an assessment. `truth` is positions among the judge's classes."""
+    pairs, others = {"loss": (scores.loss, scores.constant_loss)}, {}
+    if judge is not None:
+        choices: Any = scores.chosen, scores.constant_choice, scores.likeliest
+        cost, constant, others["likeliest cost"] = (row_costs(judge.table, truth, c, X) for c in choices)
+        pairs["cost"] = cost, np.where(np.isnan(cost), np.nan, constant)
+    for name, (own, constant) in pairs.items():
+        others |= {name: own, f"constant {name}": constant, f"{name} gain": constant - own}
+    return others
 
 
 def summarise(scores: RowScores, judge: Judge | None, sample: Sample, n_folds: int | None) -> Assessment:
-    def mean(values: np.ndarray) -> Estimate:
-        return estimate_mean(values, sample.weights, sample.groups)
-
-    def contest(model: np.ndarray, constant: np.ndarray) -> Contest:
-        return Contest(mean(model), mean(constant), mean(constant - model))
-
-    head = len(sample.y), n_folds, scores.loss_name, contest(scores.loss, scores.constant_loss)
+    truth: Any = None if judge is None else class_positions(judge.table.classes, sample.y)
+    measures = row_measures(scores, judge, truth, sample.X)
+    means = {name: estimate_mean(values, sample.weights, sample.groups) for name, values in measures.items()}
+    head = len(sample.y), n_folds, scores.loss_name, Contest.of(means, "loss")
     if judge is None:
         assert scores.predicted is not None
         return Assessment(
@@ -180,22 +208,18 @@ def summarise(scores: RowScores, judge: Judge | None, sample: Sample, n_folds: i
     assert scores.chosen is not None
     assert scores.likeliest is not None
     assert scores.constant_choice is not None
-    table, truth = judge.table, class_positions(judge.table.classes, sample.y)
-    cost = row_costs(table, truth, scores.chosen, sample.X)
+    table = judge.table
 
     def evaluate(choice: np.ndarray, proba: np.ndarray | None = None) -> Evaluation:
         return evaluate_decisions(
             table, judge.decisions, truth, choice, sample.X, sample.weights, sample.groups, proba
         )
 
-    constant_cost = np.where(
-        np.isnan(cost), np.nan, row_costs(table, truth, scores.constant_choice, sample.X)
-    )
     every_class_is_an_action = (positions_in(table.actions, table.classes) >= 0).all()
     commonest = Counter(scores.constant_choice.tolist()).most_common(1)[0][0]
     return Assessment(
         *head,
-        cost=contest(cost, constant_cost),
+        cost=Contest.of(means, "cost"),
         likeliest=evaluate(scores.likeliest) if every_class_is_an_action else None,
         constant_action=judge.decisions.tolist()[commonest],
         evaluation=evaluate(scores.chosen, scores.proba),

@@ -1,7 +1,8 @@
 """How well a model or a rule does on rows that it was not fitted to."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -43,15 +44,8 @@ def cross_validate(
     if isinstance(cv, int) and not fold_models and sample.weights is not None and not sample.weights.all():
         kept = np.flatnonzero(sample.weights)  # Rows of no weight must not move the others between folds.
         sample, time = sample.take(kept), None if time is None else time[kept]
-    judge, strata, priors = None, sample.y, None
-    if is_classifier(model):
-        if not isinstance(model, DecisionRule):  # Its own probabilities are the ones to assess.
-            model = DecisionRule(model, calibrate=None if hasattr(model, "predict_proba") else "auto")
-        classes, strata = encode_labels(sample.y, "y")
-        judge = Judge(model, classes)
-        if model.priors is not None:
-            priors = as_priors(model.priors, classes)
-            model = clone(model).set_params(priors=dict(zip(classes.tolist(), priors.tolist())))
+    classes, strata = encode_labels(sample.y, "y") if is_classifier(model) else (None, sample.y)
+    model, judge, priors = with_judge(model, classes)
     if fold_models:
         folds = [fold for fold, _ in fold_models]
     elif time is None:
@@ -62,9 +56,22 @@ def cross_validate(
     models = [_around(model, own) for _, own in fold_models] if fold_models else [model] * len(folds)
     scored = _score_folds(models, judge, sample, time, folds, progress)
     tested = sample.take(np.concatenate([fold.test for fold, _ in scored]))
-    if priors is not None:
-        tested = tested.under(classes, priors)
+    if judge is not None:
+        tested = tested.under(judge.table.classes, priors)
     return summarise(RowScores.joined([scores for _, scores in scored]), judge, tested, len(scored))
+
+
+def with_judge(model: Any, classes: np.ndarray | None) -> tuple[Any, Judge | None, np.ndarray | None]:
+    """A classifier as a rule, with what prices its decisions, and its priors if it has any."""
+    if classes is None:
+        return model, None, None
+    if not isinstance(model, DecisionRule):  # Its own probabilities are the ones to assess.
+        model = DecisionRule(model, calibrate=None if hasattr(model, "predict_proba") else "auto")
+    judge, priors = Judge(model, classes), None
+    if model.priors is not None:
+        priors = as_priors(model.priors, classes)
+        model = clone(model).set_params(priors=dict(zip(classes.tolist(), priors.tolist())))
+    return model, judge, priors
 
 
 def assess_fitted(
@@ -95,11 +102,9 @@ def _score_folds(
     folds: list[Fold],
     progress: Callable[[int, int], None] | None,
 ) -> list[tuple[Fold, RowScores]]:
-    """Score each fold that can be fitted, and speak once of those that cannot, or did not converge."""
-    scored, failures = [], []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("ignore", MinriskWarning)  # Rare levels come and go by fold; that is no news.
-        warnings.simplefilter("always", ConvergenceWarning)
+    """Score each fold that can be fitted."""
+    scored = []
+    with fitting_folds(len(folds)) as failures:
         for done, (model, fold) in enumerate(zip(models, folds)):
             if progress is not None:
                 progress(done, len(folds))
@@ -113,16 +118,26 @@ def _score_folds(
                 if getattr(fitted, "priors", None) is not None:
                     train = train.under(fitted.classes_, fitted.priors_)
                 scored.append((fold, score_rows(fitted, judge, train, sample.take(fold.test))))
-    if not scored:
-        raise failures[0]
+        if not scored:
+            raise failures[0]
+    return scored
+
+
+@contextmanager
+def fitting_folds(n_folds: int) -> Iterator[list[InputError]]:
+    """Speak once of the folds that did not converge, and of those whose errors are put in the list."""
+    failures: list[InputError] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore", MinriskWarning)  # Rare levels come and go by fold; that is no news.
+        warnings.simplefilter("always", ConvergenceWarning)
+        yield failures
     for category, message in {warning.category: warning.message for warning in caught}.items():
-        warnings.warn(f"In cross-validation: {message}", category, stacklevel=3)
+        warnings.warn(f"In cross-validation: {message}", category, stacklevel=5)
     if failures:
         notify(
-            f"{len(failures)} of {counted(len(folds), 'fold')} could not be fitted, so the held-out figures "
+            f"{len(failures)} of {counted(n_folds, 'fold')} could not be fitted, so the held-out figures "
             f"leave out their rows and may be too good. The first said: {failures[0]}"
         )
-    return scored
 
 
 def running_forwards(model: Any, time: np.ndarray | None, groups: np.ndarray | None) -> Any:
@@ -140,13 +155,20 @@ def running_forwards(model: Any, time: np.ndarray | None, groups: np.ndarray | N
 def _fit_fold(model: Any, train: Sample) -> Any:
     if isinstance(model, FrozenEstimator):
         return model
-    model = for_folds(model)
+    present = None
     if isinstance(model, DecisionRule) and not (model.costs is None and model.priors is None):
-        weighed = train.y if train.weights is None else train.y[train.weights > 0]
-        present = encode_labels(weighed, "y")[0].tolist()
-        if model.costs is not None:
-            model.set_params(costs={truth: model.costs[truth] for truth in present})
-        if isinstance(model.priors, dict) and (total := sum(model.priors[truth] for truth in present)):
-            model.set_params(priors={truth: model.priors[truth] / total for truth in present})
+        present = encode_labels(train.y if train.weights is None else train.y[train.weights > 0], "y")[0]
     params = given(sample_weight=train.weights, offset=train.offset, groups=train.groups)
-    return model.fit(train.X, train.y, **params)
+    return for_classes(model, present).fit(train.X, train.y, **params)
+
+
+def for_classes(model: Any, present: np.ndarray | None) -> Any:
+    """An unfitted copy for a fold, with the costs and priors of the classes that it has."""
+    model = for_folds(model)
+    if present is not None:
+        classes = present.tolist()
+        if model.costs is not None:
+            model.set_params(costs={truth: model.costs[truth] for truth in classes})
+        if isinstance(model.priors, dict) and (total := sum(model.priors[truth] for truth in classes)):
+            model.set_params(priors={truth: model.priors[truth] / total for truth in classes})
+    return model

@@ -1,9 +1,11 @@
 """`minrisk evaluate`."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from minrisk.app import records, terminal, wording
@@ -11,12 +13,13 @@ from minrisk.app.deciding import point_out_other_shares, under_priors
 from minrisk.app.files.cells import Cells
 from minrisk.app.files.margins import without_totals
 from minrisk.app.files.outputs import check_output
+from minrisk.app.files.pieces import Piece
 from minrisk.app.files.table import Table
-from minrisk.app.files.tables import read_table
+from minrisk.app.inputs import Input
 from minrisk.app.labels import respelt
-from minrisk.app.options import Dialect
+from minrisk.app.large.notices import note_day_orders, note_gaps
 from minrisk.app.readings import Reading, read_again
-from minrisk.app.rows import Unusable, naming_places, read_role, vector
+from minrisk.app.rows import VECTORS, Unusable, group_labels, naming_places, read_role, vector
 from minrisk.app.saved import Saved
 from minrisk.app.shifts import tell_of_shift
 from minrisk.app.strays import refuse_strays
@@ -29,8 +32,7 @@ _IMAGES = (".png", ".svg", ".pdf")
 
 def run(
     model_path: Path,
-    path: Path,
-    dialect: Dialect,
+    source: Input,
     named: dict[str, str | None],
     as_json: bool,
     priors: str | None,
@@ -40,49 +42,59 @@ def run(
     """`named` has the column that the user gave for each role, or None."""
     saved = Saved.load(model_path)
     if plot is not None:
-        check_output(plot, [model_path, path])
+        check_output(plot, [model_path, *source.paths])
         if plot.suffix.lower() not in _IMAGES:
             raise InputError(f"--plot needs a name that ends in one of {listed(_IMAGES)}; got {plot.name!r}.")
         if saved.rule is None:
             raise InputError("--plot draws decisions, and this model predicts numbers.")
     if report is not None:
-        from minrisk.app.report.files import Subject, check_report, write_report
+        from minrisk.app.report.files import SAMPLED, Subject, check_report, write_report
 
-        check_report(report, [model_path, path], plot)
-    with terminal.progress(f"Reading {path}") as step:
-        table = without_totals(read_table(path, dialect, expected=saved.input_names))
-        roles, unusable = _roles(saved, table, named), Unusable(table)
-        target = unusable.require(_read_target(table, roles["target"], saved))
-        special = {
-            role: read_role(Cells(table, roles[role]), role, unusable)
-            for role in ("weight", "group")
-            if role in roles
-        }
-        offsets = saved.read_offset(table, named["offset"], unusable)
-        X = saved.read_inputs(table, unusable, refuse_any_stray=True, offset=named["offset"])
-        usable, set_aside = unusable.set_aside()
-        y = target.filter(usable).to_numpy()
-        weights, groups, offset = (
-            vector(v, usable) for v in (special.get("weight"), special.get("group"), offsets)
-        )
-        step(f"Evaluating {counted(len(y), 'row')}")
-        X = X.filter(usable)
+        check_report(report, [model_path, *source.paths], plot)
+    with terminal.progress(f"Reading {source.source}") as step, source.streaming() as stream:
+        table = without_totals(source.whole(expected=saved.input_names)) if stream is None else stream.head()
+        roles = _roles(saved, table, named)
+        rows, places = None, None
+        if stream is None:
+            X, vectors, unusable = _read(saved, roles, named["offset"], table)
+            usable, set_aside = unusable.set_aside()
+            X, places = X.filter(usable), table.places_of(usable)
+            y, weights, offset, groups = (vector(vectors.get(role), usable) for role in VECTORS)
+        else:
+            from minrisk.app.large.partitions import read_stream, sample_of
+
+            load, has_offset = partial(_load, saved, roles, named["offset"]), saved.needs_offset
+            rows, set_aside = read_stream(stream, load, roles, False, has_offset, saved.model.schema_)
+            X, sample = sample_of(rows)
+            y, weights, offset, groups = sample[1:5]
+            rows = rows if rows.table.is_partitioned else None
+        y = np.asarray(y, dtype=None if saved.rule is None else np.intp)
+        n_rows = len(y if rows is None else rows.y)
+        step(f"Evaluating {counted(n_rows, 'row')}")
         if (rule := under_priors(saved.rule, priors, X, weights, offset)) is not None:
             point_out_other_shares(rule, y, weights)
         n_told = len(terminal.notices)
         shifts = tell_of_shift(saved.profile, X, table.source)
-        cautions = terminal.notices[n_told:]
-        with naming_places(roles["target"], table.places[usable.to_numpy()], table.place_name):
-            truth = y if saved.rule is None else saved.rule.classes_[y]
-            result = assess_fitted(
-                rule or saved.model, X, truth, sample_weight=weights, offset=offset, groups=groups
-            )
+        cautions = terminal.notices[n_told:] + [SAMPLED] * (rows is not None) if report else []
+        with naming_places(roles["target"], places):
+            if rows is None:
+                truth = y if saved.rule is None else saved.rule.classes_[y]
+                result = assess_fitted(
+                    rule or saved.model, X, truth, sample_weight=weights, offset=offset, groups=groups
+                )
+            else:
+                from minrisk.assess.partitioned import assess_rows
+
+                result = assess_rows(rule or saved.model, rows)
+        streamed = {} if stream is None else {"streamed": stream.tell()}
         if plot is not None:
             _save_plot(result.evaluation, plot)
-        title = f"{model_path.name} on {counted(len(y), 'row')} of {path.name}{wording.describe_roles(roles)}"
+        title = (
+            f"{model_path.name} on {counted(n_rows, 'row')} of {source.name}{wording.describe_roles(roles)}"
+        )
         if report is not None:
             step("Writing the report")
-            if (saved.record.get("table"), saved.record.get("rows")) == (path.name, len(y)):
+            if (saved.record.get("table"), saved.record.get("rows")) == (source.name, n_rows):
                 cautions.append("These seem to be the training rows, so the figures flatter the model.")
             judged = replace(saved, rule=rule, record={"roles": roles} | saved.record)
             written = write_report(
@@ -92,12 +104,43 @@ def run(
     if rule is not None and rule.priors is not None:
         record["priors"] = rule.priors_.tolist()
     if as_json:
-        terminal.print_json({"table": path.name, "roles": roles, "set_aside": set_aside, **record})
+        terminal.print_json(
+            {"table": source.name, "roles": roles, "set_aside": set_aside, **streamed, **record}
+        )
     else:
         has_costs = records.costs_record(saved.rule) is not None
         terminal.print_sections(wording.assessment_sections(record, title, has_costs))
     if report is not None:
         written.tell()
+
+
+def _read(
+    saved: Saved, roles: dict[str, str], offset: str | None, table: Table, is_piece: bool = False
+) -> tuple[pl.DataFrame, dict[str, pl.Series], Unusable]:
+    unusable = Unusable(table)
+    vectors = {"target": unusable.require(_read_target(table, roles["target"], saved))}
+    for role in (role for role in ("weight", "group") if role in roles):
+        cells = Cells(table, roles[role])
+        if role == "group" and is_piece:  # Only Parquet promises numbers in the other pieces too.
+            are_numbers = table.layout.separator is None and cells.raw.dtype.is_float()
+            vectors[role] = unusable.require(group_labels(cells, are_numbers))
+        else:
+            vectors[role] = read_role(cells, role, unusable)
+    if (offsets := saved.read_offset(table, offset, unusable)) is not None:
+        vectors["given offset"] = offsets
+    return saved.read_inputs(table, unusable, refuse_any_stray=True, offset=offset), vectors, unusable
+
+
+def _load(saved: Saved, roles: dict[str, str], offset: str | None, piece: Piece) -> Any:
+    from minrisk.app.large.partitions import Loaded
+
+    table = without_totals(piece.read())
+    if table.frame.is_empty():
+        return None
+    loaded = Loaded.usable(*_read(saved, roles, offset, table, is_piece=True))
+    note_day_orders(table)
+    note_gaps(saved.gaps(loaded.arguments[0]))
+    return loaded
 
 
 def _save_plot(evaluation: Any, path: Path) -> None:

@@ -13,9 +13,9 @@ from minrisk.app.automatic import implies_linear
 from minrisk.app.estimators import check_options, choose_estimator, search_options
 from minrisk.app.files.names import matcher
 from minrisk.app.files.outputs import check_output
-from minrisk.app.files.tables import read_table
 from minrisk.app.generative import bayes_options
-from minrisk.app.options import Dialect, FitOptions
+from minrisk.app.inputs import Input
+from minrisk.app.options import FitOptions
 from minrisk.app.rows import naming_places
 from minrisk.app.saved import Saved
 from minrisk.app.training import Training, read_training
@@ -26,8 +26,7 @@ from minrisk.errors import InputError, counted, listed
 
 
 def run(
-    path: Path,
-    dialect: Dialect,
+    source: Input,
     options: FitOptions,
     out: Path | None,
     as_json: bool,
@@ -39,36 +38,47 @@ def run(
     if options.model == "additive":
         options = replace(options, formula=" + ".join(filter(None, ["s(.)", options.formula])))
     if out is not None:
-        check_output(out, [path, options.costs])
+        check_output(out, [*source.paths, options.costs])
     if report is not None:
-        from minrisk.app.report.files import Subject, check_report, write_report
+        from minrisk.app.report.files import SAMPLED, Subject, check_report, write_report
 
-        check_report(report, [path, options.costs], out)
-    with terminal.progress(f"Reading {path}") as step:
-        table = read_table(path, dialect, expected=[options.target])
-        data, searching = (
-            read_training(table, options),
-            search_options(table, options) | bayes_options(table, options),
-        )
+        check_report(report, [*source.paths, options.costs], out)
+    with (
+        terminal.progress(f"Reading {source.source}") as step,
+        source.streaming(_obstacle(options)) as stream,
+    ):
+        table = source.whole(expected=[options.target]) if stream is None else stream.head()
+        searching = search_options(table, options) | bayes_options(table, options)
+        if stream is None:
+            data = read_training(table, options)
+        else:
+            from minrisk.app.large.training import read_streamed_training
+
+            data = read_streamed_training(stream, table, options)
         del table
         positive = _positive(options.positive, data)
-        with naming_places(data.roles["target"], data.places, data.place_name):
+        with naming_places(data.roles["target"], data.places):
             estimator = choose_estimator(options, data, searching)
-            step(f"Fitting {counted(len(data.y), 'row')}")
+            step(f"Fitting {counted(data.n_rows, 'row')}")
             fitted = running_forwards(estimator, data.time, data.groups)
-            fitted.fit(data.X, data.y, sample_weight=data.weights, groups=data.groups)
+            if data.rows is None:
+                fitted.fit(data.X, data.y, sample_weight=data.weights, groups=data.groups)
+            else:
+                fitted.fit(data.rows, None)
         n_told = len(terminal.notices)
         result = _validate(estimator, fitted, data, step)
         cautions = terminal.notices[n_told:]
         record = {
-            "table": path.name,
-            "rows": len(data.y),
+            "table": source.name,
+            "rows": data.n_rows,
             "set_aside": data.set_aside,
             "roles": data.roles,
             "readings": [asdict(reading) for reading in data.readings],
             "positive": positive,
             "validation": result and records.assessment_record(result),
         }
+        if stream is not None:
+            record["streamed"] = stream.tell()
         if options.split:
             step("Choosing on half of the rows, and testing on the others")
             record["split_inference"] = _split_inference(estimator, data, options, positive)
@@ -79,6 +89,7 @@ def run(
         if report is not None:
             step("Writing the report")
             basis = wording.validation_title(saved.describe()) if result else ""
+            cautions += [SAMPLED] * (data.rows is not None)
             written = write_report(report, Subject(saved, data.X, result, basis, cautions))
     if as_json:
         terminal.print_json(saved.describe() | {"summary": summary.to_dict()})
@@ -92,6 +103,26 @@ def run(
     terminal.status("The model was not saved: pass --out FILE." if out is None else f"Saved {out}.")
     if report is not None:
         written.tell()
+
+
+def _obstacle(options: FitOptions) -> str | None:
+    """What keeps this fit from reading its table in pieces."""
+    obstacles = {
+        "--model local": (options.model == "local", "--model additive"),
+        f"--kernel {options.kernel}": (options.kernel in ("rbf", "poly"), "--model additive, or no kernel"),
+        "--rank": (options.rank is not None, "no kernel"),
+        "--split": (options.split, "one set of files to choose the columns, and another to test them"),
+        "--time": (
+            options.time is not None,
+            "the earlier files here, and the later ones in `minrisk evaluate`",
+        ),
+    }
+    found = (
+        f"{name} needs all rows in memory at once; use {way}."
+        for name, (is_on, way) in obstacles.items()
+        if is_on
+    )
+    return next(found, None)
 
 
 def _positive(spelling: str | None, data: Training) -> Any:
@@ -124,6 +155,11 @@ def _split_inference(estimator: Any, data: Training, options: FitOptions, positi
 
 def _validate(estimator: Any, fitted: Any, data: Training, step: Callable[[str], None]) -> Assessment | None:
     try:
+        if data.rows is not None:
+            from minrisk.assess.partitioned import validate_rows
+
+            step("Validating")
+            return validate_rows(_hurried(estimator, fitted), fitted, data.rows)
         return cross_validate(
             _hurried(estimator, fitted),
             data.X,

@@ -1,37 +1,27 @@
 """`minrisk predict`."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 from minrisk.app import terminal
+from minrisk.app.answers import answer, read_answerable
 from minrisk.app.deciding import under_priors
-from minrisk.app.files.margins import TOTALS, total_rows
 from minrisk.app.files.outputs import check_output, format_of, write_table
 from minrisk.app.files.table import Table
-from minrisk.app.files.tables import read_table
-from minrisk.app.options import Dialect
-from minrisk.app.reasons import reason_columns
-from minrisk.app.rows import Unusable, vector
+from minrisk.app.inputs import Input
+from minrisk.app.large.predicting import predict_stream
 from minrisk.app.saved import Saved
 from minrisk.app.shifts import tell_of_shift
-from minrisk.decisions.reasons import pushes_towards
-from minrisk.decisions.rows import given
-from minrisk.errors import InputError, counted, listed
-
-_GAP_NOTES = {
-    "missing": "is missing",
-    "unseen": "has an unseen level",
-    "outside": "is outside the training range",
-}
+from minrisk.errors import InputError, counted
 
 
 def run(
     model_path: Path,
-    path: Path,
-    dialect: Dialect,
+    source: Input,
     out: Path,
     explain: int,
     offset: str | None,
@@ -39,76 +29,27 @@ def run(
 ) -> None:
     if explain < 0:
         raise InputError(f"--explain takes a number of columns, 0 or more; got {explain}.")
-    check_output(out, [model_path, path], table=True)
+    check_output(out, [model_path, *source.paths], table=True)
     saved = Saved.load(model_path)
-    with terminal.progress(f"Reading {path}") as step:
-        table = read_table(path, dialect, as_text=True, expected=saved.input_names)
-        inputs = _for_workbook(table) if format_of(out) == ".xlsx" else table.frame
-        unusable, n_rows = Unusable(table), table.frame.height
-        unusable.add_rows(TOTALS, total_rows(table))
-        offsets = saved.read_offset(table, offset, unusable)
-        X = saved.read_inputs(table, unusable, refuse_any_stray=False, offset=offset)
-        usable = unusable.usable()
-        X = X.filter(usable)
-        step(f"Predicting {counted(X.height, 'row')}")
-        saved = replace(saved, rule=under_priors(saved.rule, priors, X, None, vector(offsets, usable)))
-        answers = _answers(saved, X, vector(offsets, usable), explain)
-        if not usable.all():
-            answer_of_row = (usable.cum_sum().cast(pl.Int64) - 1).set(~usable, None)
-            answers = pl.DataFrame([column.gather(answer_of_row) for column in answers])
-        answers = answers.with_columns(_notes(saved, X, unusable))
-        unusable.tell("without an answer")
-        tell_of_shift(saved.profile, X, table.source)
-        step(f"Writing {out}")
-        write_table(_beside_input(table, inputs, answers), out, like=table.layout)
-    terminal.status(f"Wrote {counted(n_rows, 'row')} to {out}{_tally(saved, answers)}.")
-
-
-def _answers(saved: Saved, X: pl.DataFrame, offset: np.ndarray | None, explain: int) -> pl.DataFrame:
-    """Estimators refuse a table of no rows, so one is never passed to them."""
-    rule, empty = saved.rule, X.is_empty()
-    if rule is None:
-        answers = {"prediction": np.empty(0) if empty else saved.model.predict(X, **given(offset=offset))}
-    else:
-        proba = np.empty((0, len(rule.classes_))) if empty else rule.predict_proba(X, offset)
-        chosen, cost = rule.choose(proba, X)
-        labels = rule.decisions_.tolist()
-        if len({type(label) for label in labels}) > 1:  # A column has one type.
-            labels = [str(label) for label in labels]
-        answers = {"decision": pl.Series(labels).gather(chosen)}
-        if rule.has_probabilities:
-            answers["expected_cost"] = cost
-            answers |= {f"p_{label}": proba[:, k] for k, label in enumerate(rule.classes_.tolist())}
-    if explain and not hasattr(saved.model, "explain"):
-        raise InputError(
-            "--explain needs coefficients for the columns, and a kernel or a local fit has none."
-        )
-    explain = explain and min(explain, len(saved.model.explained_columns_))
-    if empty:
-        answers |= {f"reason_{rank + 1}": pl.Series(dtype=pl.String) for rank in range(explain)}
-    elif explain:
-        pushes = saved.model.explain(X)
-        if rule is not None:
-            pushes = pushes_towards(chosen, proba, pushes, rule.cost_table_, X)
-        strength = abs(pushes) if rule is None else pushes
-        answers |= reason_columns(saved.model.explained_columns_, X, pushes, strength, explain)
-    return pl.DataFrame(answers).fill_nan(None)
-
-
-def _notes(saved: Saved, X: pl.DataFrame, unusable: Unusable) -> pl.Series:
-    usable = unusable.usable()
-    row_of_answer = usable.arg_true()
-    entries = [(rows.arg_true(), f"no answer: {reason}") for reason, rows in unusable.reasons.items()]
-    for gap in [] if X.is_empty() else getattr(saved.model, "gaps", saved.model.schema_.gaps)(X):
-        entries.append((row_of_answer.gather(gap.rows), f"{gap.column} {_GAP_NOTES[gap.kind]}"))
-    notes = pl.repeat(None, len(usable), dtype=pl.String, eager=True).alias("notes")
-    if not entries:
-        return notes
-    listed_notes = pl.concat(
-        pl.DataFrame({"row": rows}).with_columns(note=pl.lit(note)) for rows, note in entries
-    )
-    joined = listed_notes.group_by("row").agg(pl.col("note").str.join("; ")).sort("row")
-    return notes.scatter(joined["row"], joined["note"])
+    is_workbook = format_of(out) == ".xlsx"
+    obstacle = "A workbook is written all at once; write CSV or Parquet." if is_workbook else None
+    with (
+        terminal.progress(f"Reading {source.source}") as step,
+        source.streaming(obstacle, needs_dask=False) as stream,
+    ):
+        if stream is None:
+            table = source.whole(as_text=True, expected=saved.input_names)
+            inputs = _for_workbook(table) if is_workbook else table.frame
+            rows = read_answerable(saved, offset, table)
+            step(f"Predicting {counted(rows.X.height, 'row')}")
+            saved = replace(saved, rule=under_priors(saved.rule, priors, rows.X, None, rows.offset))
+            frame, counts, _ = answer(saved, explain, table, inputs, rows)
+            tell_of_shift(saved.profile, rows.X, table.source)
+            step(f"Writing {out}")
+            write_table(frame, out, like=table.layout)
+        else:
+            counts = predict_stream(saved, stream, out, explain, offset, priors, step)
+    terminal.status(f"Wrote {counted(counts.total(), 'row')} to {out}{_tally(counts)}.")
 
 
 def _for_workbook(table: Table) -> pl.DataFrame:
@@ -118,28 +59,8 @@ def _for_workbook(table: Table) -> pl.DataFrame:
     return with_numbers(table)
 
 
-def _beside_input(table: Table, inputs: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:
-    """The input's columns keep their names, so an added column gives way."""
-    taken, renamed = {name.casefold() for name in table.frame.columns}, {}
-    for name in answers.columns:
-        free = name
-        while free.casefold() in taken:
-            free = f"minrisk_{free}"
-        if free != name:
-            renamed[name] = free
-    if renamed:
-        terminal.notice(
-            f"The table already has {listed(renamed)}, so minrisk adds {listed(renamed.values())} instead."
-        )
-    return inputs.rename(table.headers).hstack(answers.rename(renamed))
-
-
-def _tally(saved: Saved, answers: pl.DataFrame) -> str:
-    if saved.rule is None:
+def _tally(counts: Counter[Any]) -> str:
+    decided = sorted((-count, label) for label, count in counts.items() if label is not None)
+    if not 0 < len(decided) <= 10:
         return ""
-    counts = (
-        answers["decision"].drop_nulls().value_counts().sort("count", "decision", descending=[True, False])
-    )
-    if not 0 < counts.height <= 10:
-        return ""
-    return ": " + ", ".join(f"{count:,} {label!r}" for label, count in counts.rows())
+    return ": " + ", ".join(f"{-count:,} {label!r}" for count, label in decided)

@@ -101,9 +101,21 @@ class Cells:
 
     def count(self, by_spelling: pl.Series) -> int:
         """The number of rows whose spelling is marked."""
-        if by_spelling.all() and not by_spelling.has_nulls():
+        if by_spelling.all() and not by_spelling.has_nulls() and self.table.digest is None:
             return self.text.count()
-        return int(self.spread(by_spelling).sum())
+        return self.count_rows(self.spread(by_spelling))
+
+    def count_rows(self, marked: pl.Series) -> int:
+        digest = self.table.digest
+        return int((marked if digest is None else digest.repeats.filter(marked)).sum())
+
+    def frequencies(self) -> dict[str, int]:
+        """The number of rows with each label."""
+        rows = pl.len() if self.table.digest is None else pl.col("repeats").sum()
+        frame = pl.DataFrame(
+            {"label": self.labels(), "repeats": self.table.digest and self.table.digest.repeats}
+        )
+        return dict(frame.group_by("label").agg(rows).rows())
 
     def labels(self, rename: Callable[[str, str | None], str | None] | None = None) -> pl.Series:
         """`rename(cell, tidy)` may choose another label for each distinct cell."""

@@ -1,6 +1,7 @@
 """What people put below a table: empty rows, notes and totals."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
@@ -57,18 +58,37 @@ def _is_labelled(row: list[str]) -> bool:
     return any(map(is_total, row))
 
 
-def total_rows(table: Table) -> list[int]:
-    """The rows of totals at the end and, if there are any, the subtotals that go with them."""
+def total_rows(table: Table, above: Iterable[Table] | None = None) -> list[int]:
+    """The rows of totals at the end and, if there are any, the subtotals that go with them.
+
+    above: the file's earlier rows, if these are not all. They are read only if the last row looks like sums.
+    """
+    if table.totals is not None:
+        return table.totals
     rows, end, found = _last_rows(table), table.frame.height, []
     for row, cells in zip(range(end - 1, 1, -1), reversed(rows)):
         if not any(cells):
             continue
         if (column := _label_column(table, row) if _is_labelled(cells) else None) is None:
             break
-        found += [row, *column.head(row).str.contains(_SUBTOTAL).arg_true()]
-    if not found and end > 5 and _adds_up(table):
+        found += [row, *subtotal_rows(column.head(row))]
+    if not found and end > 5 and _adds_up(table, above):
         return [end - 1]
     return sorted(set(found))
+
+
+def subtotal_rows(column: pl.Series) -> list[int]:
+    return column.cast(pl.String).str.contains(_SUBTOTAL).arg_true().to_list()
+
+
+def may_have_totals(ending: bytes, encoding: str) -> bool:
+    return bool(_TOTAL.search(ending.decode(encoding, "ignore")))
+
+
+def totals_column(table: Table) -> str | None:
+    """The column that labels the totals, once they have been found."""
+    column = _label_column(table, table.totals[-1]) if table.totals else None
+    return None if column is None else column.name
 
 
 def _label_column(table: Table, row: int) -> pl.Series | None:
@@ -79,7 +99,7 @@ def _label_column(table: Table, row: int) -> pl.Series | None:
     return None
 
 
-def _adds_up(table: Table) -> bool:
+def _adds_up(table: Table, above: Iterable[Table] | None) -> bool:
     """Whether the last row has the sums of two columns, or of one beside an empty cell."""
     mark, tail = table.layout.decimal or ".", table.frame.tail(200)
 
@@ -87,7 +107,7 @@ def _adds_up(table: Table) -> bool:
         parsed = numbers.parse_any(column, mark) if column.dtype == pl.String else column
         return parsed.cast(pl.Float64).fill_nan(0).fill_null(0).to_numpy()
 
-    n_sums, has_gap = 0, False
+    sums, has_gap = {}, False
     for name in tail.columns[:: len(tail.columns) // 50 + 1]:
         column = tail[name]
         has_gap |= column[-1] is None and column.null_count() == 1
@@ -96,15 +116,21 @@ def _adds_up(table: Table) -> bool:
             if sizes[:-1].max() < sizes[-1] < np.inf:  # Ordinary rows rarely get as far as a pass over all.
                 whole = values(table.frame[name])
                 if np.count_nonzero(whole) > 5 and np.isfinite(whole).all():
-                    n_sums += abs((whole[:-1] / whole[-1]).sum() - 1) < 1e-5
-    return n_sums + has_gap >= 2
+                    share = (whole[:-1] / whole[-1]).sum()
+                    if above is None or (abs(share) < 1 and sizes[-1] > 3 * sizes[:-1].max()):
+                        sums[name] = [share, whole[-1]]
+    for earlier in above if above is not None and len(sums) + has_gap >= 2 else ():
+        for name, entry in sums.items():
+            entry[0] += values(earlier.frame[name]).sum() / entry[1]
+    return sum(abs(share - 1) < 1e-5 for share, _ in sums.values()) + has_gap >= 2
 
 
 def without_totals(table: Table) -> Table:
     if not (rows := total_rows(table)):
         return table
     others = f", and so are {len(rows) - 1:,} more" if len(rows) > 1 else ""
-    terminal.notice(f"{table.place(rows[-1]).capitalize()} of {table.source} is skipped{others}: {TOTALS}.")
+    place = table.place(rows[-1]) + f" of {table.source}" * (table.files is None)
+    terminal.notice(f"{place[0].upper()}{place[1:]} is skipped{others}: {TOTALS}.")
     if rows[0] + len(rows) == table.frame.height:
         return table.take(slice(rows[0]))
     return table.take(np.delete(np.arange(table.frame.height), rows))

@@ -3,11 +3,15 @@
 import io
 import os
 import tempfile
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextvars import copy_context
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from minrisk.app import terminal
 from minrisk.app.files.guard import guard
@@ -49,30 +53,58 @@ def format_of(path: Path) -> str:
 
 def write_table(frame: pl.DataFrame, path: Path, like: Layout | None = None) -> None:
     """By the file's ending. A CSV keeps the conventions of `like`, and opens as that did."""
-    ending = format_of(path)
+    write_pieces(iter([frame]), path, like)
+
+
+def write_pieces(frames: Iterator[pl.DataFrame], path: Path, like: Layout | None = None) -> None:
+    """As `write_table`, holding one frame at a time. They have the same columns."""
+    ending, n_guarded = format_of(path), 0
     with replacing(path) as file, packed(file, path) as stream:
+        sink: Any = stream if stream is file else _Sink(stream)
         if ending in (".parquet", ".pq"):
-            frame.write_parquet(stream)
+            _write_parquet(frames, sink)
             return
-        frame = _flat(frame)
         if ending == ".xlsx":
             from minrisk.app.files.workbook_output import write_workbook
 
-            write_workbook(frame, workbook := io.BytesIO())
+            write_workbook(_flat(pl.concat(frames)), workbook := io.BytesIO())
             stream.write(workbook.getbuffer())
             return
-        is_text = like is not None and like.separator is not None
-        frame, n_guarded = _for_csv(frame, decimal_comma=like is not None and is_text and like.decimal == ",")
+        decimal_comma = like is not None and like.separator is not None and like.decimal == ","
         separator = "\t" if ending == ".tsv" else (like and like.separator) or ","
         # Without a byte-order mark, Excel would read UTF-8 in the encoding that it came from.
         marked = like is not None and not like.is_plain_utf8
-        sink: Any = stream if stream is file else _Sink(stream)
-        frame.write_csv(sink, separator=separator, include_bom=marked)
+        for k, frame in enumerate(frames):
+            frame, count = _for_csv(_flat(frame), decimal_comma, with_header=k == 0)
+            frame.write_csv(sink, separator=separator, include_bom=marked and k == 0, include_header=k == 0)
+            n_guarded += count
     if n_guarded:
         terminal.notice(
             f"A spreadsheet would run {counted(n_guarded, 'cell')} of {path} as a formula, so an apostrophe "
             "now goes first. minrisk takes it off when it reads the file."
         )
+
+
+def _write_parquet(frames: Iterator[pl.DataFrame], sink: Any) -> None:
+    """Polars cannot append to Parquet, but it can draw the frames of one file from a source."""
+    ahead = deque(islice(frames, 2))
+    if len(ahead) == 1:
+        ahead[0].write_parquet(sink)
+        return
+    context, failures = copy_context(), list[BaseException]()
+
+    def source(*_: Any) -> Iterator[pl.DataFrame]:
+        while ahead:
+            yield ahead.popleft()
+        try:  # This runs on Polars's threads, and it would wrap an error in one of its own.
+            while (frame := context.run(next, frames, None)) is not None:
+                yield frame
+        except (Exception, KeyboardInterrupt) as error:
+            failures.append(error)
+
+    register_io_source(source, schema=ahead[0].schema).sink_parquet(sink)
+    if failures:
+        raise failures[0]
 
 
 class _Sink(io.RawIOBase):
@@ -95,10 +127,10 @@ def _flat(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _for_csv(frame: pl.DataFrame, decimal_comma: bool) -> tuple[pl.DataFrame, int]:
+def _for_csv(frame: pl.DataFrame, decimal_comma: bool, with_header: bool) -> tuple[pl.DataFrame, int]:
     """The table to write, and how many of its cells were guarded."""
     headers, n_guarded = guard(pl.Series(frame.columns))
-    columns = {}
+    columns, n_guarded = {}, n_guarded * with_header
     for header, column in zip(headers, frame):
         if column.dtype == pl.String:
             column, count = guard(column)

@@ -63,18 +63,24 @@ def check_unpacked(source: str, size: int, packed_size: int) -> None:
 
 def unpack(source: str, data: bytes, ending: str, member: str | None = None) -> bytes:
     """`member` chooses among the files of a zip archive."""
+    unpacked = io.BytesIO()
+    unpacked.writelines(unpacking(source, io.BytesIO(data), len(data), ending, member))
+    return unpacked.getvalue()
+
+
+def unpacking(source: str, file: BinaryIO, size: int, ending: str, member: str | None) -> Iterator[bytes]:
+    """Block by block, from a file of `size` bytes."""
     with naming_damage(source, *[_zstd().ZstdError] if ending == ".zst" else []):
         if ending == ".zip":
-            archive = zipfile.ZipFile(io.BytesIO(data))
-            stream = open_member(source, archive, _choose_member(source, archive, member), len(data))
+            archive = zipfile.ZipFile(file)
+            stream = open_member(source, archive, _choose_member(source, archive, member), size)
         else:
-            stream = ({".gz": gzip, ".bz2": bz2, ".xz": lzma}.get(ending) or _zstd()).open(io.BytesIO(data))
-        unpacked = io.BytesIO()
+            stream = ({".gz": gzip, ".bz2": bz2, ".xz": lzma}.get(ending) or _zstd()).open(file)
         with stream:
+            n_bytes = 0
             while block := stream.read(1 << 22):
-                check_unpacked(source, unpacked.tell() + len(block), len(data))
-                unpacked.write(block)
-    return unpacked.getvalue()
+                check_unpacked(source, n_bytes := n_bytes + len(block), size)
+                yield block
 
 
 def open_member(source: str, archive: zipfile.ZipFile, member: zipfile.ZipInfo, packed_size: int) -> Any:

@@ -1,6 +1,8 @@
 """Reading a Parquet file, whole or in runs of rows."""
 
 import io
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -32,8 +34,31 @@ def parquet_layout(source: str, file: Path | bytes, dialect: Dialect) -> Layout:
     return Layout(source, headers, names, dialect, dialect.decimal)
 
 
-def read_parquet_rows(layout: Layout, file: Path | bytes, start: int = 0, n_rows: int | None = None) -> Table:
-    """Only the row groups that hold these rows are read. `start` counts from 0."""
+def parquet_shape(source: str, file: Path | bytes, measure: bool) -> tuple[int, float, list[pl.DataType]]:
+    """The rows, about how many bytes each takes in memory, and the types. `measure` reads some text."""
+    with naming_damage(f"The Parquet file {source}", *_FAILURES):
+        scan = _scan(file)
+        schema, n_rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
+        uneven = [pl.nth(j) for j, t in enumerate(schema.dtypes()) if not (t.is_numeric() or t.is_temporal())]
+        row_bytes = 8.0 * (len(schema) + len(uneven))
+        if measure and uneven and n_rows:
+            row_bytes += scan.select(uneven).head(1000).collect().estimated_size() / min(n_rows, 1000)
+    return n_rows, row_bytes, schema.dtypes()
+
+
+def read_parquet_rows(
+    layout: Layout,
+    file: Path | bytes,
+    start: int = 0,
+    n_rows: int | None = None,
+    only: Collection[str] | None = None,
+) -> Table:
+    """Only the row groups that hold these rows are read. `start` counts from 0. `only` names columns."""
     with naming_damage(f"The Parquet file {layout.source}", *_FAILURES):
-        frame = _scan(file).slice(start, n_rows).collect()
+        scan = _scan(file).slice(start, n_rows)
+        if only is not None and not set(only).issuperset(layout.names):
+            kept = [j for j, name in enumerate(layout.names) if name in only] or [0]
+            names, headers = zip(*((layout.names[j], layout.headers[j]) for j in kept))
+            scan, layout = scan.select(pl.nth(kept)), replace(layout, names=names, headers=headers)
+        frame = scan.collect()
     return Table.of(layout, frame.get_columns(), np.arange(start + 1, start + 1 + frame.height), "row")

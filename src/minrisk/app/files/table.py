@@ -1,9 +1,10 @@
 """A table's cells as the file has them, before anything is decided about its columns."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,12 +14,38 @@ from minrisk.app.files.names import column_key, matcher
 from minrisk.errors import InputError, listed
 
 
+class Places(NamedTuple):
+    """Where some rows are, without their cells. `name` is what the numbers count."""
+
+    numbers: np.ndarray
+    name: str
+    files: pl.Series | None
+
+    def of(self, row: int) -> str:
+        return f"{self.name} {self.numbers[row]:,}" + (
+            "" if self.files is None else f" of {self.files[int(row)]}"
+        )
+
+
+class Digest(NamedTuple):
+    """Of a table that has each distinct cell of a large table's column once.
+
+    repeats: how many rows each stands for. positions: the first of them. share: of the cells that it has.
+    """
+
+    repeats: pl.Series
+    positions: pl.Series
+    share: float
+
+
 @dataclass
 class Table:
     """frame: the cells, under tidied names. places: each row's line as a spreadsheet counts them, or its row.
 
     has_quotes: without them, no cell holds the separator.
     reread: the text of a column that was read straight into numbers.
+    files: each row's, if there are several. totals: the rows of totals, if they were found file by file.
+    day_orders: by column, what new rows' dates were taken to have first.
     """
 
     layout: Layout
@@ -27,6 +54,10 @@ class Table:
     place_name: str = "line"
     has_quotes: bool = True
     reread: Callable[[str], pl.Series] | None = None
+    files: pl.Series | None = None
+    totals: list[int] | None = None
+    digest: Digest | None = None
+    day_orders: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, layout: Layout, columns: Sequence[pl.Series], places: np.ndarray, place_name: str) -> "Table":
@@ -51,7 +82,13 @@ class Table:
         return {name: text for name, text in zip(self.layout.names, self.layout.headers) if name is not None}
 
     def place(self, row: int) -> str:
-        return f"{self.place_name} {self.places[row]:,}"
+        return Places(self.places, self.place_name, self.files).of(row)
+
+    def places_of(self, marked: pl.Series) -> Places:
+        if marked.all():
+            return Places(self.places, self.place_name, self.files)
+        files = None if self.files is None else self.files.filter(marked)
+        return Places(self.places[marked.to_numpy()], self.place_name, files)
 
     def written(self, name: str) -> pl.Series:
         """A column as it was before any text became numbers."""
@@ -62,7 +99,8 @@ class Table:
         """`rows` is a slice or positions."""
         whole = self.reread
         reread = None if whole is None else lambda name: whole(name)[rows]
-        return replace(self, frame=self.frame[rows], places=self.places[rows], reread=reread)
+        frame, files = self.frame[rows], None if self.files is None else self.files[rows]
+        return replace(self, frame=frame, places=self.places[rows], reread=reread, files=files, totals=None)
 
     def empty_rows(self) -> np.ndarray:
         """The positions of the rows that hold nothing or, across three columns or more, only dashes."""

@@ -4,7 +4,9 @@ import mmap
 import re
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
+from minrisk.app.files.cutting import OnDisk
 from minrisk.app.files.delimited import read_whole
 from minrisk.app.files.layout import Content, find_layout
 from minrisk.app.files.margins import without_footer
@@ -42,11 +44,11 @@ def _read(
     expected: Collection[str],
 ) -> Table:
     """`path` has `content`, if it is given."""
-    kind = _kind(source, content)
+    kind = kind_of(source, content)
     sheet_is_unused = dialect.sheet is not None and kind != ".zip"
     if kind.startswith("."):
         content, path = unpack(source, content[:], kind, dialect.sheet), None
-        if (kind := _kind(source, content)).startswith(".") or content[257:262] == b"ustar":
+        if (kind := kind_of(source, content)).startswith(".") or content[257:262] == b"ustar":
             raise InputError(f"{source} holds another archive. Unpack it first.")
     if kind == "workbook":
         from minrisk.app.files.workbooks import read_sheet
@@ -62,12 +64,18 @@ def _read(
     return without_footer(read_whole(find_layout(source, content, dialect), content, path, as_text))
 
 
-def _kind(source: str, content: Content) -> str:
+def kind_of(source: str, content: Any) -> str:
     """ "parquet", "workbook", "text", or the ending of a kind of compressed file."""
     head = content[:16]
     if re.match(rb"PAR1(?![\w,;|\t])", head):  # Not a column of that name.
         return "parquet"
     packing = packing_of(head)
-    if head.startswith(_OLD_WORKBOOK) or (packing == ".zip" and is_zipped_workbook(source, content[:])):
+    if head.startswith(_OLD_WORKBOOK) or (
+        packing == ".zip" and is_zipped_workbook(source, _as_file(content))
+    ):
         return "workbook"
     return packing or "text"
+
+
+def _as_file(content: Any) -> Path | bytes:
+    return content.path if isinstance(content, OnDisk) else content[:]

@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO
 
 from minrisk import limits
@@ -17,9 +18,12 @@ _FAR_CELL = re.compile(rb' r="([A-Z]{2,})\d+"[^>]*(?<!/)>')
 _FORMULA = re.compile(rb'<c r="(\w+)"([^>]*)><f\b[^>]*(?:/>|>[^<]*</f>)(?:<v>([^<]*))?')
 
 
-def is_zipped_workbook(source: str, data: bytes) -> bool:
-    with naming_damage(source):
-        return not set(_PARTS).isdisjoint(zipfile.ZipFile(io.BytesIO(data)).namelist())
+def is_zipped_workbook(source: str, file: Path | bytes) -> bool:
+    with (
+        naming_damage(source),
+        zipfile.ZipFile(file if isinstance(file, Path) else io.BytesIO(file)) as archive,
+    ):
+        return not set(_PARTS).isdisjoint(archive.namelist())
 
 
 def check_workbook(source: str, data: bytes) -> None:

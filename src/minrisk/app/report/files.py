@@ -12,6 +12,7 @@ from minrisk.app.report.page import Subject, render
 from minrisk.errors import InputError
 from minrisk.store.atomic import replacing
 
+SAMPLED = "The table was read in pieces. The figures count all its rows; the plots show a sample."
 _SIGNATURE = b'<meta name="generator" content="minrisk '
 
 

@@ -1,0 +1,49 @@
+"""What the pieces of new rows note one by one, and is told once for them all."""
+
+from functools import partial
+
+from minrisk.app import terminal
+from minrisk.app.files.table import Table
+from minrisk.data.encoding import report_gaps
+from minrisk.data.schema import Gap, Schema
+from minrisk.errors import InputError, counted
+
+
+def note_gaps(gaps: list[Gap]) -> None:
+    for column, kind, rows in gaps:
+        terminal.tally(("gap", column, kind), len(rows), partial(_outside, column))
+
+
+def _outside(column: str, count: int) -> str:
+    return f"{column!r} is outside the training range in {counted(count, 'row')}."
+
+
+def note_day_orders(table: Table) -> None:
+    """Each piece goes by its own dates where they settle the order, and by the training rows elsewhere."""
+    for column, order in table.day_orders.items():
+        if order != "ymd":
+            terminal.tally(("order", column, order), 1, str)
+
+
+def check_day_orders(held: terminal.Held) -> None:
+    for _, column, order in _topics(held, "order"):
+        if order == "dmy" and ("order", column, "mdy") in held:
+            raise InputError(
+                f"Some dates of column {column!r} seem to have the day first, and some the month. Name the "
+                "order: --dates dmy or --dates mdy."
+            )
+
+
+def tell_of_pieces(held: terminal.Held, schema: Schema | None) -> None:
+    check_day_orders(held)
+    filled = [topic for topic in _topics(held, "gap") if topic[2] != "outside"]
+    if schema is not None:
+        names = [column.name for column in schema.inputs]
+        filled.sort(key=lambda topic: (names.index(topic[1]), topic[2]))
+        report_gaps(schema, [Gap(topic[1], topic[2], range(held[topic][0])) for topic in filled])
+    silent = {*filled, *_topics(held, "order")}
+    terminal.Held({topic: entry for topic, entry in held.items() if topic not in silent}).tell()
+
+
+def _topics(held: terminal.Held, kind: str) -> list[tuple[str, str, str]]:
+    return [topic for topic in held if isinstance(topic, tuple) and topic[0] == kind]
