@@ -1,6 +1,7 @@
 """Folders, patterns, and tables that are streamed because of a small budget. The check is one small file."""
 
 import gzip
+import re
 import socket
 import sys
 
@@ -150,7 +151,11 @@ def test_streamed_predictions_are_every_row_in_order(tmp_path, ending, out):
     found = succeed("predict", "model", folder, *options, "--priors", "estimate", *SMALL)
     assert_frame_equal(read(out), frame)
     told = [
-        sorted(line.partition(" (first")[0] for line in run.err.splitlines() if "Streamed" not in line)
+        sorted(
+            re.split(r" \(first|, and any|\.$", line)[0]
+            for line in run.err.splitlines()
+            if "Streamed" not in line
+        )
         for run in (found, expected)
     ]
     assert told[0] == told[1]

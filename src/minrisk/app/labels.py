@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -97,8 +98,11 @@ def respelt(cells: Cells, known: list[Any]) -> pl.Series:
 
     labels = cells.labels(respell)
     if changed:
-        before = sorted(changed)
-        terminal.notice(
-            f"In {cells.name!r}, {listed(before)} was read as {listed(map(changed.get, before))}."
-        )
+        terminal.tally(("respelt", cells.name), 1, partial(_respellings, cells.name, changed))
     return labels
+
+
+def _respellings(name: str, changed: dict[str, str], n_pieces: int) -> str:
+    """`changed` is of the first piece that had any."""
+    before, others = sorted(changed), ", and any like it in the same way" * (n_pieces > 1)
+    return f"In {name!r}, {listed(before)} was read as {listed(map(changed.get, before))}{others}."

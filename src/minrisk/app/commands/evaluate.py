@@ -64,7 +64,7 @@ def run(
             from minrisk.app.large.partitions import read_stream, sample_of
 
             load, has_offset = partial(_load, saved, roles, named["offset"]), saved.needs_offset
-            rows, set_aside = read_stream(stream, load, roles, False, has_offset, saved.model.schema_)
+            rows, set_aside = read_stream(stream, load, roles, None, has_offset, saved.model.schema_)
             X, sample = sample_of(rows)
             y, weights, offset, groups = sample[1:5]
             rows = rows if rows.table.is_partitioned else None

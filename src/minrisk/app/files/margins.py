@@ -105,7 +105,8 @@ def _adds_up(table: Table, above: Iterable[Table] | None) -> bool:
 
     def values(column: pl.Series) -> np.ndarray:
         parsed = numbers.parse_any(column, mark) if column.dtype == pl.String else column
-        return parsed.cast(pl.Float64).fill_nan(0).fill_null(0).to_numpy()
+        array = parsed.cast(pl.Float64).to_numpy()
+        return np.where(np.isnan(array), 0.0, array)
 
     sums, has_gap = {}, False
     for name in tail.columns[:: len(tail.columns) // 50 + 1]:

@@ -66,7 +66,7 @@ class Run:
 class Piece:
     """layout: the whole table's. types: of the columns of Parquet, and of those that folders add.
 
-    first_row: how many rows come before it. names_files: whether the table has several.
+    first_row: how many rows come before it. names_files: whether the table's own name does not name its file.
     """
 
     layout: Layout

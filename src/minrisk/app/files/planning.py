@@ -65,7 +65,9 @@ def plan_pieces(
         room -= size
     pieces, n_rows = [], 0
     for runs in batches:
-        pieces.append(Piece(layout, types, tuple(runs), n_rows, len(parts) > 1))
+        pieces.append(
+            Piece(layout, types, tuple(runs), n_rows, len(parts) > 1 or source != str(parts[0].path))
+        )
         n_rows += pieces[-1].n_rows
     return pieces
 

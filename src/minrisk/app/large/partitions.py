@@ -13,6 +13,7 @@ from minrisk.app.files.table import Places
 from minrisk.app.large.notices import tell_of_pieces
 from minrisk.app.large.stream import Stream
 from minrisk.app.rows import SET_ASIDE, VECTORS, Unusable, naming_places, nothing_usable, vector
+from minrisk.app.targets import check_classes
 from minrisk.data.lazy import sampled
 from minrisk.errors import InputError
 from minrisk.models.partitioned_rows import read_partitioned
@@ -79,7 +80,7 @@ def read_stream(
     stream: Stream,
     load: Load,
     roles: dict[str, str],
-    classify: bool,
+    classes: list[Any] | None,
     has_offset: bool = False,
     schema: Any = None,
 ) -> tuple[Any, dict[str, int]]:
@@ -94,11 +95,13 @@ def read_stream(
 
     try:
         rows = read_partitioned(
-            partitions, True, "weight" in roles or None, has_offset or None, None, classify
+            partitions, True, "weight" in roles or None, has_offset or None, None, classes is not None
         )
     except InputError as error:
         if str(error).startswith("X is empty"):
             raise nothing_usable(stream.source, set_aside() or ["it has none"]) from None
+        if classes and (only := re.match(r"y has only one class, '(\d+)'", str(error))):
+            check_classes(roles["target"], pl.Series([classes[int(only[1])]]), 1)
         raise
     return rows, set_aside()
 

@@ -26,8 +26,9 @@ from minrisk.app.training import Plan, Training, decide, find_roles, gather, wan
 def read_streamed_training(stream: Stream, head: Table, options: FitOptions) -> Training:
     reader = _decide(stream, head, options)
     plan = reader.plan
-    rows, set_aside = read_stream(stream, reader, plan.roles, plan.classes is not None)
-    if plan.classes is not None:  # The pieces give positions among them, which are quicker than labels.
+    # The pieces give positions among the classes, which are quicker than labels.
+    rows, set_aside = read_stream(stream, reader, plan.roles, plan.classes)
+    if plan.classes is not None:
         labels = np.array(plan.classes, dtype=object if isinstance(plan.classes[0], str) else None)
         rows = rows._replace(classes=labels[rows.classes])
         plan = replace(plan, classes=rows.classes.tolist())
