@@ -4,6 +4,7 @@ import gzip
 import re
 import socket
 import sys
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -59,7 +60,7 @@ def customers(seed=0, n_rows=N_ROWS):
 def in_files(table, folder, ending=".csv", edges=(0, 700, 700, 701, 1900, N_ROWS)):
     """Named so that the order of their text is not theirs."""
     folder.mkdir()
-    for k, (start, stop) in enumerate(zip(edges, edges[1:])):
+    for k, (start, stop) in enumerate(pairwise(edges)):
         saved(table[start:stop], folder / f"part-{k + 8}{ending}")
     written("", folder / "_SUCCESS")
     written("?", folder / ".part-8.crc")
