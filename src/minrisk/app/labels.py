@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -38,7 +39,7 @@ def as_labels(cells: Cells, exact: bool = False) -> pl.Series:
         refuse_strays(cells, cells.spread(errors).fill_null(False), "labels", f"--exact {cells.name!r}")
     if not (alike := _lookalikes(cells.name, distinct)):
         return cells.labels()
-    counts = dict(cells.labels().value_counts(name=f"{cells.name} count").rows())
+    counts = cells.frequencies()
     usual = {label: max(group, key=counts.__getitem__) for group in alike for label in group}
     changed = sorted(label for label in usual if usual[label] != label)
     terminal.notice(
@@ -97,8 +98,11 @@ def respelt(cells: Cells, known: list[Any]) -> pl.Series:
 
     labels = cells.labels(respell)
     if changed:
-        before = sorted(changed)
-        terminal.notice(
-            f"In {cells.name!r}, {listed(before)} was read as {listed(map(changed.get, before))}."
-        )
+        terminal.tally(("respelt", cells.name), 1, partial(_respellings, cells.name, changed))
     return labels
+
+
+def _respellings(name: str, changed: dict[str, str], n_pieces: int) -> str:
+    """`changed` is of the first piece that had any."""
+    before, others = sorted(changed), ", and any like it in the same way" * (n_pieces > 1)
+    return f"In {name!r}, {listed(before)} was read as {listed(map(changed.get, before))}{others}."
