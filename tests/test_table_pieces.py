@@ -41,7 +41,7 @@ def test_pieces_of_lines_give_the_columns_that_fit_had(form, tmp_path, monkeypat
         columns.append(as_lists(typed))
         places += piece.places.tolist()
     assert [[cell for part in parts for cell in part] for parts in zip(*columns)] == as_lists(whole.X)
-    assert places == whole.places.tolist()
+    assert places == whole.places.numbers.tolist()
 
 
 def test_a_fault_in_a_piece_is_named_by_its_line_in_the_file():

@@ -72,7 +72,7 @@ def fit(
     target: Annotated[str, option("COLUMN", "What to predict.")],
     out: Annotated[Path | None, option("MODEL", "Where to save the model.")] = None,
     report: Report = None,
-    model: Annotated[str, option("NAME", f"auto (the default), {', '.join(MODELS)}.")] = "auto",
+    model: Annotated[str, option("NAME", f"{', '.join(MODELS)}. The default is auto.")] = "auto",
     task: Annotated[
         str | None, option("NAME", "classification or regression. By default the target decides.")
     ] = None,

@@ -73,7 +73,7 @@ def _svm_record(model: Any) -> Record:
         "kernel": model.kernel,
         "C": model.C_,
         "gamma": model.gamma_,
-        "support_vectors": len(model.support_),
+        "support_vectors": len(model.support_) or None,  # A streamed fit does not know them.
         "budget": model.budget_,
         "kernel_error": model.kernel_error_,
         "rows_held": 0 if model.kernel == "linear" else model.fitted_.scorer.rows.shape[0],

@@ -107,6 +107,14 @@ def row_costs(table: CostTable, truth: np.ndarray, chosen: np.ndarray, X: Any) -
     return np.where(chosen == REJECTED, table.rejection(X, len(truth)), costs)
 
 
+def confusion_of(
+    table: CostTable, decisions: np.ndarray, truth: np.ndarray, chosen: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray:
+    shape = len(table.classes), len(decisions)
+    cells = truth * shape[1] + chosen % shape[1]
+    return np.bincount(cells, weights, minlength=shape[0] * shape[1]).reshape(shape)
+
+
 def evaluate_decisions(
     table: CostTable,
     decisions: np.ndarray,
@@ -119,9 +127,7 @@ def evaluate_decisions(
 ) -> Evaluation:
     """`truth` and `chosen` are positions among the table's classes and actions."""
     cost = estimate_mean(row_costs(table, truth, chosen, X), weights, groups)
-    shape = len(table.classes), len(decisions)
-    cells = truth * shape[1] + chosen % shape[1]
-    confusion = np.bincount(cells, weights, minlength=shape[0] * shape[1]).reshape(shape)
+    confusion = confusion_of(table, decisions, truth, chosen, weights)
     reject_rate = float(np.average(chosen == REJECTED, weights=weights))
     outcomes = None if proba is None else Outcomes.of(table, proba, truth, X, weights)
     return Evaluation(cost.mean, cost.se, reject_rate, confusion, table.classes, decisions, outcomes)

@@ -249,7 +249,7 @@ class LinearModel(FittedLinear):
     def constant_on(self, schema: Schema, X: Any, y: Any, sample_weight: Any, offset: Any) -> Self:
         exposure, own_offset = (j if j is None else schema.name(j) for j in (schema.exposure, schema.offset))
         X, columns = (
-            X if is_partitioned(X) else schema.align(X),
+            X if is_partitioned(X) or isinstance(X, Rows) else schema.align(X),
             Columns(exposure=exposure, offset=own_offset),
         )
         options: dict[str, Any] = {

@@ -214,7 +214,9 @@ class LocalModel(TableReader):
         exposure, own_offset = (j if j is None else schema.name(j) for j in (schema.exposure, schema.offset))
         options: Any = {"link": self.link, "columns": Columns(exposure=exposure, offset=own_offset)}
         model = kind(self.get_params()["loss"], formula="1", standard_errors=None, **options)
-        return model.fit(X if is_partitioned(X) else schema.align(X), y, sample_weight, offset)
+        return model.fit(
+            X if is_partitioned(X) or isinstance(X, Rows) else schema.align(X), y, sample_weight, offset
+        )
 
     def settled(self) -> Self:
         """An unfitted copy, with the span where this fit left it."""

@@ -122,7 +122,7 @@ def read_partitioned(X: Any, y: Any, sample_weight: Any, offset: Any, groups: An
     if y is None:
         raise InputError("This call requires y to be passed, but the target y is None.")
     vectors = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
-    source = Source(Partitions(X, vectors))
+    source = Source(X if isinstance(X, Partitions) else Partitions(X, vectors))
     piece = lazily(read_piece, Lazy(source, None, ()), classify, source.partitions.is_shuffled)
     try:
         found = survey(piece, source.partitions.n_partitions)

@@ -82,7 +82,9 @@ def total_rows(table: Table, above: Iterable[Table] | None = None) -> list[int]:
         if _is_labelled(cells) and _adds_up(table.take(slice(row + 1)), above, is_labelled=True):
             return list(range(row, end))
     starts_labelled = above is None and any(_is_labelled(cells) for cells in _last_rows(table.take(slice(1))))
-    return [0] if starts_labelled and _adds_up(table.take(np.arange(end)[::-1]), None, is_labelled=True) else []
+    return (
+        [0] if starts_labelled and _adds_up(table.take(np.arange(end)[::-1]), None, is_labelled=True) else []
+    )
 
 
 def subtotal_rows(column: pl.Series) -> list[int]:

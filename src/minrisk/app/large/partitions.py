@@ -46,7 +46,8 @@ class PiecePartitions(Partitions):
 
     def __init__(self, stream: Stream, load: Load, target: str = "", schema: Any = None) -> None:
         self.n_partitions, self.lengths = len(stream.pieces), None
-        self.pieces, self.recipes, self.is_persisted = [()] * self.n_partitions, None, False
+        self.pieces, self.recipes = [()] * self.n_partitions, None
+        self.is_persisted = self.is_shuffled = False
         self.work = partial(_work, stream.pieces, load, target)
         self.schema = schema
         self.told: terminal.Held | None = None
