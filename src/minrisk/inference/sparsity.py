@@ -61,7 +61,7 @@ def stand_in(risk: Risk, coef: Array, n_coef: int, kind: str) -> Loss | None:
         sizes = np.abs(residuals)
         # The fit passes through as many rows as it has coefficients, which says nothing of the spread.
         least, usual = at_once(eta, lambda: at_ranks(sizes, None, np.array([n_coef]))[0], sizes.mean)
-        others = residuals[sizes >= least]
+        others = residuals[sizes >= least - 1e-7 * usual]  # Rounding must not choose among tied rows.
         sd, quartiles = at_once(eta, others.std, lambda: quantiles(others, None, np.array([0.75, 0.25])))
         spread = min(sd, np.subtract(*quartiles) / 1.34)
         if not spread > 1e-9 * usual:
