@@ -214,6 +214,57 @@ def test_a_fault_in_any_piece_is_named_with_its_file_and_line(tmp_path, line, sa
     assert "b.csv" in message
 
 
+@pytest.mark.parametrize(("ending", "row"), [(".csv", 0), (".parquet", 0), (".csv", N_ROWS - 1)])
+def test_totals_on_top_or_above_the_last_line_are_found_across_pieces(tmp_path, ending, row):
+    table = customers().select("income", "amount", "region")
+    summed = table[: row or None].sum().with_columns(region=pl.lit("Total"))
+    path = saved(pl.concat([table[:row], summed, table[row:]]), tmp_path / f"t{ending}")
+    expected, found = (
+        as_json(*FIT_LINEAR, path, "--target", "amount", *budget) for budget in ((), ("--memory", "30kB"))
+    )
+    assert found["streamed"]["pieces"] > 1
+    assert found["rows"] == (row or N_ROWS)
+    assert_alike(found, expected)
+
+
+def test_totals_that_only_ignored_columns_confirm_are_found(tmp_path):
+    table = customers().select("amount", "weight", change=pl.col("id") % 3 - 1)
+    path = saved(pl.concat([table, table.sum()]), tmp_path / "t.parquet")
+    assert as_json(*FIT_LINEAR, path, "--target", "amount", "--ignore", "weight", *SMALL)["rows"] == N_ROWS
+
+
+def test_rounding_does_not_choose_among_tied_residuals(tmp_path):
+    rng = np.random.default_rng(3)
+    x, k = rng.normal(size=N_ROWS), rng.integers(0, 4, N_ROWS)
+    table = pl.DataFrame({"x": x, "k": k, "y": rng.poisson(np.exp(1 + 0.03 * x))})
+    fit = (*FIT_LINEAR, saved(table, tmp_path / "t.parquet"), "--target", "y", "--loss", "quantile:0.7")
+    found, expected = ([c["se"] for c in as_json(*fit, *b)["summary"]["coefficients"]] for b in (SMALL, ()))
+    assert_allclose(found, expected, rtol=1e-6)
+
+
+def test_a_decimal_comma_that_only_late_rows_show_is_not_read_in_two_ways(tmp_path):
+    table = customers().select(
+        "income", "amount", price=pl.format("{},{}", "amount", pl.col("id") % 800 + 100)
+    )
+    late = table[-100:].with_columns(pl.col("price").str.head(3))
+    path = saved(pl.concat([table[:-100], late]), tmp_path / "t.csv")
+    fit, small = (*FIT_LINEAR, path, "--target", "amount"), ("--memory", "30kB")
+    expected = as_json(*fit, "--out", "model")
+    for command in (fit, ("evaluate", "model", path), ("predict", "model", path, "--out", "out.csv")):
+        assert "--decimal" in error_of(*command, *small)
+    assert_alike(as_json(*fit, *small, "--decimal", ",")["summary"], expected["summary"])
+
+
+def test_money_with_three_digits_after_a_point_is_in_doubt_between_commas_too(tmp_path):
+    table = customers().select("amount", price=pl.format("€ {}.{}", "amount", pl.col("id") % 800 + 100))
+    fit = (*FIT_LINEAR, path := saved(table, tmp_path / "t.csv"), "--target", "amount")
+    for budget in ((), ("--memory", "30kB")):
+        assert "--decimal" in error_of(*fit, *budget)
+    succeed(*fit, "--decimal", ",", "--out", "model")
+    succeed("predict", "model", path, "--out", "out.csv")
+    assert (pl.read_csv("out.csv")["prediction"] - table["amount"]).abs().max() < 1
+
+
 def test_files_that_do_not_belong_together_or_are_damaged(tmp_path):
     folder = in_files(customers(), tmp_path / "t", ".parquet")
     last = folder / "part-12.parquet"

@@ -17,7 +17,7 @@ from minrisk.app.files.pieces import Piece
 from minrisk.app.files.table import Table
 from minrisk.app.inputs import Input
 from minrisk.app.labels import respelt
-from minrisk.app.large.notices import note_day_orders, note_gaps
+from minrisk.app.large.notices import note_conventions, note_gaps
 from minrisk.app.readings import Reading, read_again
 from minrisk.app.rows import VECTORS, Unusable, group_labels, naming_places, read_role, vector
 from minrisk.app.saved import Saved
@@ -138,7 +138,7 @@ def _load(saved: Saved, roles: dict[str, str], offset: str | None, piece: Piece)
     if table.frame.is_empty():
         return None
     loaded = Loaded.usable(*_read(saved, roles, offset, table, is_piece=True))
-    note_day_orders(table)
+    note_conventions(table)
     note_gaps(saved.gaps(loaded.arguments[0]))
     return loaded
 

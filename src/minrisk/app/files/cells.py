@@ -132,13 +132,18 @@ class Cells:
         if self.is_numeric:
             return layout.decimal
         named = layout.dialect.decimal
-        if layout.separator == "," and not self.table.has_quotes and named is None:
+        if layout.separator == "," and not self.table.has_quotes and named is None and not self.is_money:
             return "."
         if voted := numbers.voted_mark(self.text.head(200)) or numbers.voted_mark(self._marked):
             return voted
         if layout.separator == "," and named is None and layout.decimal == ",":
             return self.usual_mark  # Here "1,2" in another column may as well be a list of answers.
         return layout.decimal or self.usual_mark
+
+    @cached_property
+    def is_money(self) -> bool:
+        """By its first cells. Prices seldom have three decimals, so in any file € 2.500 is in doubt."""
+        return self.raw.dtype == pl.String and numbers.has_money(self.raw.drop_nulls().head(200))
 
     @cached_property
     def _marked(self) -> pl.Series:
@@ -195,7 +200,8 @@ class Cells:
     def numbers(self) -> Parsed:
         if not (self.is_numeric or self.is_dated) and self.mark is None and len(self._marked):
             digits = numbers.split_amounts(self._marked)["digits"]
-            unsure = self._marked.filter(numbers.doubtful(digits, self.table.layout.doubtful_marks))
+            marks = ",." if self.is_money else self.table.layout.doubtful_marks
+            unsure = self._marked.filter(numbers.doubtful(digits, marks))
             if len(unsure):
                 option = self.table.layout.dialect.option("decimal")
                 raise InputError(
@@ -203,6 +209,8 @@ class Cells:
                     f"{self.cite(self.text.is_in(unsure.implode()))}, whose mark may be for decimals or for "
                     f"thousands. Name the decimal mark: {option} . or {option} ,"
                 )
+        if not self.is_dated and not (self.is_numeric and self.table.layout.separator is None):
+            self.table.marks[self.name] = self.mark or "."
         if self.plain_numbers is not None:
             return Parsed.clean(self.plain_numbers)
         return self._spread_both(self.number_spellings)

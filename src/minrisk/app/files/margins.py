@@ -1,7 +1,7 @@
 """What people put below a table: empty rows, notes and totals."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import polars as pl
@@ -20,6 +20,8 @@ _TOTAL = re.compile(
 )
 _SUBTOTAL = r"(?i)\btotal:?\s*$|^\s*sub-?total"
 _NOTE = re.compile(r"(?i)\s*(?:(?:sources?|notes?|quelle)\s*:|```|\(?\d+ rows?\b)")
+
+Others = Callable[[], Iterable[Table]] | None
 
 
 def _last_rows(table: Table) -> list[list[str]]:
@@ -59,10 +61,10 @@ def _is_labelled(row: list[str]) -> bool:
     return any(map(is_total, row))
 
 
-def total_rows(table: Table, above: Iterable[Table] | None = None) -> list[int]:
+def total_rows(table: Table, above: Others = None) -> list[int]:
     """The rows of totals at either end, with the subtotals that go with them and the lines below them.
 
-    above: the file's earlier rows, if these are not all. They are read only if the last row looks like sums.
+    above: reads the file's earlier rows, if these are not all. It is called only if a row looks like sums.
     """
     if table.totals is not None:
         return table.totals
@@ -81,10 +83,22 @@ def total_rows(table: Table, above: Iterable[Table] | None = None) -> list[int]:
     for row, cells in zip(range(end - 1, 4, -1), reversed(rows[-_MOST_BELOW_TOTALS - 1 :])):
         if _is_labelled(cells) and _adds_up(table.take(slice(row + 1)), above, is_labelled=True):
             return list(range(row, end))
-    starts_labelled = above is None and any(_is_labelled(cells) for cells in _last_rows(table.take(slice(1))))
-    return (
-        [0] if starts_labelled and _adds_up(table.take(np.arange(end)[::-1]), None, is_labelled=True) else []
-    )
+    return [0] if above is None and starts_with_totals(table) else []
+
+
+def starts_labelled(table: Table) -> bool:
+    return any(map(_is_labelled, _last_rows(table.take(slice(1)))))
+
+
+def starts_with_totals(table: Table, below: Others = None) -> bool:
+    """below: reads the file's later rows, if these are not all."""
+    upwards = np.arange(table.frame.height)[::-1] if starts_labelled(table) else np.arange(0)
+    return len(upwards) > 5 and _adds_up(table.take(upwards), below, is_labelled=True)
+
+
+def ends_with_a_sum(table: Table, above: Others) -> bool:
+    """Whether the last row may be totals, where these are only some of its columns."""
+    return table.frame.height > 5 and _adds_up(table, above, is_labelled=True)
 
 
 def subtotal_rows(column: pl.Series) -> list[int]:
@@ -109,7 +123,7 @@ def _label_column(table: Table, row: int) -> pl.Series | None:
     return None
 
 
-def _adds_up(table: Table, above: Iterable[Table] | None, is_labelled: bool = False) -> bool:
+def _adds_up(table: Table, above: Others, is_labelled: bool = False) -> bool:
     """Whether the last row has the sums of two columns, or of one beside an empty cell or a label."""
     mark, tail = table.layout.decimal or ".", table.frame.tail(200)
 
@@ -130,10 +144,10 @@ def _adds_up(table: Table, above: Iterable[Table] | None, is_labelled: bool = Fa
                     share = (whole[:-1] / whole[-1]).sum()
                     if above is None or (abs(share) < 1 and sizes[-1] > 3 * sizes[:-1].max()):
                         sums[name] = [share, whole[-1]]
-    for earlier in above if above is not None and len(sums) + has_gap >= 2 else ():
+    for earlier in above() if above is not None and len(sums) + has_gap >= 2 else ():
         for name, entry in sums.items():
             entry[0] += values(earlier.frame[name]).sum() / entry[1]
-    return sum(abs(share - 1) < 1e-5 for share, _ in sums.values()) + has_gap >= 2
+    return bool(sum(abs(share - 1) < 1e-5 for share, _ in sums.values()) + has_gap >= 2)
 
 
 def without_totals(table: Table) -> Table:

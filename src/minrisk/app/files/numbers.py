@@ -29,6 +29,10 @@ def is_money(unit: str | None) -> bool:
     return unit is not None and bool(pl.Series([unit]).str.contains(f"^(?:{_CURRENCY})$")[0])
 
 
+def has_money(text: pl.Series) -> bool:
+    return text.str.contains(rf"(?:{_CURRENCY})\s?[(+-]?\d|\d\s?(?:{_CURRENCY})").any()
+
+
 def split_amounts(text: pl.Series) -> pl.DataFrame:
     """Each cell's `digits`, with their sign, and its `unit`. A cell that is no amount stays as it is."""
     text = text.str.normalize("NFKC").str.strip_chars().str.replace("[\N{MINUS SIGN}\N{EN DASH}]", "-")

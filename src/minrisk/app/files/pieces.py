@@ -11,7 +11,14 @@ import polars as pl
 from minrisk.app.files.cutting import OnDisk, Span
 from minrisk.app.files.delimited import read_lines
 from minrisk.app.files.layout import Layout
-from minrisk.app.files.margins import subtotal_rows, total_rows, without_footer
+from minrisk.app.files.margins import (
+    ends_with_a_sum,
+    starts_labelled,
+    starts_with_totals,
+    subtotal_rows,
+    total_rows,
+    without_footer,
+)
 from minrisk.app.files.packing import unpack
 from minrisk.app.files.parquet import read_parquet_rows
 from minrisk.app.files.table import Table
@@ -24,6 +31,7 @@ class Run:
     """size: of the file on disk. packing: its compression, if it is small enough to unpack at each reading.
 
     earlier: the file's other spans, if this is its last; else None. subtotals_in: the column that marks any.
+    totals_on_top: whether this is the first of several spans, and starts with the totals of them all.
     """
 
     layout: Layout
@@ -34,6 +42,7 @@ class Run:
     span: Span
     earlier: tuple[Span, ...] | None
     subtotals_in: str | None = None
+    totals_on_top: bool = False
 
     def read(self, as_text: bool = False, only: Collection[str] | None = None) -> Table:
         """`only` spares the other columns of Parquet."""
@@ -41,17 +50,28 @@ class Run:
             table = self._cells(self.span, as_text, only)
             if self.earlier is None:
                 totals = subtotal_rows(table.frame[self.subtotals_in]) if self.subtotals_in else []
+                totals = totals or [0] * self.totals_on_top
             else:
                 table = table if self.layout.separator is None else without_footer(table)
-                totals = total_rows(table, self._above(only) if self.earlier else None)
+                above = partial(self._above, only) if self.earlier else None
+                totals = total_rows(table, above)
+                if not totals and table.layout.names != self.layout.names and ends_with_a_sum(table, above):
+                    totals = self.read().totals or []
         except OSError as error:
             raise InputError(f"{self.layout.source} cannot be read: {error.strerror or error}.") from None
         return replace(table, totals=totals)
 
+    def file_starts_with_totals(self) -> bool:
+        """Asked of the last of a file's several runs."""
+        first, *later = *(self.earlier or ()), self.span
+        if self.layout.separator is None and not starts_labelled(self._cells(first._replace(n_rows=1))):
+            return False
+        return starts_with_totals(self._cells(first), lambda: map(self._cells, later))
+
     def _above(self, only: Collection[str] | None) -> Iterator[Table]:
         return (self._cells(span, False, only) for span in self.earlier or ())
 
-    def _cells(self, span: Span, as_text: bool, only: Collection[str] | None) -> Table:
+    def _cells(self, span: Span, as_text: bool = False, only: Collection[str] | None = None) -> Table:
         layout, file = self.layout, OnDisk(self.path)
         if len(file) != self.size:
             raise InputError(f"{layout.source} changed while it was being read.")

@@ -103,6 +103,10 @@ class _Planner:
         if kind == "text" and len(spans) > 1 and may_have_totals(content[-4096:], layout.encoding):
             column = totals_column(last.read())
         runs = [*(replace(last, span=span, earlier=None, subtotals_in=column) for span in spans[:-1]), last]
+        if len(spans) > 1 and column is None:
+            opening = content[layout.start : layout.start + 4096].partition(b"\n")[0]
+            if kind == "parquet" or may_have_totals(opening, layout.encoding):
+                runs[0] = replace(runs[0], totals_on_top=last.file_starts_with_totals())
         yield from ((run, int(unit * (run.span.stop - run.span.start))) for run in runs)
 
     def _unpacked(self, source: str, packed: OnDisk, packing: str) -> OnDisk | bytes:

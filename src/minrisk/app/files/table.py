@@ -46,6 +46,7 @@ class Table:
     reread: the text of a column that was read straight into numbers.
     files: each row's, if there are several. totals: the rows of totals, if they were found file by file.
     day_orders: by column, what new rows' dates were taken to have first.
+    marks: by column, the decimal mark that its numbers were read with.
     """
 
     layout: Layout
@@ -58,6 +59,7 @@ class Table:
     totals: list[int] | None = None
     digest: Digest | None = None
     day_orders: dict[str, str] = field(default_factory=dict)
+    marks: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, layout: Layout, columns: Sequence[pl.Series], places: np.ndarray, place_name: str) -> "Table":

@@ -16,7 +16,7 @@ from minrisk.app.answers import Answerable, answer, read_answerable
 from minrisk.app.deciding import asks_estimate, under_priors
 from minrisk.app.files.outputs import write_pieces
 from minrisk.app.files.pieces import Piece
-from minrisk.app.large.notices import check_day_orders, note_day_orders, note_gaps, tell_of_pieces
+from minrisk.app.large.notices import check_conventions, note_conventions, note_gaps, tell_of_pieces
 from minrisk.app.large.stream import Stream
 from minrisk.app.saved import Saved
 from minrisk.app.shifts import tell_of_shift
@@ -48,7 +48,7 @@ def predict_stream(
             counts.update(own)
             samples.append(sample)
             held += notices
-            check_day_orders(held)
+            check_conventions(held)
             yield frame
         if not counts.total():
             raise InputError(f"{stream.source} has no rows of data.")
@@ -66,7 +66,7 @@ def _answer_piece(saved: Saved, explain: int, offset: str | None, share: float, 
         table = piece.read(as_text=True)
         rows = read_answerable(saved, offset, table)
         frame, counts, gaps = answer(saved, explain, table, table.frame, rows)
-        note_day_orders(table)
+        note_conventions(table)
         note_gaps(gaps)
     return frame, counts, held, _some(rows, share, piece)
 

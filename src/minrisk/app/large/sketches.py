@@ -91,7 +91,10 @@ class Sketch:
             files=None if head.files is None else found["file"],
             digest=Digest(found["repeats"], found["position"], self.share),
         )
-        return Cells(table, name, "." if head.layout.separator == "," and not head.has_quotes else None)
+        cells = Cells(table, name)
+        if head.layout.separator == "," and not head.has_quotes and not cells.is_money:
+            cells.usual_mark = "."
+        return cells
 
 
 def is_measurement(values: pl.Series) -> bool:

@@ -12,6 +12,7 @@ from minrisk.app.files.numbers import is_money
 from minrisk.app.files.pieces import Piece
 from minrisk.app.files.table import Table
 from minrisk.app.labels import as_text
+from minrisk.app.large.notices import note_conventions
 from minrisk.app.large.partitions import Loaded, read_stream, sample_of
 from minrisk.app.large.sketches import Sketch, is_measurement, sketch_columns
 from minrisk.app.large.stream import Stream
@@ -109,7 +110,9 @@ class _Reader:
         groups = None
         if "group" in plan.roles:
             groups = group_labels(Cells(table, plan.roles["group"]), self.has_numbered_groups)
-        return Loaded.usable(*gather(table, plan, values, groups))
+        gathered = gather(table, plan, values, groups)
+        note_conventions(table)
+        return Loaded.usable(*gathered)
 
     def _values(self, table: Table, reading: Reading) -> pl.Series:
         cells = reading.cells_in(table, reading.name)
