@@ -9,7 +9,6 @@ import numpy as np
 from scipy.special import expit
 
 import minrisk as mr
-from benchmarks.synthetic import correlated_columns
 
 MODELS = {
     "least squares": (mr.LinearRegressor(), "amount"),
@@ -35,8 +34,7 @@ def partition(number: int, n_rows: int, n_columns: int) -> Any:
     import pandas as pd
 
     rng = np.random.default_rng([number, 1])
-    X = correlated_columns(np.random.default_rng(0), n_rows, n_columns)
-    X = 0.6 * X[rng.permutation(n_rows)] + 0.8 * rng.standard_normal(X.shape)
+    X = 0.8 * rng.standard_normal((n_rows, n_columns)) + 0.6 * rng.standard_normal((n_rows, 1))
     score = X[:, :10] @ np.linspace(-0.6, 0.8, 10)
     return (
         pd.DataFrame(X)
@@ -50,11 +48,12 @@ def partition(number: int, n_rows: int, n_columns: int) -> Any:
     )
 
 
-def table(n_partitions: int, n_rows: int, n_columns: int) -> tuple[Any, Any]:
+def table(n_partitions: int, n_rows: int, n_columns: int, persists: bool = True) -> tuple[Any, Any]:
     import dask.dataframe as dd
 
     shape = {"n_rows": n_rows // n_partitions, "n_columns": n_columns}
-    rows = dd.from_map(partition, range(n_partitions), meta=partition(0, 2, n_columns)[:0], **shape).persist()
+    rows = dd.from_map(partition, range(n_partitions), meta=partition(0, 2, n_columns)[:0], **shape)
+    rows = rows.persist() if persists else rows
     return rows[[f"x{j}" for j in range(n_columns)]], rows
 
 
@@ -74,31 +73,33 @@ def count(names: list[str], sizes: list[int]) -> None:
 
 
 def traffic() -> None:
-    """The bound is that of docs/scale.md."""
-    from distributed import Client, LocalCluster, wait
+    """All bytes on the loopback interface count, so nothing else should use it. Partitions are made anew."""
+    import psutil
+    from distributed import Client, LocalCluster
 
-    def sent(client: Any) -> int:
-        return sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
+    def sent() -> int:
+        return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
-    print("workers partitions       rows columns passes  MB to the client (expected)  MB sent in all (bound)")
+    print(
+        "workers, partitions, rows, columns: passes, seconds, MB to the client and in all (by the formulas)"
+    )
     options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0, "threads_per_worker": 1}
+    shapes = [(2, 8, 10**6, 20), (2, 32, 4 * 10**6, 20), (2, 1000, 10**6, 20), (2, 32, 200_000, 300)]
     with LocalCluster(n_workers=2, silence_logs=50, **options) as cluster, Client(cluster) as client:
-        for shape in [(2, 8, 10**6, 20), (2, 32, 4 * 10**6, 20), (2, 8, 400_000, 300), (4, 32, 400_000, 300)]:
-            n_workers, n_partitions, n_rows, n_columns = shape
+        for shape in [*shapes, (4, 32, 200_000, 300)]:
+            n_workers, n_partitions, _, n_columns = shape
             cluster.scale(n_workers)
             client.wait_for_workers(n_workers)
-            X, rows = table(*shape[1:])
-            wait(rows)
-            before = sent(client)
+            (X, rows), before, started = table(*shape[1:], persists=False), sent(), time.perf_counter()
             with mr.count_passes() as passes:
                 mr.LinearClassifier().fit(X, rows.event)
             sample = min(200_000, 2**22 // n_columns) * 8 * (n_columns + 7)
             sums, levels = 8 * (n_columns + 2) ** 2, np.ceil(np.log(n_partitions) / np.log(8))
-            bound = (levels + 1) * sample + passes.count * (8 / 7 * n_partitions + 1) * sums
+            bound = (levels + 3) * sample + passes.count * (8 / 7 * n_partitions + 2) * (sums + 20e3)
             print(
-                f"{n_workers:7} {n_partitions:10} {n_rows:10,} {n_columns:7} {passes.count:6}"
-                f" {passes.bytes_returned / 1e6:17.1f} ({(sample + (passes.count - 1) * sums) / 1e6:8.1f})"
-                f" {(sent(client) - before) / 1e6:15.1f} ({bound / 1e6:5.0f})",
+                f"{shape}: {passes.count}, {time.perf_counter() - started:.1f},"
+                f" {passes.bytes_returned / 1e6:.0f} ({(sample + (passes.count - 1) * sums) / 1e6:.0f}),"
+                f" {(sent() - before) / 1e6:.0f} (at most {bound / 1e6:.0f})",
                 flush=True,
             )
 

@@ -71,7 +71,7 @@ class _Recipe:
     @classmethod
     def of_each(cls, pieces: list[Any]) -> "list[_Recipe] | None":
         """None if partitions share tasks."""
-        graph, recipes, seen = dict(dask.delayed(list)(pieces).dask), [], set[Any]()
+        graph, recipes, seen = dask.delayed(list)(pieces).dask.to_dict(), [], set[Any]()
         for piece in pieces:
             own = cull(graph, [piece.key])[0]
             needs = (need for task in own.values() for need in getattr(task, "dependencies", ()))
