@@ -100,18 +100,18 @@ def _tally_shared(knob: Knob, runs: Rounds, test: Sample | None, tally: Tally, f
     if (shared := resampled(knob.refitters[0], knob.alphas)) is None:
         return
     storage, offset, schema = shared.design.storage, shared.design.offset, shared.training.schema
-    uncentred = np.zeros(storage.n_terms)
+    centres = storage.term_centres()
     if test is not None:
         rows = read_rows(schema.align(test.X), np.zeros(len(test.y)), None, test.offset, None, False)
         held_out = HeldOut(shared.training, rows, schema.numbers)
         if held_out.gaps:  # Each fit fills them in its own way.
             return
-        storage, offset, uncentred = held_out.storage, held_out.offset, held_out.uncentred
+        storage, offset = held_out.storage, held_out.offset
     answer = answer_of_scores(shared.training.loss, knob.classifies, knob.loss)
     shown = storage.take(fits.rows).expand()
     for numbers, counts, solved in runs.solved_by(shared):
         coefs = np.array([each.coefs for each in solved])
-        coefs[..., 0] -= coefs @ uncentred
+        coefs = storage.adapted(coefs, centres)
         tally.merge(
             slice(None), *linear_spread(coefs, storage, offset, counts if test is None else None, answer)
         )

@@ -53,7 +53,7 @@ class Costs(NamedTuple):
 def blocked_costs(storage: Storage, n_rows: int) -> Costs:
     """For so many rows like these, read in blocks."""
     dense, n_levels, n_patches = len(storage.dense_terms) + 1, len(storage.level_terms), len(storage.patches)
-    indexed = n_levels + (0 if storage.sparse is None else storage.sparse.nnz / storage.n_rows)
+    indexed = storage.indexed_per_row
     sweep = 1e5 + n_rows * (3 + 0.3 * dense + 1.2 * indexed)
     gram = (
         1e5 + n_rows * (dense * (0.6 + dense / 80) + indexed * (indexed + 0.5 * dense)) + storage.n_terms**2

@@ -43,7 +43,7 @@ def learn(table: Table, columns: Columns | None, formula: str | None, weights: n
         if isfinite(moments.variance.sum()):
             break
         if schema.formula is not None or schema.indicated or not _learn_gaps(schema, table, weights):
-            raise _too_large(schema, moments)
+            raise too_large(schema, moments)
     if schema.is_plain:
         schema.means = moments.mean[1:]
     elif schema.formula is None:
@@ -57,11 +57,11 @@ def _from_totals(schema: Schema, table: Any, weights: Any) -> Learnt:
     is_known = schema.formula is None and not schema.texts
     storage, moments = storage.measured(weights, table.moments(schema) if is_known else None)
     if not isfinite(moments.variance.sum()):
-        raise _too_large(schema, moments)
+        raise too_large(schema, moments)
     return Learnt(schema, storage, moments, offset, gaps)
 
 
-def _too_large(schema: Schema, moments: Moments) -> InputError:
+def too_large(schema: Schema, moments: Moments) -> InputError:
     huge = [g.name for g in schema.groups if not np.isfinite(moments.variance[g.terms]).all()]
     return InputError(f"The values of {listed(huge)} are too large to square. Rescale them.")
 

@@ -33,8 +33,7 @@ class PartitionedDesign(Design):
         self.local = lazily(make_design, storage.local, moments, y, weights, offset)
         self.local.is_kept = True
         self.arithmetic = blocked_costs(storage.few, self.n_rows)
-        self.width = 1 + len(storage.dense_terms) + len(storage.level_terms) + len(storage.patches)
-        self.width += 0 if storage.sparse is None else storage.sparse.nnz // storage.few.n_rows
+        self.width = 1 + len(storage.dense_terms) + len(storage.patches) + int(storage.few.indexed_per_row)
         partitions = self.local.source.partitions
         reading = _SCHEDULING * (10 + partitions.n_partitions)
         reading += 0.0 if partitions.is_persisted else _READING * self.n_rows * self.width

@@ -59,6 +59,11 @@ class Storage:
         return len(self.dense_terms) == self.n_terms - 1
 
     @property
+    def indexed_per_row(self) -> float:
+        """A row's levels and sparse entries, on average."""
+        return len(self.level_terms) + (0 if self.sparse is None else self.sparse.nnz / self.n_rows)
+
+    @property
     def by_row(self) -> bool:
         return isinstance(self.dense, np.ndarray) and self.dense.strides[0] > self.dense.strides[1]
 
@@ -122,6 +127,12 @@ class Storage:
         centres = np.zeros(self.n_terms)
         centres[self.dense_terms] = self.centres
         return centres
+
+    def adapted(self, coef: np.ndarray, centres: np.ndarray) -> np.ndarray:
+        """From coefficients for terms less those centres, to a copy that gives the same scores here."""
+        coef = coef.copy()
+        coef[..., 0] -= coef @ (centres - self.term_centres())
+        return coef
 
     def centred_on(self, centres: np.ndarray) -> "Storage":
         """With these centres for its terms. A sparse term that has one becomes dense."""

@@ -21,15 +21,14 @@ class HeldOut:
     def __init__(self, training: Training, rows: Rows, gappy_columns: Array | None) -> None:
         storage, offset, self.gaps = encode(training.schema, rows.table, gappy_columns)
         self.storage = storage.flattened()  # As in training: many fits are then one matrix product.
-        centres, self.rows = training.design.storage.term_centres(), rows
-        self.storage.centres = centres[self.storage.dense_terms]
+        self.centres, self.rows = training.design.storage.term_centres(), rows
+        self.storage.centres = self.centres[self.storage.dense_terms]
         self.offset = add_offsets(rows.offset, offset)
-        self.uncentred = centres - self.storage.term_centres()
         self.estimates_theta = estimates_theta(training.loss)
 
     def row_losses(self, coefs: Array, losses: Sequence[Loss]) -> list[Array]:
-        """For each fit. `coefs` has a row for each, or for each of its classes, and is overwritten."""
-        coefs[:, 0] -= coefs @ self.uncentred
+        """For each fit. `coefs` has a row for each, or for each of its classes."""
+        coefs = self.storage.adapted(coefs, self.centres)
         etas = scores(self.storage, coefs[0] if len(coefs) == 1 else coefs, self.offset)
         width, measure = len(coefs) // len(losses), partial(_measure, self.estimates_theta)
         return [

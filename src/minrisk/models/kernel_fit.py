@@ -52,9 +52,7 @@ class KernelSpace:
             scales = np.divide(1.0, np.sqrt(variances), out=np.zeros(len(scales)), where=variances > 0)
             scales[schema.indicator_terms()] = 1.0
         centres, origin = means if (standardize and centre) or kind == "rbf" else np.zeros(len(means)), None
-        filled = len(storage.dense_terms) + len(storage.level_terms)
-        filled += 0 if storage.sparse is None else storage.sparse.nnz / storage.n_rows
-        if storage.n_terms > max(200, 10 * filled):
+        if storage.n_terms > max(200, 10 * (len(storage.dense_terms) + storage.indexed_per_row)):
             centres, origin = storage.term_centres(), ((centres - storage.term_centres()) * scales)[1:]
         space = cls(schema, centres, scales, origin, float(variances.dot(scales * scales)) or 1.0)
         return space, scaled_rows(storage, centres, scales, origin is not None)

@@ -129,9 +129,7 @@ class LinearFit:
         """Terms that were centred in training may come sparse now; the intercept makes up for that."""
         if storage.sparse is None and np.count_nonzero(storage.centres) == np.count_nonzero(self.centres):
             return self.coef
-        coef = self.coef.copy()
-        coef[..., 0] -= self.coef.dot(self.centres - storage.term_centres())
-        return coef
+        return storage.adapted(self.coef, self.centres)
 
     def given_offset(self, offset: Any, n_rows: int) -> Array | None:
         if offset is None and self.needs_offset:

@@ -48,6 +48,5 @@ class Stacked:
 
     def scores(self, storage: Storage, offset: Array | None) -> Array:
         """Fits by rows. A missing number gives NaN."""
-        coefs = self.coefs.copy()
-        coefs[:, 0] -= coefs @ (self.first.centres - storage.term_centres())
+        coefs = storage.adapted(self.coefs, self.first.centres)
         return np.atleast_2d(scores(storage, coefs[0] if len(coefs) == 1 else coefs, offset))

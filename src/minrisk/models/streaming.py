@@ -7,9 +7,9 @@ import numpy as np
 
 from minrisk.data.encoding import encode
 from minrisk.data.growth import following, grown, term_places
-from minrisk.data.learning import Learnt
+from minrisk.data.learning import Learnt, too_large
 from minrisk.data.moments import Moments, measure
-from minrisk.errors import InputError, listed
+from minrisk.errors import InputError
 from minrisk.models.estimation import Estimate, Status, screen
 from minrisk.models.linear_fit import LinearFit
 from minrisk.models.linear_notices import status_notices
@@ -97,8 +97,7 @@ def _encoded(fit: LinearFit, rows: Rows) -> Learnt:
         if np.isfinite(own.variance).all():
             break
     else:
-        huge = listed(np.flatnonzero(~np.isfinite(own.variance)), name=schema.term_name)
-        raise InputError(f"The values of {huge} are too large to square. Rescale them.")
+        raise too_large(schema, own)
     storage = storage.centred_on(fit.centres)
     weight = len(rows.y) if rows.weights is None else rows.weights.sum()
     moments = Moments(fit.means, fit.variances).merged(own, weight / (weight + fit.total_weight))

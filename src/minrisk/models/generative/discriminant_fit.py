@@ -40,9 +40,8 @@ def centred_rows(storage: Storage, centres: Array) -> Callable[[slice], Array]:
 
 def _products(storage: Storage, coef: Array, centres: Array) -> Array:
     """Outputs by rows, from coefficients for the centred terms. Sparse terms stay sparse."""
-    storage.centres, coef = centres[storage.dense_terms], coef.copy()
-    coef[:, 0] -= coef @ (centres - storage.term_centres())
-    return scores(storage, coef, None)
+    storage.centres = centres[storage.dense_terms]
+    return scores(storage, storage.adapted(coef, centres), None)
 
 
 @dataclass
