@@ -99,6 +99,7 @@ CASES = {
 def main(folder):
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS_CAP, CPU_SECONDS_CAP))
+    os.makedirs(folder, exist_ok=True)
     os.chdir(folder)
     Path("classes").write_text("x,y\n1,a\n2,b\n3,a\n4,b\n")
     for name, (content, args) in CASES.items():

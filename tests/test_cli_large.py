@@ -250,9 +250,41 @@ def test_a_decimal_comma_that_only_late_rows_show_is_not_read_in_two_ways(tmp_pa
     path = saved(pl.concat([table[:-100], late]), tmp_path / "t.csv")
     fit, small = (*FIT_LINEAR, path, "--target", "amount"), ("--memory", "30kB")
     expected = as_json(*fit, "--out", "model")
-    for command in (fit, ("evaluate", "model", path), ("predict", "model", path, "--out", "out.csv")):
+    for command in (("evaluate", "model", path), ("predict", "model", path, "--out", "out.csv")):
         assert "--decimal" in error_of(*command, *small)
-    assert_alike(as_json(*fit, *small, "--decimal", ",")["summary"], expected["summary"])
+    assert_alike(as_json(*fit, *small), expected)
+
+
+@pytest.mark.parametrize("separator", ",;|")
+def test_a_late_decimal_comma_makes_earlier_points_marks_of_thousands(tmp_path, separator):
+    table = customers(n_rows=3000).select("amount", "weight", price=pl.col("id") * 2 + 1000)
+    price = [f"{value:,}".replace(",", ".") for value in table["price"]]
+    price[-1] += ",0"
+    table.with_columns(price=pl.Series(price)).write_csv("t.csv", separator=separator)
+    expected = as_json(*FIT_LINEAR, saved(table, tmp_path / "plain.csv"), "--target", "amount")
+    assert_alike(as_json(*FIT_LINEAR, "t.csv", "--target", "amount", "--memory", "30kB"), expected)
+
+
+@pytest.mark.parametrize("ending", [".csv", ".parquet"])
+def test_subtotals_in_earlier_pieces_go_with_the_totals(tmp_path, ending):
+    table = customers().select("income", "amount", "region")
+    parts = [(part, part.sum().with_columns(region=pl.lit("Subtotal"))) for part in table.iter_slices(500)]
+    rows = [*(each for pair in parts for each in pair), table.sum().with_columns(region=pl.lit("Total"))]
+    fit = (*FIT_LINEAR, "--target", "amount")
+    found = as_json(*fit, saved(pl.concat(rows), tmp_path / f"t{ending}"), "--memory", "30kB")
+    assert found["streamed"]["pieces"] > 1
+    assert_alike(found, as_json(*fit, saved(table, tmp_path / "plain.csv")))
+
+
+def test_a_column_of_booleans_in_one_file_and_integers_in_another_holds_numbers(tmp_path):
+    table = customers().select("amount", rich=(pl.col("income") > 50).cast(pl.Int64))
+    folder, fit = in_files(table, tmp_path / "t", ".parquet"), (*FIT_LINEAR, "--target", "amount")
+    expected = as_json(*fit, folder)
+    saved(table[:700].cast({"rich": pl.Boolean}), folder / "part-8.parquet")
+    for budget in ((), SMALL):
+        assert_alike(as_json(*fit, folder, *budget), expected)
+    saved(table[:700].cast({"rich": pl.Date}), folder / "part-8.parquet")
+    assert "is Date in" in error_of(*fit, folder)
 
 
 def test_money_with_three_digits_after_a_point_is_in_doubt_between_commas_too(tmp_path):

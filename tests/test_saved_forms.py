@@ -5,7 +5,7 @@ import datetime as dt
 import numpy as np
 import polars as pl
 import pytest
-from command_line import FIT_LINEAR, as_json, error_of, succeed
+from command_line import FIT_LINEAR, LOAN_COSTS, as_json, error_of, loans, succeed
 from numpy.testing import assert_allclose, assert_array_equal
 from saved_forms import FORMS, TABLE_FORMS, dates, text
 
@@ -158,3 +158,27 @@ def test_groups_get_the_same_folds_in_every_format(tmp_path):
         for form in (text, FORMS["workbook"], FORMS["spaces around cells"])
     ]
     assert found[0]["validation"] == found[1]["validation"] == found[2]["validation"]
+
+
+@pytest.mark.parametrize("separator", ["space", "tab"])
+def test_tables_from_r_are_read_with_their_row_names(separator, tmp_path):
+    def write_table(frame, path):
+        header, rows = frame.write_csv(separator="|", quote_style="non_numeric").split("\n", 1)
+        content = header.removeprefix('"row"|') + "\n" + rows
+        return save(content.replace("|", {"space": " ", "tab": "\t"}[separator]), path)
+
+    frame = loans().with_columns(pl.col("region").replace("east", "far east"))
+    named = frame.with_row_index("row", 1).cast({"row": pl.String})
+    matrix = pl.DataFrame({"row": ["bad", "good"], "bad": [0, 1], "good": [5, 0]})
+    fit = (*FIT_LINEAR, "--target", "risk", "--costs")
+    expected = as_json(
+        *fit, save(LOAN_COSTS, tmp_path / "c.csv"), save(frame.write_csv(), tmp_path / "t.csv")
+    )
+    fit += (write_table(matrix, tmp_path / "c.txt"), write_table(named, tmp_path / "t.txt"))
+    if separator == "space":
+        assert "--separator" in error_of(*fit)
+        fit += ("--separator", separator, "--costs-separator", separator)
+    assert "--row-names" in error_of(*fit)
+    assert "--costs-row-names" in error_of(*fit, "--row-names")
+    found = as_json(*fit, "--row-names", "--costs-row-names")
+    assert [found[key] for key in ("summary", "costs")] == [expected[key] for key in ("summary", "costs")]

@@ -3,6 +3,7 @@ import datetime as dt
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from saved_forms import workbook
 
 from minrisk import InputError
 from minrisk.app import terminal
@@ -93,7 +94,8 @@ def test_another_encoding_can_be_named(table):
         ("a,,y\n1,2,3\n", "Column 2 .* has no name, but has a value in line 2"),
         ("a,y\n1,2\n3,4\nlost\n5,6\n", "Line 4 .* has 1 field"),
         ("a,y\n1,2\n3,4\n5", "Line 4 .* has 1 field"),
-        ("a,y\nr1,1,2\nr2,3,4\n", "Line 2 .* has 3 fields"),
+        ("a,y\nr1,1,2\nr2,3,4\n", "Line 2 .* has 3 fields.*--row-names"),
+        ('"a" "y"\n"b c" 1\n"d" 2\n"e" "f"g\n', "Line 2 .* cannot be split at ','.*--separator"),
         ("x\n1,5\n2,5\n", "Line 2 .* has 2 fields.*--separator"),
         ("a,a ,y\n1,2,3\n", "several columns named 'a'"),
         ("a,y\n1,2\n".encode("utf-32-le"), "--encoding"),
@@ -288,11 +290,29 @@ def costs(table, tmp_path):
         "index,actual,bad,good\n0,bad,0,5.5\n1,good,1,0\n",
         ",Predicted bad,Predicted: good\nActual bad,0,5.5\nActual good,1,0\n",
         "actual,bad,good\nbad, $-   , $5.50 \ngood, $1.00 , $-   \n",
+        ",Predicted,\n,bad,good\nbad,0,5.5\ngood,1,0\n",
+        "Actual,Predicted,\n,bad,good\nbad,0,5.5\ngood,1,0\n",
+        "Actual costs,,\nactual,bad,good\nbad,0,5.5\ngood,1,0\n",
         "truth\tBad\tGood\ngood\t1\t0\nbad\t0\t5.5\n",
     ],
 )
 def test_cost_files_are_read_by_their_labels(costs, content):
     assert costs(content) == {"bad": {"bad": 0, "good": 5.5}, "good": {"bad": 1, "good": 0}}
+
+
+def test_a_class_called_true_does_not_head_the_true_classes(costs):
+    read = costs(",FALSE,TRUE\nFALSE,0,1\nTRUE,5,0\n", classes=["false", "true"])
+    assert read == {"false": {"false": 0, "true": 1}, "true": {"false": 5, "true": 0}}
+
+
+def test_a_transposed_sheet_of_costs_is_refused(costs):
+    def fill(_, sheet):
+        sheet.merge_range("B1:C1", "Actual")
+        for k, row in enumerate([[None, "bad", "good"], ["bad", 0, 1], ["good", 5, 0]], 1):
+            sheet.write_row(k, 0, row)
+
+    with pytest.raises(InputError, match="transposed"):
+        costs(workbook(fill))
 
 
 def test_a_cost_file_may_hold_numeric_classes_other_actions_and_columns(costs):
@@ -311,6 +331,11 @@ def test_a_cost_file_may_hold_numeric_classes_other_actions_and_columns(costs):
         ("actual,bad,good\nbad,0,$5\ngood,€1,0\n", "one unit"),
         ("actual,predicted,cost\nbad,good,5k\ngood,bad,1k\n", "in full"),
         ("predicted,bad,good\nbad,0,1\ngood,5,0\n", "transposed"),
+        (",Actual,\n,bad,good\nbad,0,1\ngood,5,0\n", "'Actual' above its columns.*transposed"),
+        ("True class\n\n,bad,good\nbad,0,1\ngood,5,0\n", "transposed"),
+        ("Predicted,Actual,\n,bad,good\nbad,0,1\ngood,5,0\n", "transposed"),
+        (",Actual bad,Actual good\nbad,0,1\ngood,5,0\n", "transposed"),
+        (",Actual,Actual\n,bad,good\nbad,0,1\ngood,5,0\n", "--costs-header"),
         ("from,to,cost\nbad,bad,0\n", "actual,predicted,cost"),
     ],
 )

@@ -27,13 +27,16 @@ NewPriors = Annotated[
 ]
 Report = Annotated[Path | None, option("FILE.html", "Write a report: one page that needs no network.")]
 Encoding = Annotated[str | None, option("NAME", "The table's encoding, such as cp1251.")]
-Separator = Annotated[str | None, option("CHAR", "What separates the table's fields; `tab` for a tab.")]
+Separator = Annotated[str | None, option("CHAR", "What separates the table's fields; also `tab` or `space`.")]
 Decimal = Annotated[str | None, option("CHAR", "The decimal mark, where 1,234 or 1.234 could be either.")]
 Sheet = Annotated[str | None, option("NAME", "A workbook's sheet, or a zip archive's file.")]
 Header = Annotated[int | None, option("LINE", "The line that holds the column names.")]
 FirstRow = Annotated[int | None, option("LINE", "The line where the data start, as below a row of units.")]
 Dates = Annotated[str | None, option("ORDER", "dmy, mdy or ymd, where 01/02/2024 could be either.")]
 NoQuotes = Annotated[bool, typer.Option("--no-quotes", help="Quotation marks are plain text.")]
+RowNames = Annotated[
+    bool, typer.Option("--row-names", help="The header has no field for the first column, as R writes it.")
+]
 Memory = Annotated[
     str | None,
     typer.Option(

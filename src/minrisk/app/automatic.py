@@ -11,8 +11,10 @@ Record = dict[str, Any]
 
 def implies_linear(options: FitOptions) -> bool:
     """Whether the user has said what only a plain linear model has a use for."""
-    margin_loss = (options.loss or "").lower().replace("-", "_") in ("hinge", "squared_hinge")
-    margin_loss |= options.loss == "squared" and bool(options.for_classes or options.task == "classification")
+    margin_loss = options.loss_key in ("hinge", "squared_hinge")
+    margin_loss |= options.loss_key == "squared" and bool(
+        options.for_classes or options.task == "classification"
+    )
     return bool(options.formula or options.base or options.standard_errors != "auto" or margin_loss)
 
 

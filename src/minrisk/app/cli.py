@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -22,6 +22,7 @@ from minrisk.app.arguments import (
     NoQuotes,
     Offset,
     Report,
+    RowNames,
     Scheduler,
     Separator,
     Sheet,
@@ -29,7 +30,7 @@ from minrisk.app.arguments import (
     Weight,
     option,
 )
-from minrisk.app.options import MODELS, Dialect, FitOptions, Resources, number_or_name
+from minrisk.app.options import MODELS, Dialect, FitOptions
 from minrisk.errors import InputError
 
 app = typer.Typer(
@@ -45,6 +46,13 @@ def _print_version(asked: bool) -> None:
     if asked:
         print(f"minrisk {__version__}")
         raise typer.Exit
+
+
+def _input(arguments: dict[str, Any]) -> Any:
+    """The table that a command's arguments name, and how to read it."""
+    from minrisk.app.inputs import Input
+
+    return Input(arguments["table"], Dialect.of(arguments), arguments["memory"], arguments["scheduler"])
 
 
 @app.callback()
@@ -106,7 +114,7 @@ def fit(
         bool, typer.Option("--split", help="For subset and lasso: add p-values, by sample splitting.")
     ] = False,
     kernel: Annotated[str | None, option("NAME", "For svm: linear (the default), rbf or poly.")] = None,
-    cost_of_violations: Annotated[
+    C: Annotated[
         str | None,
         typer.Option("--C", metavar="VALUES", help="For svm: a number, several, or cv (the default)."),
     ] = None,
@@ -154,6 +162,9 @@ def fit(
     costs_encoding: Annotated[str | None, option("NAME", "As --encoding, for the cost file.")] = None,
     costs_separator: Annotated[str | None, option("CHAR", "As --separator, for the cost file.")] = None,
     costs_decimal: Annotated[str | None, option("CHAR", "As --decimal, for the cost file.")] = None,
+    costs_row_names: Annotated[
+        bool, typer.Option("--costs-row-names", help="As --row-names, for the cost file.")
+    ] = False,
     reject_cost: Annotated[
         str | None, option("COST", "The cost of leaving a row undecided: a number, or a column.")
     ] = None,
@@ -173,66 +184,15 @@ def fit(
     first_row: FirstRow = None,
     dates: Dates = None,
     no_quotes: NoQuotes = False,
+    row_names: RowNames = False,
     memory: Memory = None,
     scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Fit a model, cross-validate it and save it."""
     from minrisk.app.commands.fit import run
-    from minrisk.app.inputs import Input
 
-    options = FitOptions(
-        target=target,
-        model=model,
-        task=task,
-        loss=loss,
-        formula=formula,
-        positive=positive,
-        standard_errors=standard_errors,
-        search=search,
-        size=size,
-        max_size=max_size,
-        keep=keep or (),
-        time_limit=time_limit,
-        split=split,
-        kernel=kernel,
-        C=cost_of_violations,
-        gamma=gamma,
-        rank=rank,
-        likelihood=likelihood or (),
-        smoothing=smoothing,
-        shrinkage=shrinkage,
-        span=span,
-        degree=degree,
-        robust_iterations=robust_iterations,
-        ignore=ignore or (),
-        categorical=categorical or (),
-        text=text or (),
-        numeric=numeric or (),
-        exact=exact or (),
-        base=base or (),
-        exposure=exposure,
-        offset=offset,
-        weight=weight,
-        group=group,
-        time=time,
-        costs=costs,
-        costs_dialect=Dialect(
-            costs_encoding,
-            costs_separator,
-            costs_decimal or decimal,
-            costs_sheet,
-            costs_header,
-            prefix="--costs-",
-        ),
-        reject_cost=number_or_name(reject_cost),
-        min_probability=min_probability,
-        max_reject_rate=max_reject_rate,
-        priors=priors,
-        calibrate=calibrate,
-    )
-    dialect = Dialect(encoding, separator, decimal, sheet, header, first_row, dates, not no_quotes)
-    run(Input(table, dialect, Resources(memory, scheduler)), options, out, json, report)
+    run(_input(locals()), FitOptions.of(locals()), out, json, report)
 
 
 @app.command()
@@ -253,15 +213,14 @@ def predict(
     first_row: FirstRow = None,
     dates: Dates = None,
     no_quotes: NoQuotes = False,
+    row_names: RowNames = False,
     memory: Memory = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Write each row of a table with its prediction or decision."""
     from minrisk.app.commands.predict import run
-    from minrisk.app.inputs import Input
 
-    dialect = Dialect(encoding, separator, decimal, sheet, header, first_row, dates, not no_quotes)
-    run(model, Input(table, dialect, Resources(memory, scheduler)), out, explain, offset, priors)
+    run(model, _input(locals()), out, explain, offset, priors)
 
 
 @app.command()
@@ -283,17 +242,16 @@ def evaluate(
     first_row: FirstRow = None,
     dates: Dates = None,
     no_quotes: NoQuotes = False,
+    row_names: RowNames = False,
     memory: Memory = None,
     scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Measure a saved model's loss and cost on labelled rows."""
     from minrisk.app.commands.evaluate import run
-    from minrisk.app.inputs import Input
 
     named = {"target": target, "weight": weight, "group": group, "offset": offset}
-    dialect = Dialect(encoding, separator, decimal, sheet, header, first_row, dates, not no_quotes)
-    run(model, Input(table, dialect, Resources(memory, scheduler)), named, json, priors, plot, report)
+    run(model, _input(locals()), named, json, priors, plot, report)
 
 
 @app.command()

@@ -48,12 +48,12 @@ def check_options(options: FitOptions) -> None:
 
 
 def _loss(options: FitOptions, data: Training) -> dict[str, Any]:
-    if options.loss is None:
+    if options.loss_key is None:
         if data.classes is None and options.exposure is not None:
             terminal.notice("With --exposure and no --loss, the loss is 'poisson'.")
             return {"loss": "poisson"}
         return {}
-    family, _, number = options.loss.strip().lower().replace("-", "_").partition(":")
+    family, _, number = options.loss_key.partition(":")
     if family not in _NUMBERED_LOSSES:
         return {"loss": options.loss if number else family}
     name, example = _NUMBERED_LOSSES[family]

@@ -16,7 +16,7 @@ from minrisk.app.files.table import Table
 from minrisk.app.files.tables import read_table
 from minrisk.app.large.budget import Budget, in_words, needed
 from minrisk.app.large.stream import Stream
-from minrisk.app.options import Dialect, Resources
+from minrisk.app.options import Dialect
 from minrisk.errors import InputError
 from minrisk.runtime.passes import count_passes
 
@@ -24,10 +24,15 @@ _INSTALL = "Install it with: pip install 'minrisk[dask]'"
 
 
 class Input:
-    """source: what messages call it. name: what a record calls it."""
+    """source: what messages call it. name: what a record calls it.
 
-    def __init__(self, names: Sequence[Path], dialect: Dialect, resources: Resources) -> None:
-        self.dialect, self.scheduler, self.budget = dialect, resources.scheduler, Budget.of(resources.memory)
+    memory: the budget, such as 8GB. scheduler: the address of a Dask cluster.
+    """
+
+    def __init__(
+        self, names: Sequence[Path], dialect: Dialect, memory: str | None, scheduler: str | None
+    ) -> None:
+        self.dialect, self.scheduler, self.budget = dialect, scheduler, Budget.of(memory)
         self.parts, self.source = find_parts(names), name_of(names)
         self.paths = [part.path for part in self.parts]
         self.is_one_file = self.paths == list(names[:1])

@@ -1,7 +1,8 @@
 """What the user asked for. `--help` needs this module, so it imports nothing slow."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,21 +47,24 @@ class Dialect:
     first_row: int | None = None
     dates: str | None = None
     quotes: bool = True
+    row_names: bool = False
     prefix: str = "--"
 
     def __post_init__(self) -> None:
         check_choice(self.option("decimal"), self.decimal or ".", (".", ","))
         check_choice("--dates", self.dates or "ymd", ("ymd", "dmy", "mdy"))
 
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> "Dialect":
+        return cls(**_fields_among(cls, arguments), quotes=not arguments["no_quotes"])
+
+    @classmethod
+    def of_costs(cls, arguments: Mapping[str, Any]) -> "Dialect":
+        own = {"decimal": arguments["decimal"]} | _fields_among(cls, arguments, "costs_")
+        return cls(**own, prefix="--costs-")
+
     def option(self, name: str) -> str:
         return self.prefix + name
-
-
-class Resources(NamedTuple):
-    """memory: the budget, such as 8GB. scheduler: the address of a Dask cluster."""
-
-    memory: str | None = None
-    scheduler: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +111,18 @@ class FitOptions:
     priors: str | None = None
     calibrate: str | None = None
 
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> "FitOptions":
+        given = _fields_among(cls, arguments)
+        with suppress(KeyError, ValueError):  # Otherwise it names a column.
+            given["reject_cost"] = float(given["reject_cost"])
+        return cls(**given, costs_dialect=Dialect.of_costs(arguments))
+
+    @property
+    def loss_key(self) -> str | None:
+        """The loss as the library spells it."""
+        return self.loss and self.loss.strip().lower().replace("-", "_")
+
     @property
     def for_classes(self) -> list[str]:
         """The options given that only a classifier takes."""
@@ -114,8 +130,7 @@ class FitOptions:
         return [f"--{name.replace('_', '-')}" for name in names.split() if getattr(self, name) is not None]
 
 
-def number_or_name(text: str | None) -> float | str | None:
-    try:
-        return None if text is None else float(text)
-    except ValueError:
-        return text
+def _fields_among(kind: Any, arguments: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Those of a command's arguments that were given, and are named as a field is."""
+    named = ((field.name, arguments.get(prefix + field.name)) for field in fields(kind))
+    return {name: value for name, value in named if value is not None}

@@ -19,11 +19,7 @@ def _task(options: FitOptions) -> str | None:
             others = "--loss absolute or --loss huber:DELTA" if options.model == "svm" else "--model linear"
             raise InputError(f"--model {options.model} is for classes. For numbers, try {others}.")
         return "classification" if decides or options.task else None
-    regresses = (options.loss or "log_loss").strip().lower().replace("-", "_") not in (
-        "log_loss",
-        "hinge",
-        "squared_hinge",
-    )
+    regresses = options.loss_key not in (None, "", "log_loss", "hinge", "squared_hinge")
     if decides and (options.task == "regression" or (options.task is None and regresses)):
         cause = "--task regression" if options.task else f"--loss {options.loss}"
         raise InputError(f"Options such as {decides[0]} are for classes, but {cause} is for numbers.")

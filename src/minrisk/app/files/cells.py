@@ -8,7 +8,7 @@ import polars as pl
 
 from minrisk.app import terminal
 from minrisk.app.files import dates, numbers
-from minrisk.app.files.table import Table
+from minrisk.app.files.table import Table, in_days, is_flat
 from minrisk.errors import InputError
 from minrisk.runtime.threads import parallel_map
 
@@ -45,14 +45,12 @@ class Cells:
 
     def __init__(self, table: Table, name: str, usual_mark: str | None = None) -> None:
         self.table, self.name, self.usual_mark = table, name, usual_mark
-        self.raw = table.frame[name]
+        self.raw = in_days(table.frame[name])
         self._coding: tuple[pl.Series, pl.Series] | None = None
         dtype = self.raw.dtype
-        if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
+        if not is_flat(dtype):
             raise InputError(f"Column {name!r} holds {dtype}, not numbers or labels; --ignore it.")
-        if dtype == pl.Duration:
-            self.raw = self.raw.dt.total_microseconds() / 86_400e6
-        self.is_dated, self.is_numeric = dtype in (pl.Date, pl.Datetime), self.raw.dtype.is_numeric()
+        self.is_dated, self.is_numeric = dtype in (pl.Date, pl.Datetime), dtype.is_numeric()
         if not (self.is_numeric or self.is_dated):
             self.raw = self.raw.cast(pl.String)
 

@@ -1,7 +1,7 @@
 """Reading costs: a line per pair of truth and action, or a matrix with a row per truth."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +20,14 @@ _TRUTH = ("actual", "truth", "true")
 _ACTION = ("predicted", "action", "decision", "prediction")
 _COST = ("cost", "costs")
 _FILLER = re.compile(r"(?:class|label|value)$|[(\[].*[)\]]$|[$€£]$")
+_NAMES_TRUTH = re.compile(r"(?i)\b(?:actuals?|truth|true|observed|reference)\b")
 _MULTIPLES = ("k", "m", "mn", "mio", "b", "bn", "x")
 _COUNTER = re.compile(r"index|x|1|row|#|n[or]|id")
 _REMARKS = re.compile(r".*(?:note|comment|remark)s?|description|why")
 _FORMS = "A cost file has the columns actual,predicted,cost; or a row per true class and a column per action."
+
+AsClass = Callable[[str], Any]
+Entry = tuple[int, str | None, str | None, float | str | None]  # Its row, truth, action and cost.
 
 
 def read_costs(
@@ -36,7 +40,7 @@ def read_costs(
     as_class = matcher(classes)
     costs: dict[Any, dict[Any, float | str]] = {}
     spellings: dict[str, str] = {}  # Of the actions that are no classes.
-    for row, truth_text, action_text, cost in _entries(file, data):
+    for row, truth_text, action_text, cost in _entries(file, data, as_class):
         where = f"{file.place(row).capitalize()} of {path}"
         if any(text and is_total(text) and as_class(text) is None for text in (truth_text, action_text)):
             terminal.notice(f"The totals in {path} were skipped.")
@@ -65,7 +69,7 @@ def read_costs(
     return costs
 
 
-def _class_in(text: str, roles: tuple[str, ...], as_class: Callable[[str], Any]) -> Any:
+def _class_in(text: str, roles: tuple[str, ...], as_class: AsClass) -> Any:
     """The class that 'bad' or, with its role, 'Actual: bad' names."""
     found = as_class(text)
     return as_class(re.sub(rf"(?i)^(?:{'|'.join(roles)})[\s:=_]+", "", text)) if found is None else found
@@ -77,13 +81,15 @@ def _numbers_the_rows(file: Table, name: str) -> bool:
     return any(values.to_list() == list(range(first, first + len(values))) for first in (0, 1))
 
 
-def _entries(file: Table, data: Table) -> Iterator[tuple[int, str | None, str | None, float | str | None]]:
-    """Each cost with its row, its truth and its action."""
+def _first_named(names: Iterable[str], words: tuple[str, ...]) -> str | None:
+    return next((name for name in names if _FILLER.sub("", column_key(name)) in words), None)
+
+
+def _entries(file: Table, data: Table, as_class: AsClass) -> Iterator[Entry]:
     names = file.frame.columns
-    truth, action, cost = (
-        next((name for name in names if _FILLER.sub("", column_key(name)) in words), None)
-        for words in (_TRUTH, _ACTION, _COST)
-    )
+    truth, action, cost = (_first_named(names, words) for words in (_TRUTH, _ACTION, _COST))
+    if truth is not None and cost is None and as_class(truth) is not None:  # The class "true" of a matrix.
+        truth = None
     if truth is not None or action is not None:  # Otherwise the first column has the classes, named or not.
         names = [name for name in names if not names_an_index(name)]
     if truth is not None and action is not None and cost is not None:
@@ -94,12 +100,9 @@ def _entries(file: Table, data: Table) -> Iterator[tuple[int, str | None, str | 
         raise InputError(
             f"{file.source} has the columns {listed(names)}. {file.header_hint('actual') or _FORMS}"
         )
-    if column_key(names[0]).startswith(_ACTION):
-        raise InputError(f"The rows of {file.source} are headed {names[0]!r}, so it is transposed. {_FORMS}")
     if truth is None and (hint := file.header_hint("actual")):
         raise InputError(f"{file.source} has the columns {listed(names)}. {hint}")
-    if truth is None and file.layout.first_line > 2:  # A skipped line may have headed the columns 'Actual'.
-        terminal.notice(f"In {file.source}, the rows were read as true classes and the columns as actions.")
+    _check_orientation(file, names, truth, as_class)
     truth = names[0] if truth is None else truth
     if names[0] != truth and _numbers_the_rows(file, names[0]):
         names = names[1:]
@@ -109,6 +112,26 @@ def _entries(file: Table, data: Table) -> Iterator[tuple[int, str | None, str | 
     for row, label in enumerate(Cells(file, truth).labels()):
         if label is not None or any(values[row] is not None for values in by_action.values()):
             yield from ((row, label, name, values[row]) for name, values in by_action.items())
+
+
+def _check_orientation(file: Table, names: list[str], truth: str | None, as_class: AsClass) -> None:
+    """The rows of a matrix must be the true classes. `truth` is the column that says so, if one does."""
+    corner, titles = column_key(names[0]), file.layout.titles
+    if corner.startswith(_ACTION):
+        raise InputError(f"The rows of {file.source} are headed {names[0]!r}, so it is transposed. {_FORMS}")
+    for name in names[1:]:
+        if as_class(name) is None and _class_in(name, _TRUTH, as_class) is not None:
+            raise InputError(f"{file.source} has the column {name!r}, so it is transposed. {_FORMS}")
+    heads_both = _first_named(titles[-2:-1], _TRUTH) and _first_named(titles[-1:], _ACTION)
+    if truth is not None or corner.startswith(_TRUTH) or heads_both:
+        return
+    if heading := next(filter(_NAMES_TRUTH.search, titles), None):
+        raise InputError(
+            f"{file.source} has {heading[:60]!r} above its columns, so it may be transposed. {_FORMS} "
+            "If its rows are the true classes, write 'actual' in the corner."
+        )
+    if titles:
+        terminal.notice(f"In {file.source}, the rows were read as true classes and the columns as actions.")
 
 
 def _costs(file: Table, name: str, data: Table) -> list[float | str | None]:

@@ -194,18 +194,28 @@ class _Lines:
             while block := list(islice(found, 1_000_000 // width + 1)):
                 frames.append([pl.Series(column, dtype=pl.String) for column in zip(*block)])
         except csv.Error:
-            raise InputError(
-                f"Line {line + 1:,} of {layout.source} has a stray quotation mark. A cell that starts with "
-                'one must be in quotes, with the mark doubled: """A"" grade". If the file never puts cells '
-                "in quotes, pass --no-quotes."
-            ) from None
+            raise self._stray_quote(line + 1, may_be_separator=width == 1 or not places) from None
         columns = [pl.concat(parts) for parts in zip(*frames)] or [pl.Series(dtype=pl.String)] * width
         columns = [column.set(column == "", None) for column in columns]
         return Table.of(layout, columns, np.array(places, dtype=np.intp), "line")
 
+    def _stray_quote(self, line: int, may_be_separator: bool) -> InputError:
+        fault = "has a stray quotation mark"
+        if may_be_separator:
+            fault = (
+                f"cannot be split at {self.separator!r}. If that is not the separator, name the "
+                f"{self.layout.dialect.option('separator')}, such as space. Otherwise the line {fault}"
+            )
+        return InputError(
+            f"Line {line:,} of {self.layout.source} {fault}. A cell that starts with one must be in quotes, "
+            'with the mark doubled: """A"" grade". If the file never puts cells in quotes, pass --no-quotes.'
+        )
+
     def _wrong_width(self, line: int, n_fields: int) -> InputError:
         layout, option = self.layout, self.layout.dialect.option
         advice = "Mend that line; a cell that holds the separator must be in quotes."
+        if line == layout.first_line and n_fields == self.width + 1:
+            advice += f" If each line starts with a row name, as R writes them, pass {option('row-names')}."
         if line < layout.first_line + 20:
             advice += (
                 f" If the names are not in line {layout.first_line - 1}, pass {option('header')} LINE; "

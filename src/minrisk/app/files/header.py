@@ -26,7 +26,7 @@ def find_header(source: str, rows: Sequence[Row], dialect: Dialect) -> tuple[int
         raise InputError(f"{source} is empty.")
     if dialect.header is None:
         header = first_full_row(rows)
-        above = [cell for row in rows[:header] for cell in row if cell.strip()]
+        above = filled_cells(rows[:header])
         if above and not above[0].startswith(("sep=", "```")):
             terminal.notice(
                 f"The names of {source} were found in line {header + 1}, below {above[0][:60]!r}. "
@@ -37,6 +37,10 @@ def find_header(source: str, rows: Sequence[Row], dialect: Dialect) -> tuple[int
     if dialect.first_row is not None and dialect.first_row <= header + 1:
         raise InputError(f"--first-row must be below the names of {source}, which are in line {header + 1}.")
     return header, header + 1 if dialect.first_row is None else dialect.first_row - 1
+
+
+def filled_cells(rows: Sequence[Row]) -> tuple[str, ...]:
+    return tuple(cell for row in rows for cell in row if cell.strip())
 
 
 def _filled(rows: Sequence[Row]) -> dict[int, int]:
@@ -70,7 +74,9 @@ def first_full_row(rows: Sequence[Row]) -> int:
     return rival if repeats or is_heading or any(map(is_figure, cells.values())) else full
 
 
-def tidy_names(source: str, headers: Sequence[str], has_values: Sequence[bool]) -> tuple[str | None, ...]:
+def tidy_names(
+    source: str, headers: Sequence[str], has_values: Sequence[bool], dialect: Dialect
+) -> tuple[str | None, ...]:
     """None for a column to drop. Only the first may be kept without a name, as a saved row index is."""
     limits.check_limit(source, len(headers), "columns", limits.MOST_COLUMNS)
     names: list[str | None] = [_tidy(header) or None for header in headers]
@@ -81,7 +87,7 @@ def tidy_names(source: str, headers: Sequence[str], has_values: Sequence[bool]) 
     if repeated := [name for name, count in Counter(kept).items() if count > 1]:
         raise InputError(
             f"{source} has several columns named {listed(repeated)}. Rename all but one or, if the names are "
-            "in another line, pass --header LINE."
+            f"in another line, pass {dialect.option('header')} LINE."
         )
     if patterns := [name for name in kept if name.startswith("^") and name.endswith("$")]:
         raise InputError(f"Rename the column {listed(patterns)}: Polars takes ^...$ for a pattern of names.")

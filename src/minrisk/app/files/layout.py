@@ -4,7 +4,7 @@ import codecs
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice, zip_longest
 from mmap import mmap
 
@@ -14,7 +14,7 @@ from minrisk import limits
 from minrisk.app import terminal
 from minrisk.app.files import numbers
 from minrisk.app.files.guard import unguard
-from minrisk.app.files.header import find_header, tidy_names
+from minrisk.app.files.header import filled_cells, find_header, tidy_names
 from minrisk.app.options import Dialect
 from minrisk.errors import InputError
 
@@ -23,6 +23,7 @@ UTF8 = ("ascii", "utf-8", "utf-8-sig")
 # With other code pages among them, a short Western text is taken for Cyrillic or Greek.
 _ENCODINGS = [*UTF8, "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 _SAMPLE_BYTES, _SAMPLE_CHARACTERS, _SAMPLE_CELLS = 1 << 16, 1 << 13, 5000
 
@@ -38,6 +39,7 @@ class Layout:
     start, first_line: the byte and the line at which the data start.
     fractional, whole: the fields that hold only plain numbers in the first rows.
     missing: how the first rows spell a missing number, other than by nothing.
+    titles: the filled cells above the names, in a sheet too.
     """
 
     source: str
@@ -53,6 +55,7 @@ class Layout:
     fractional: tuple[int, ...] = ()
     whole: tuple[int, ...] = ()
     missing: str | None = None
+    titles: tuple[str, ...] = ()
 
     @property
     def is_plain_utf8(self) -> bool:
@@ -73,21 +76,24 @@ def find_layout(source: str, content: Content, dialect: Dialect) -> Layout:
     text = decode(source, head, encoding, dialect, is_whole=is_whole)
     separator = _separator(source, text, dialect)
     rows, ends = _first_rows(source, text, separator, dialect, is_whole)
+    if dialect.row_names:
+        width = max(map(len, rows), default=0)
+        rows = [["", *row] if len(row) == width - 1 else row for row in rows]
     header, first = find_header(source, rows, dialect)
     headers, body = rows[header], rows[first:]
     columns = [*islice(zip_longest(headers, *body, fillvalue=""), len(headers))]
     if any(name.startswith("'") for name in headers):
         headers = unguard(pl.Series(headers)).to_list()
-    names = tidy_names(source, headers, [bool("".join(column[1:]).strip()) for column in columns])
+    names = tidy_names(source, headers, [bool("".join(column[1:]).strip()) for column in columns], dialect)
     decimal = dialect.decimal or numbers.agreed_mark([column[1:] for column in columns])
     first = min(first, len(rows))
     start = len(mark) + len(text[: ends[first - 1]].encode(encoding)) - len("".encode(encoding))
     # Between commas, a decimal comma is in quotes; and where nothing settles the mark, 1.234 is in doubt.
     point = decimal or ("." if separator not in (";", "\t") else "")
     plain = numbers.plain_columns([column[1:] for column in columns], point) if point != separator else ()
-    return Layout(
-        source, tuple(headers), names, dialect, decimal, separator, encoding, mark, start, first + 1, *plain
-    )
+    place = encoding, mark, start, first + 1
+    layout = Layout(source, tuple(headers), names, dialect, decimal, separator, *place, *plain)
+    return replace(layout, titles=filled_cells(rows[:header]))
 
 
 def decode(
@@ -157,10 +163,10 @@ def _separator(source: str, text: str, dialect: Dialect) -> str:
         if (found := Detector().detect(sample, delimiters=list(",;\t|"))) is None:
             raise InputError(f"The separator of {source} is unclear. Name the {dialect.option('separator')}.")
         return found.delimiter or ","  # A single column has none.
-    named = "\t" if named in ("tab", "\\t") else named
+    named = _SEPARATOR_NAMES.get(named, named)
     if len(named.encode()) != 1 or named in '"\r\n\0':
         raise InputError(
-            f"{dialect.option('separator')} must be one plain character, or 'tab'; got {named!r}."
+            f"{dialect.option('separator')} must be one plain character, 'tab' or 'space'; got {named!r}."
         )
     return named
 

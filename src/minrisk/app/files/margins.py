@@ -9,10 +9,10 @@ import polars as pl
 from minrisk.app import terminal
 from minrisk.app.files import numbers
 from minrisk.app.files.header import is_figure
-from minrisk.app.files.table import Table
+from minrisk.app.files.table import Table, is_flat
 
 TOTALS = "it is a row of totals"
-_MOST_BELOW = 30
+MOST_BELOW = 30
 _MOST_BELOW_TOTALS = 5
 _TOTAL = re.compile(
     r"(?i)(?:grand |overall )?totals?(?: general| général| \(.*\))?|sum|averages?|mean|"
@@ -25,8 +25,8 @@ Others = Callable[[], Iterable[Table]] | None
 
 
 def _last_rows(table: Table) -> list[list[str]]:
-    tail = table.frame.tail(_MOST_BELOW)
-    texts = [c.to_list() for c in tail if not (c.dtype.is_nested() or c.dtype in (pl.Binary, pl.Object))]
+    tail = table.frame.tail(MOST_BELOW)
+    texts = [c.to_list() for c in tail if is_flat(c.dtype)]
     return [["" if cell is None else str(cell).strip() for cell in row] for row in zip(*texts)]
 
 
@@ -86,13 +86,13 @@ def total_rows(table: Table, above: Others = None) -> list[int]:
     return [0] if above is None and starts_with_totals(table) else []
 
 
-def starts_labelled(table: Table) -> bool:
-    return any(map(_is_labelled, _last_rows(table.take(slice(1)))))
+def ends_labelled(table: Table) -> bool:
+    return any(map(_is_labelled, _last_rows(table)))
 
 
 def starts_with_totals(table: Table, below: Others = None) -> bool:
     """below: reads the file's later rows, if these are not all."""
-    upwards = np.arange(table.frame.height)[::-1] if starts_labelled(table) else np.arange(0)
+    upwards = np.arange(table.frame.height)[::-1] if ends_labelled(table.take(slice(1))) else np.arange(0)
     return len(upwards) > 5 and _adds_up(table.take(upwards), below, is_labelled=True)
 
 

@@ -17,6 +17,7 @@ from minrisk.app import terminal
 from minrisk.app.files.guard import guard
 from minrisk.app.files.layout import Layout
 from minrisk.app.files.packing import ENDINGS, packed
+from minrisk.app.files.table import in_days, is_flat
 from minrisk.errors import InputError, counted
 from minrisk.store.atomic import replacing
 
@@ -116,13 +117,11 @@ class _Sink(io.RawIOBase):
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
     columns = {}
-    for column in frame:
-        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
+    for column in map(in_days, frame):
+        if not is_flat(column.dtype):
             raise InputError(
                 f"Only Parquet can hold column {column.name!r} ({column.dtype}). Write to a .parquet file."
             )
-        if column.dtype == pl.Duration:
-            column = column.dt.total_microseconds() / 86_400e6  # Days, as minrisk reads a duration.
         columns[column.name] = column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
     return pl.DataFrame(columns)
 

@@ -26,7 +26,7 @@ def _scan(file: Path | bytes) -> pl.LazyFrame:
 def parquet_layout(source: str, file: Path | bytes, dialect: Dialect) -> Layout:
     with naming_damage(f"The Parquet file {source}", *_FAILURES):
         headers = tuple(_scan(file).collect_schema())
-        names = tidy_names(source, headers, [True] * len(headers))
+        names = tidy_names(source, headers, [True] * len(headers), dialect)
         n_rows = _scan(file).select(pl.len()).collect().item()
     size = file.stat().st_size if isinstance(file, Path) else len(file)
     most = max(limits.FREELY_UNPACKED_CELLS, limits.MOST_CELLS_PER_BYTE * size)

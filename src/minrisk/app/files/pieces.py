@@ -12,8 +12,9 @@ from minrisk.app.files.cutting import OnDisk, Span
 from minrisk.app.files.delimited import read_lines
 from minrisk.app.files.layout import Layout
 from minrisk.app.files.margins import (
+    MOST_BELOW,
+    ends_labelled,
     ends_with_a_sum,
-    starts_labelled,
     starts_with_totals,
     subtotal_rows,
     total_rows,
@@ -61,11 +62,15 @@ class Run:
             raise InputError(f"{self.layout.source} cannot be read: {error.strerror or error}.") from None
         return replace(table, totals=totals)
 
+    def labelled_ends(self) -> tuple[bool, bool]:
+        """Whether a Parquet file's first row, and any of its last rows, is called a total."""
+        stop = self.span.stop
+        ends = Span(0, 1, 1, 1), Span(start := max(stop - MOST_BELOW, 0), stop, start + 1, stop - start)
+        return ends_labelled(self._cells(ends[0])), ends_labelled(self._cells(ends[1]))
+
     def file_starts_with_totals(self) -> bool:
         """Asked of the last of a file's several runs."""
         first, *later = *(self.earlier or ()), self.span
-        if self.layout.separator is None and not starts_labelled(self._cells(first._replace(n_rows=1))):
-            return False
         return starts_with_totals(self._cells(first), lambda: map(self._cells, later))
 
     def _above(self, only: Collection[str] | None) -> Iterator[Table]:

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -17,6 +18,7 @@ from minrisk.app.files.margins import may_have_totals, totals_column
 from minrisk.app.files.packing import packing_of, unpacking
 from minrisk.app.files.parquet import parquet_layout, parquet_shape
 from minrisk.app.files.pieces import Piece, Run
+from minrisk.app.files.table import is_flat
 from minrisk.app.files.tables import kind_of
 from minrisk.app.options import Dialect
 from minrisk.errors import InputError, listed
@@ -99,14 +101,7 @@ class _Planner:
         if not spans:
             return
         last = Run(layout, path, path.stat().st_size, packing, part.keys, spans[-1], tuple(spans[:-1]))
-        column = None
-        if kind == "text" and len(spans) > 1 and may_have_totals(content[-4096:], layout.encoding):
-            column = totals_column(last.read())
-        runs = [*(replace(last, span=span, earlier=None, subtotals_in=column) for span in spans[:-1]), last]
-        if len(spans) > 1 and column is None:
-            opening = content[layout.start : layout.start + 4096].partition(b"\n")[0]
-            if kind == "parquet" or may_have_totals(opening, layout.encoding):
-                runs[0] = replace(runs[0], totals_on_top=last.file_starts_with_totals())
+        runs = _runs_up_to(last, content) if last.earlier else [last]
         yield from ((run, int(unit * (run.span.stop - run.span.start))) for run in runs)
 
     def _unpacked(self, source: str, packed: OnDisk, packing: str) -> OnDisk | bytes:
@@ -142,6 +137,21 @@ class _Planner:
         layout = replace(find_layout(source, content, dialect), dialect=self.dialect)
         self.last = content[: layout.start], layout
         return layout
+
+
+def _runs_up_to(last: Run, content: Any) -> list[Run]:
+    """All of a file's runs. Its two ends show whether the earlier ones hold any totals."""
+    layout = last.layout
+    if layout.separator is None:
+        may_start, may_end = last.labelled_ends()
+    else:
+        opening = content[layout.start : layout.start + 4096].partition(b"\n")[0]
+        may_start, may_end = (may_have_totals(text, layout.encoding) for text in (opening, content[-4096:]))
+    column = totals_column(last.read()) if may_end else None
+    runs = [replace(last, span=span, earlier=None, subtotals_in=column) for span in last.earlier or ()]
+    if may_start and column is None:
+        runs[0] = replace(runs[0], totals_on_top=last.file_starts_with_totals())
+    return [*runs, last]
 
 
 def _shared_layout(
@@ -191,14 +201,13 @@ def _common_type(name: str, files: list[Run], schemas: list[dict[str, pl.DataTyp
     types = [dtype for dtype in sources if dtype != pl.Null] or [pl.Null()]
     if len(types) == 1:
         return types[0]
-    if all(t.is_numeric() for t in types) or all(t in (pl.Date, pl.Datetime) for t in types):
-        try:
-            return pl.concat([pl.DataFrame(schema={name: t}) for t in types], how="vertical_relaxed").dtypes[
-                0
-            ]
-        except pl.exceptions.PolarsError:
-            pass
-    elif not any(t.is_nested() or t in (pl.Binary, pl.Duration) for t in types):
+    are_numbers = all(t.is_numeric() or t == pl.Boolean for t in types)
+    if are_numbers or all(t in (pl.Date, pl.Datetime) for t in types):
+        with suppress(pl.exceptions.PolarsError):
+            empties = [pl.DataFrame(schema={name: dtype}) for dtype in types]
+            return pl.concat(empties, how="vertical_relaxed").schema[name]
+    has_text = any(t in (pl.String, pl.Categorical, pl.Enum) for t in types)
+    if has_text and all(is_flat(t) and t != pl.Duration for t in types):
         return pl.String()
     kinds = " but ".join(f"{dtype} in {sources[dtype]}" for dtype in types[:2])
     raise InputError(f"Column {name!r} is {kinds}. The files of a table must be written alike.")

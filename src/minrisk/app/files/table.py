@@ -146,6 +146,16 @@ class Table:
         return ""
 
 
+def is_flat(dtype: pl.DataType) -> bool:
+    """Whether a cell of text could hold it."""
+    return not (dtype.is_nested() or dtype in (pl.Binary, pl.Object))
+
+
+def in_days(column: pl.Series) -> pl.Series:
+    """Durations become numbers of days. Other columns stay."""
+    return column.dt.total_microseconds() / 86_400e6 if column.dtype == pl.Duration else column
+
+
 def _is_filled(column: pl.Series, content: str = r"\S") -> pl.Series:
     if column.dtype != pl.String:
         return column.is_not_null()

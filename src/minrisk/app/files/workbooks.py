@@ -4,6 +4,7 @@ import datetime as dt
 import io
 from codecs import BOM_UTF8
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTyp
 
 from minrisk.app import terminal
 from minrisk.app.files import numbers
-from minrisk.app.files.header import find_header, first_full_row, tidy_names
+from minrisk.app.files.header import filled_cells, find_header, first_full_row, tidy_names
 from minrisk.app.files.layout import Layout
 from minrisk.app.files.names import column_key, matcher
 from minrisk.app.files.packing import naming_damage
@@ -39,15 +40,14 @@ def read_sheet(source: str, data: bytes, dialect: Dialect, expected: Collection[
     typed = [[cell for cell in column[:_HEAD_ROWS] if isinstance(cell, str)] for column in cells]
     mark = dialect.decimal or numbers.agreed_mark(typed) or "."  # Numbers among text are written as it is.
     columns = [_as_column(column, mark) for column in cells]
-    names = tidy_names(source, head[header], [column.count() > 0 for column in columns])
+    names = tidy_names(source, head[header], [column.count() > 0 for column in columns], dialect)
     texts = [
         column.head(_HEAD_ROWS).fill_null("").to_list() for column in columns if column.dtype == pl.String
     ]
     decimal = dialect.decimal or numbers.agreed_mark(texts)
     # The byte-order mark is for a CSV that is written from this table: Excel needs it.
-    layout = Layout(
-        source, tuple(head[header]), names, dialect, decimal, byte_order_mark=BOM_UTF8, first_line=first + 1
-    )
+    layout = Layout(source, tuple(head[header]), names, dialect, decimal, byte_order_mark=BOM_UTF8)
+    layout = replace(layout, first_line=first + 1, titles=filled_cells(head[:header]))
     return Table.of(layout, columns, np.arange(first, len(rows)) + 1, "row")
 
 

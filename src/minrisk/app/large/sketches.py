@@ -25,6 +25,7 @@ class Sketch:
     """cells: each `cell` whose random `key` is below `share`, its `repeats`, and where it first is.
 
     is_verbatim: whether no text was turned into numbers. mark: the decimal mark that some piece showed.
+    has_late_comma: whether some piece showed a decimal comma, which the table's first rows did not.
     """
 
     cells: pl.DataFrame
@@ -32,6 +33,7 @@ class Sketch:
     most: int
     is_verbatim: bool
     mark: str | None
+    has_late_comma: bool
 
     @classmethod
     def of(cls, cells: Cells, first_row: int, in_full: bool) -> "Sketch":
@@ -62,7 +64,7 @@ class Sketch:
         )
         is_verbatim = values.dtype == pl.String or (table.layout.separator is None and cells.is_numeric)
         mark = cells.mark if cells.raw.dtype == pl.String and values.dtype != pl.String else None
-        return cls(found, share, most, is_verbatim, mark)._bounded()
+        return cls(found, share, most, is_verbatim, mark, _has_late_comma(cells))._bounded()
 
     def _bounded(self) -> "Sketch":
         share = self.share
@@ -77,7 +79,9 @@ class Sketch:
         others = pl.col("repeats").sum(), pl.col("position", "place", "file").first(), pl.col("key").min()
         cells = pl.concat(frames).group_by("cell").agg(*others)
         share, most = min(self.share, later.share), max(self.most, later.most)
-        return Sketch(cells, share, most, self.is_verbatim and later.is_verbatim, mark)._bounded()
+        is_verbatim = self.is_verbatim and later.is_verbatim
+        has_late_comma = self.has_late_comma or later.has_late_comma
+        return Sketch(cells, share, most, is_verbatim, mark, has_late_comma)._bounded()
 
     def as_cells(self, name: str, head: Table) -> Cells:
         """`head` is the table's first rows."""
@@ -92,9 +96,17 @@ class Sketch:
             digest=Digest(found["repeats"], found["position"], self.share),
         )
         cells = Cells(table, name)
-        if head.layout.separator == "," and not head.has_quotes and not cells.is_money:
+        if self.has_late_comma:  # The cells that showed it may not be among these.
+            cells.usual_mark = ","
+        elif head.layout.separator == "," and not head.has_quotes and not cells.is_money:
             cells.usual_mark = "."
         return cells
+
+
+def _has_late_comma(cells: Cells) -> bool:
+    if cells.raw.dtype != pl.String or cells.table.layout.decimal == ",":
+        return False
+    return cells.raw.str.contains(r"\d,\d").any() and cells.mark == ","
 
 
 def is_measurement(values: pl.Series) -> bool:

@@ -56,6 +56,9 @@ def _decide(stream: Stream, head: Table, options: FitOptions) -> "_Reader":
         n for n in dict.fromkeys(names) if n in in_full or not (is_typed and is_measurement(head.frame[n]))
     ]
     sketches = sketch_columns(stream, names, in_full)
+    late = [name for name, sketch in sketches.items() if sketch.has_late_comma]
+    misread = [name for name in late if not sketches[name].is_verbatim]  # Other pieces took 5.813 as it is.
+    sketches |= sketch_columns(stream, misread, misread)
 
     def cells_of(wanted: list[str]) -> dict[str, Cells]:
         return {n: sketches[n].as_cells(n, head) if n in sketches else Cells(head, n) for n in wanted}
@@ -74,7 +77,8 @@ def _decide(stream: Stream, head: Table, options: FitOptions) -> "_Reader":
     has_numbered_groups = False
     if (name := roles.get("group")) is not None:
         has_numbered_groups = (cells := cells_of([name])[name]).is_numeric and numbers_groups(cells)
-    return _Reader(plan, renamed, has_numbered_groups)
+    marks = {name: cells.mark for name, cells in cells_of(late).items()}
+    return _Reader(plan, renamed, marks, has_numbered_groups)
 
 
 def _has_all_labels(sketch: Sketch | None, labels: pl.Series) -> bool:
@@ -91,10 +95,14 @@ def _renamed(cells: Cells, labels: pl.Series) -> dict[str, str] | None:
 
 @dataclass(frozen=True)
 class _Reader:
-    """renamed: for each column of labels, see `_renamed`."""
+    """renamed: for each column of labels, see `_renamed`.
+
+    marks: the decimal marks of the columns that a piece might, by its own cells, read with another.
+    """
 
     plan: Plan
     renamed: dict[str, dict[str, str] | None]
+    marks: dict[str, str | None]
     has_numbered_groups: bool
 
     def __call__(self, piece: Piece) -> Loaded | None:
@@ -116,6 +124,9 @@ class _Reader:
 
     def _values(self, table: Table, reading: Reading) -> pl.Series:
         cells = reading.cells_in(table, reading.name)
+        if reading.name in self.marks:
+            cells = Cells(replace(table, frame=table.written(reading.name).to_frame()), reading.name)
+            cells.mark = self.marks[reading.name]
         if reading.name in self.renamed:
             if (usual := self.renamed[reading.name]) is None:
                 values = strict_numbers(cells)
