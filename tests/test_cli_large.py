@@ -212,6 +212,16 @@ def test_a_fault_in_any_piece_is_named_with_its_file_and_line(tmp_path, line, sa
     message = error_of(*FIT_LINEAR, folder, "--target", "y", "--loss", "poisson", *SMALL)
     assert said in message
     assert "b.csv" in message
+    assert "partition" not in message
+
+
+@pytest.mark.parametrize(
+    ("weight", "said"),
+    [(pl.lit(0), "can be used: risk is missing; w is 0"), (pl.col("risk") == "good", "one class, 'good'")],
+)
+def test_a_stream_says_when_too_little_is_left(tmp_path, weight, said):
+    table = customers().with_columns(w=weight.cast(pl.Int64))
+    assert said in error_of(*FIT_LINEAR, saved(table, tmp_path / "t.csv"), *RISK, "--weight", "w", *SMALL)
 
 
 @pytest.mark.parametrize(("ending", "row"), [(".csv", 0), (".parquet", 0), (".csv", N_ROWS - 1)])

@@ -16,10 +16,23 @@ class ModelFileError(InputError):
 
 
 class RowsError(InputError):
-    """Some rows cannot be used. `rows` marks them, so that a caller can name them in its own terms."""
+    """Some rows cannot be used. `rows` marks them, so that a caller can name them in its own terms.
+
+    need: what the loss needs of the target, if that is at fault. `problem` then lacks its subject.
+    """
 
     problem: str
     rows: Any
+    need: str | None
+
+    def cause(self, target: str) -> str:
+        return self.problem if self.need is None else f"{self.need}, but {target} {self.problem}"
+
+
+class OneClassError(InputError):
+    """The target has only the class `label`."""
+
+    label: Any
 
 
 class MinriskWarning(UserWarning):

@@ -1,6 +1,5 @@
 """The rows that cannot be used, and the columns that say something about each row: weights, groups, times."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -133,13 +132,8 @@ def naming_places(target: str, places: Places | None) -> Iterator[None]:
     """The library speaks of y and of positions, and a user of columns and lines. `places` are its rows'."""
     try:
         yield
-    except InputError as error:
-        message = str(error)
-        if isinstance(error, RowsError):
-            is_whole = places is not None and len(error.rows) == len(places.numbers)
-            where = f", first in {places.of(error.rows.argmax())}" if places and is_whole else ""
-            message = f"{error.problem} in {counted(int(error.rows.sum()), 'row')}{where}."
-        message = re.sub(
-            r"(^|(?:,|;|but|and) )y (?=is|has|holds)", lambda m: f"{m[1]}column {target!r} ", message
-        )
-        raise InputError(message[0].upper() + message[1:] if message != str(error) else message) from None
+    except RowsError as error:
+        is_whole = places is not None and len(error.rows) == len(places.numbers)
+        where = f", first in {places.of(error.rows.argmax())}" if places and is_whole else ""
+        count = counted(int(error.rows.sum()), "row")
+        raise InputError(f"{error.cause(f'column {target!r}')} in {count}{where}.") from None

@@ -50,12 +50,14 @@ def _has_two_values(values: pl.Series) -> bool:
     return count(values.head(100)) <= 2 and count(values) == 2
 
 
+def one_class(name: str, label: object) -> InputError:
+    return InputError(f"The target {name!r} has only one class, {str(label)!r}; a model needs two or more.")
+
+
 def check_classes(name: str, target: pl.Series, n_rows: int) -> None:
     classes = target.drop_nulls().unique().sort()
     if len(classes) == 1:
-        raise InputError(
-            f"The target {name!r} has only one class, {listed(classes)}; a model needs two or more."
-        )
+        raise one_class(name, classes[0])
     if len(classes) > max(FEW_LEVELS, n_rows / 2):
         raise InputError(
             f"The target {name!r} has {len(classes):,} different values in {n_rows:,} rows, such as "

@@ -33,6 +33,10 @@ class Held(dict[Hashable, tuple[int, Callable[[int], str] | None]]):
             both[topic] = before + count, first_wording
         return both
 
+    def topics(self, kind: str) -> list[tuple[str, ...]]:
+        """Those tuples that start with `kind`."""
+        return [topic for topic in self if isinstance(topic, tuple) and topic[0] == kind]
+
     def tell(self) -> None:
         for topic, (count, wording) in self.items():
             if wording is None:

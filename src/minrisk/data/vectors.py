@@ -106,9 +106,9 @@ def is_missing(objects: np.ndarray) -> np.ndarray:
 _TRUE = frozenset([True])
 
 
-def refuse_rows(bad: np.ndarray, problem: str) -> None:
+def refuse_rows(bad: np.ndarray, problem: str, need: str | None = None) -> None:
     if bad.any():
-        count = counted(int(bad.sum()), "row")
-        error = RowsError(f"{problem} in {count}, the first at position {bad.argmax():,}.")
-        error.problem, error.rows = problem, bad
+        error, count = RowsError(), counted(int(bad.sum()), "row")
+        error.problem, error.rows, error.need = problem, bad, need
+        error.args = (f"{error.cause('y')} in {count}, the first at position {bad.argmax():,}.",)
         raise error

@@ -101,7 +101,7 @@ class LocalClassifier(ScoredByAccuracy, LocalModel):
         assert rows.classes is not None
         if len(rows.classes) > MOST_CLASSES:
             raise InputError(
-                f"A local fit takes up to {MOST_CLASSES} classes, and y has {len(rows.classes):,}. Merge "
+                f"A local fit takes up to {MOST_CLASSES} classes, not {len(rows.classes):,}. Merge "
                 f"some, or use {USE_ADDITIVE}."
             )
         check_choice("The loss of a local classifier", self.loss, ("log_loss",))

@@ -9,7 +9,7 @@ import numpy as np
 from minrisk.data.lazy import as_rows, lazily
 from minrisk.data.table import Table, as_table
 from minrisk.data.vectors import as_numbers, as_vector, as_weights, encode_labels
-from minrisk.errors import InputError, listed, notify
+from minrisk.errors import InputError, OneClassError, listed, notify
 from minrisk.objective.loss import Loss
 from minrisk.runtime.passes import is_partitioned
 from minrisk.selection.folds import Fold, make_folds, thinned, within
@@ -162,7 +162,9 @@ def class_numbers(classes: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def check_classes(classes: np.ndarray) -> None:
     if len(classes) == 1:
-        raise InputError(f"y has only one class, {listed(classes)}. Classification needs at least two.")
+        error = OneClassError(f"y has only one class, {listed(classes)}. Classification needs at least two.")
+        error.label = classes[0]
+        raise error
     if classes.dtype.kind in "fO":
         numbers = [label for label in classes.tolist() if isinstance(label, float)]
         if any(abs(number) == np.inf for number in numbers):

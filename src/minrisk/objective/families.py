@@ -27,7 +27,7 @@ class Family:
 
     def check_target(self, y: Array) -> None:
         if y.min() < 0:
-            refuse_rows(y < 0, f"The {self.name} family needs targets of 0 or more, but y is negative")
+            refuse_rows(y < 0, "is negative", f"The {self.name} family needs targets of 0 or more")
 
     def check_fittable(self, y: Array) -> None:
         if y.max() == 0:
@@ -45,7 +45,7 @@ class Family:
 
 def _check_positive(family: Family, y: Array) -> None:
     if y.min() <= 0:
-        refuse_rows(y <= 0, f"The {family.name} family needs positive targets, but y is zero or negative")
+        refuse_rows(y <= 0, "is zero or negative", f"The {family.name} family needs positive targets")
 
 
 @dataclass(frozen=True)
@@ -83,9 +83,7 @@ class Binomial(Family):
         return formulas.Logistic(self.proportions)
 
     def check_target(self, y: Array) -> None:
-        refuse_rows(
-            (y < 0) | (y > 1), "The binomial family needs proportions from 0 to 1, but y is out of range"
-        )
+        refuse_rows((y < 0) | (y > 1), "is out of range", "The binomial family needs proportions from 0 to 1")
 
     def check_fittable(self, y: Array) -> None:
         if y.max() == 0 or y.min() == 1:

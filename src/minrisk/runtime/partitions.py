@@ -85,10 +85,14 @@ class _Recipe:
 def _work(function: Callable[..., Any], number: int, piece: Any) -> Any:
     piece = piece.load() if isinstance(piece, _Recipe) else piece
     with own_threads(1), np.errstate(all="ignore"):  # Dask's own threads keep the cores busy.
-        try:
-            return function(number, *piece)
-        except InputError as error:
-            raise type(error)(f"In partition {number}: {error}") from None
+        return function(number, *piece)
+
+
+def _naming_partition(function: Callable[..., Any], number: int, *arguments: Any) -> Any:
+    try:
+        return function(number, *arguments)
+    except InputError as error:
+        raise type(error)(f"In partition {number}: {error}") from None
 
 
 def _merge(combine: Callable[[Any, Any], Any], *results: Any) -> Any:
@@ -104,6 +108,8 @@ def _constant(value: Any) -> Any:
 
 class Partitions:
     """A table and its vectors, cut at the same rows. A vector may also be None, one number, or in memory."""
+
+    call: Callable[..., Any] = staticmethod(_naming_partition)  # How a pass runs a function on a partition.
 
     def __init__(self, X: Any, vectors: dict[str, Any], trusts_lengths: bool = True) -> None:
         X = _by_rows(X)
@@ -165,7 +171,7 @@ class Partitions:
 
     def mapped(self, function: Callable[..., Any]) -> list[Any]:
         """`function(number, X, *vectors)` of each partition, not yet computed."""
-        shared = _constant(partial(function))
+        shared = _constant(partial(self.call, function))
         return [
             dask.delayed(_work)(shared, number, piece)
             for number, piece in enumerate(self.recipes or self.pieces)

@@ -139,7 +139,8 @@ def _load(saved: Saved, roles: dict[str, str], offset: str | None, piece: Piece)
         return None
     loaded = Loaded.usable(*_read(saved, roles, offset, table, is_piece=True))
     note_conventions(table)
-    note_gaps(saved.gaps(loaded.arguments[0]))
+    if loaded is not None:
+        note_gaps(saved.gaps(loaded.arguments[0]))
     return loaded
 
 

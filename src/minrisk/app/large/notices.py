@@ -40,13 +40,13 @@ def _shows_mark(cells: pl.Series) -> bool:
 
 
 def check_conventions(held: terminal.Held) -> None:
-    for _, column, mark in _topics(held, "mark"):
+    for _, column, mark in held.topics("mark"):
         if mark == "," and ("mark", column, ".") in held:
             raise InputError(
                 f"Some numbers of column {column!r} seem to have a decimal point, and some a decimal comma. "
                 "Name the mark with --decimal . or --decimal , and mend any cells that have the other."
             )
-    for _, column, order in _topics(held, "order"):
+    for _, column, order in held.topics("order"):
         if order == "dmy" and ("order", column, "mdy") in held:
             raise InputError(
                 f"Some dates of column {column!r} seem to have the day first, and some the month. Name the "
@@ -56,14 +56,10 @@ def check_conventions(held: terminal.Held) -> None:
 
 def tell_of_pieces(held: terminal.Held, schema: Schema | None) -> None:
     check_conventions(held)
-    filled = [topic for topic in _topics(held, "gap") if topic[2] != "outside"]
+    filled = [topic for topic in held.topics("gap") if topic[2] != "outside"]
     if schema is not None:
         names = [column.name for column in schema.inputs]
         filled.sort(key=lambda topic: (names.index(topic[1]), topic[2]))
         report_gaps(schema, [Gap(topic[1], topic[2], range(held[topic][0])) for topic in filled])
-    silent = {*filled, *_topics(held, "order"), *_topics(held, "mark")}
+    silent = {*filled, *held.topics("order"), *held.topics("mark")}
     terminal.Held({topic: entry for topic, entry in held.items() if topic not in silent}).tell()
-
-
-def _topics(held: terminal.Held, kind: str) -> list[tuple[str, str, str]]:
-    return [topic for topic in held if isinstance(topic, tuple) and topic[0] == kind]

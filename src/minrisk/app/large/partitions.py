@@ -1,6 +1,5 @@
 """A stream's pieces as the partitions that the library's passes run over."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,9 +12,9 @@ from minrisk.app.files.table import Places
 from minrisk.app.large.notices import tell_of_pieces
 from minrisk.app.large.stream import Stream
 from minrisk.app.rows import SET_ASIDE, VECTORS, Unusable, naming_places, nothing_usable, vector
-from minrisk.app.targets import check_classes
+from minrisk.app.targets import one_class
 from minrisk.data.lazy import sampled
-from minrisk.errors import InputError
+from minrisk.errors import OneClassError
 from minrisk.models.partitioned_rows import read_partitioned
 from minrisk.runtime.partitions import Partitions
 
@@ -27,12 +26,12 @@ class Loaded(NamedTuple):
     places: Places | None = None
 
     @classmethod
-    def usable(cls, X: pl.DataFrame, vectors: dict[str, pl.Series], unusable: Unusable) -> "Loaded":
-        """X, y, the weights, the offset and the groups of the rows that can be used."""
+    def usable(cls, X: pl.DataFrame, vectors: dict[str, pl.Series], unusable: Unusable) -> "Loaded | None":
+        """X, y, the weights, the offset and the groups of the rows that can be used, if any can."""
         usable = unusable.usable()
         X = X.filter(usable) if unusable.tell(SET_ASIDE) else X
         own = (vector(vectors.get(role), usable) for role in VECTORS)
-        return cls((X, *own), unusable.table.places_of(usable))
+        return cls((X, *own), unusable.table.places_of(usable)) if usable.any() else None
 
 
 Load = Callable[[Piece], Loaded | None]
@@ -48,19 +47,24 @@ class PiecePartitions(Partitions):
         self.n_partitions, self.lengths = len(stream.pieces), None
         self.pieces, self.recipes = [()] * self.n_partitions, None
         self.is_persisted = self.is_shuffled = False
-        self.work = partial(_work, stream.pieces, load, target)
-        self.schema = schema
+        self.call = partial(_work, stream.pieces, load, target)
+        self.source, self.schema = stream.source, schema
         self.told: terminal.Held | None = None
 
     def reduce(self, function: Callable[..., Any], combine: Callable[[Any, Any], Any]) -> Any:
-        try:
-            result, held = super().reduce(partial(self.work, function), partial(_merge, combine))
-        except InputError as error:  # Files and lines mean more to the user.
-            raise InputError(re.sub(r"^In partition \d+: ", "", str(error))) from None
+        result, held = super().reduce(function, partial(_merge, combine))
         if self.told is None:
             self.told = held
             tell_of_pieces(held, self.schema)
+            if result is None:
+                raise nothing_usable(self.source, self.set_aside or ["it has none"])
         return result
+
+    @property
+    def set_aside(self) -> dict[str, int]:
+        """The number of rows, by reason."""
+        held = self.told or terminal.Held()
+        return {topic[1]: held[topic][0] for topic in held.topics(SET_ASIDE)}
 
 
 def _work(pieces: list[Piece], load: Load, target: str, function: Callable[..., Any], number: int) -> Any:
@@ -87,24 +91,13 @@ def read_stream(
 ) -> tuple[Any, dict[str, int]]:
     """The library's rows, and how many were set aside for each reason. A small table ends up in memory."""
     partitions = PiecePartitions(stream, load, roles["target"], schema)
-
-    def set_aside() -> dict[str, int]:
-        topics = ((topic, count) for topic, (count, _) in (partitions.told or {}).items())
-        return {
-            topic[1]: count for topic, count in topics if isinstance(topic, tuple) and topic[0] == SET_ASIDE
-        }
-
     try:
         rows = read_partitioned(
             partitions, True, "weight" in roles or None, has_offset or None, None, classes is not None
         )
-    except InputError as error:
-        if str(error).startswith("X is empty"):
-            raise nothing_usable(stream.source, set_aside() or ["it has none"]) from None
-        if classes and (only := re.match(r"y has only one class, '(\d+)'", str(error))):
-            check_classes(roles["target"], pl.Series([classes[int(only[1])]]), 1)
-        raise
-    return rows, set_aside()
+    except OneClassError as error:  # The library saw only its position.
+        raise one_class(roles["target"], (classes or [])[int(error.label)]) from None
+    return rows, partitions.set_aside
 
 
 def sample_of(rows: Any) -> tuple[pl.DataFrame, Any]:
