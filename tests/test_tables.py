@@ -9,6 +9,7 @@ from minrisk import InputError
 from minrisk.app import terminal
 from minrisk.app.files.cells import Cells
 from minrisk.app.files.cost_file import read_costs
+from minrisk.app.files.date_columns import day_order
 from minrisk.app.files.margins import total_rows
 from minrisk.app.files.outputs import write_table
 from minrisk.app.files.tables import read_table
@@ -235,10 +236,10 @@ def test_totals_in_other_places_are_known_by_their_sums(table, above, below, row
 
 
 def test_the_order_of_dates_at_fit_settles_a_tie_aloud_and_not_for_points(table):
-    assert Cells(table("x,y\n01/02/2024,1\n"), "x").day_order("mdy") == "mdy"
+    assert day_order(Cells(table("x,y\n01/02/2024,1\n"), "x"), "mdy") == "mdy"
     assert "month first" in terminal.notices[0]
     with pytest.raises(InputError, match="--dates dmy"):
-        Cells(table("x,y\n01.02.2024,1\n"), "x").day_order("mdy")
+        day_order(Cells(table("x,y\n01.02.2024,1\n"), "x"), "mdy")
 
 
 def test_a_measurement_that_counts_up_stays(column):

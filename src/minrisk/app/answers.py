@@ -45,11 +45,8 @@ def answer(
     saved: Saved, explain: int, table: Table, inputs: pl.DataFrame, rows: Answerable
 ) -> tuple[pl.DataFrame, Counter[Any], list[Gap]]:
     """The rows to write, how many have each decision or none, and their gaps."""
-    answers, usable, gaps = (
-        _answers(saved, rows.X, rows.offset, explain),
-        rows.unusable.usable(),
-        saved.gaps(rows.X),
-    )
+    answers = _answers(saved, rows.X, rows.offset, explain)
+    usable, gaps = rows.unusable.usable(), saved.gaps(rows.X)
     if not usable.all():
         answer_of_row = (usable.cum_sum().cast(pl.Int64) - 1).set(~usable, None)
         answers = pl.DataFrame([column.gather(answer_of_row) for column in answers])

@@ -11,7 +11,7 @@ from minrisk.app.options import FitOptions
 from minrisk.app.probabilities import shares_in_words
 from minrisk.app.training import Training
 from minrisk.decisions.calibration import METHODS
-from minrisk.decisions.priors import class_shares
+from minrisk.decisions.priors import are_unlike, class_shares
 from minrisk.decisions.rejection import check_rejection
 from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError, check_choice, listed
@@ -118,9 +118,7 @@ def point_out_other_shares(rule: DecisionRule, truth: np.ndarray, weights: np.nd
         return
     shares, priors = class_shares(truth, weights, len(rule.classes_)), as_priors(rule.priors, rule.classes_)
     classes = rule.classes_.tolist()
-    if (
-        np.abs(shares - priors) > np.maximum(4 * np.sqrt(priors * (1 - priors) / len(truth)), priors / 4)
-    ).any():
+    if are_unlike(shares, priors, len(truth)):
         terminal.notice(
             f"The model's priors are {shares_in_words(classes, priors)}, but these rows are "
             f"{shares_in_words(classes, shares)}. The figures are for the rows as they are."

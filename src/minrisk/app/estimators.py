@@ -1,13 +1,14 @@
 """From the options of `fit` to an estimator."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import minrisk
 from minrisk.app import terminal
 from minrisk.app.deciding import build_rule, check_rule_options
 from minrisk.app.files.table import Table
-from minrisk.app.generative import default_shrinkage
+from minrisk.app.generative import default_shrinkage, likelihoods
 from minrisk.app.options import GENERATIVE, MODELS, STANDARD_ERRORS, TASKS, FitOptions
 from minrisk.app.training import Training
 from minrisk.errors import InputError, check_choice, counted
@@ -47,6 +48,16 @@ def check_options(options: FitOptions) -> None:
     check_rule_options(options)
 
 
+def with_implied(options: FitOptions) -> FitOptions:
+    """`auto` gives way if the user has said what only a plain linear model has a use for."""
+    if options.model == "additive":
+        return replace(options, formula=" + ".join(filter(None, ["s(.)", options.formula])))
+    for_classes = options.for_classes or options.task == "classification"
+    has_margin = options.loss_key in ("hinge", "squared_hinge", *["squared"] * bool(for_classes))
+    is_linear = options.formula or options.base or options.standard_errors != "auto" or has_margin
+    return replace(options, model="linear") if options.model == "auto" and is_linear else options
+
+
 def _loss(options: FitOptions, data: Training) -> dict[str, Any]:
     if options.loss_key is None:
         if data.classes is None and options.exposure is not None:
@@ -76,45 +87,37 @@ def _knob(name: str, text: str) -> Any:
     return values if len(values) > 1 else values[0]
 
 
-def _own_options(options: FitOptions) -> dict[str, Any]:
-    given = {name: v for name in _OWN_OPTIONS[options.model] if (v := getattr(options, name)) is not None}
-    return given | {name: _knob(name, given[name]) for name in ("C", "gamma", "span") if name in given}
-
-
-def search_options(table: Table, options: FitOptions) -> dict[str, Any]:
-    given = {
-        name: value for name in _OWN_OPTIONS["subset"] if (value := getattr(options, name)) not in (None, ())
-    }
+def own_options(table: Table, options: FitOptions) -> dict[str, Any]:
+    """The parameters that only this kind of model has."""
+    named = ((name, getattr(options, name)) for name in _OWN_OPTIONS.get(options.model, ()))
+    given = {name: value for name, value in named if value not in (None, ())}
+    given |= {name: _knob(name, given[name]) for name in ("C", "gamma", "span") if name in given}
     if options.size is not None:
         given["size"] = int(options.size) if options.size.isdecimal() else options.size.lower()
+    if options.likelihood:
+        given["likelihood"] = likelihoods(table, options.likelihood)
     if options.keep and options.formula is None:
-        given["keep"] = list(table.columns(options.keep, "--keep"))
+        given["keep"] = table.columns(options.keep, "--keep")
     elif options.keep:  # A comma inside a call, as in bs(x, df=5), separates no terms.
         given["keep"] = [term.strip() for terms in options.keep for term in re.split(r",(?![^()]*\))", terms)]
     return given
 
 
-def choose_estimator(options: FitOptions, data: Training, searching: dict[str, Any]) -> Any:
+def choose_estimator(options: FitOptions, data: Training, own: dict[str, Any]) -> Any:
     from minrisk.models.linear import count_terms
 
-    shared = {"columns": data.columns} | _loss(options, data)
+    shared = {"columns": data.columns} | _loss(options, data) | own
     if options.robust_iterations is not None and data.classes is not None:
         raise InputError(f"--robust-iterations is for numbers, and {options.target!r} holds classes.")
-    if options.model in ("svm", "local"):
-        shared |= _own_options(options)
-    elif options.model == "naive-bayes":
-        shared |= searching
-    elif options.model == "auto":
-        if data.classes is not None:
-            check_choice(
-                "With classes and --model auto, --loss", shared.pop("loss", "log_loss"), ["log_loss"]
-            )
-    elif options.model in GENERATIVE:
+    if options.model == "auto" and data.classes is not None:
+        check_choice("With classes and --model auto, --loss", shared.pop("loss", "log_loss"), ["log_loss"])
+    if options.model in ("lda", "qda"):
         text = options.shrinkage
         shared["shrinkage"] = default_shrinkage(options, data) if text is None else _knob("shrinkage", text)
-    else:
-        shared |= searching if options.model == "subset" else {"standard_errors": options.standard_errors}
+    if options.formula:
         shared["formula"] = options.formula
+    if options.standard_errors != "auto" and options.model != "subset":  # There they are for --split.
+        shared["standard_errors"] = options.standard_errors
 
     def build(name: str) -> Any:
         kind = MODELS[name]

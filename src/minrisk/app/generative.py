@@ -1,6 +1,6 @@
-"""The options and records of `--model naive-bayes`, `lda` and `qda`."""
+"""The options of `--model naive-bayes`, `lda` and `qda`."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,17 +14,18 @@ from minrisk.data.vectors import encode_labels
 from minrisk.errors import InputError, counted
 
 
-def bayes_options(table: Table, options: FitOptions) -> dict[str, Any]:
-    given: dict[str, Any] = {} if options.smoothing is None else {"smoothing": options.smoothing}
-    entries = [entry.strip() for value in options.likelihood for entry in value.split(",")]
+def likelihoods(table: Table, values: Sequence[str]) -> str | dict[str, str]:
+    """One for all columns, or one for each that is named."""
+    entries = [entry.strip() for value in values for entry in value.split(",")]
     if len(entries) == 1 and "=" not in entries[0]:
-        return given | {"likelihood": entries[0].lower()}
+        return entries[0].lower()
+    by_column = {}
     for entry in entries:
         name, equals, kind = (part.strip() for part in entry.rpartition("="))
         if not equals:
             raise InputError(f"--likelihood takes one name for all columns, or COLUMN=NAME; got {entry!r}.")
-        given.setdefault("likelihood", {})[table.column(name, "--likelihood")] = kind.lower()
-    return given
+        by_column[table.column(name, "--likelihood")] = kind.lower()
+    return by_column
 
 
 def default_shrinkage(options: FitOptions, data: Training) -> float | str:

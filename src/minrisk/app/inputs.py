@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from minrisk.app.files.folders import find_parts, name_of
 from minrisk.app.files.pieces import Piece
 from minrisk.app.files.planning import plan_pieces, unpacked_size
-from minrisk.app.files.table import Table
+from minrisk.app.files.table import Table, no_rows
 from minrisk.app.files.tables import read_table
 from minrisk.app.large.budget import Budget, in_words, needed
 from minrisk.app.large.stream import Stream
@@ -45,7 +45,7 @@ class Input:
         with ExitStack() as stack:
             table = self._pieces(sys.maxsize, stack)[0].read(as_text)
         if table.frame.is_empty():
-            raise InputError(f"{self.source} has no rows of data.")
+            raise no_rows(self.source)
         return table
 
     @contextmanager

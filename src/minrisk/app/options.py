@@ -32,6 +32,7 @@ MODELS = {
 }
 GENERATIVE = ("naive-bayes", "lda", "qda")
 STANDARD_ERRORS = ("auto", "model", "quasi", "hc0", "hc1")
+DATE_ORDERS = ("ymd", "dmy", "mdy")
 TASKS = ("classification", "regression")
 
 
@@ -52,7 +53,7 @@ class Dialect:
 
     def __post_init__(self) -> None:
         check_choice(self.option("decimal"), self.decimal or ".", (".", ","))
-        check_choice("--dates", self.dates or "ymd", ("ymd", "dmy", "mdy"))
+        check_choice("--dates", self.dates or "ymd", DATE_ORDERS)
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "Dialect":

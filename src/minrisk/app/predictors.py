@@ -5,7 +5,8 @@ import re
 import polars as pl
 
 from minrisk.app import terminal
-from minrisk.app.files.cells import Cells
+from minrisk.app.files.cells import CODE, Cells
+from minrisk.app.files.date_columns import day_order, looks_dated
 from minrisk.app.files.names import names_an_index
 from minrisk.app.labels import as_labels, as_text
 from minrisk.app.readings import Reading
@@ -50,13 +51,12 @@ def read_predictor(
         values, strays = cells.numbers()
         if strays.any() and not values.count():
             refuse_strays(cells, strays, "numbers")
-        return Reading(name, "number", words_are_missing=True).of_numbers(cells, values), words_as_missing(
-            cells
-        ).values
+        reading = Reading(name, "number", words_are_missing=True).of_numbers(cells, values)
+        return reading, words_as_missing(cells).values
     if not wanted and names_an_index(name):
         return _left_out(name, "a saved row index")
-    if cells.looks_dated():
-        order = cells.day_order()
+    if looks_dated(cells):
+        order = day_order(cells)
         return Reading(name, "date", day_order=order), predictor_dates(cells, order)
     if holds_numbers(cells):
         return _read_numbers(cells, wanted)
@@ -117,7 +117,7 @@ def _doubt_codes(cells: Cells, distinct: pl.Series, n_filled: int) -> None:
     if distinct.str.len_chars().n_unique() == 1 and n_levels <= max(FEW_LEVELS, n_filled / 2):
         return
     if cells.number_spellings.values.count() > n_levels / 2:
-        example = cells.cite(cells.spread(cells.spellings.str.contains(r"^0\d+$")))
+        example = cells.cite(cells.spread(cells.spellings.str.contains(CODE)))
         terminal.notice(
             f"{name!r} was read as codes, since {example} has a leading zero. "
             f"If it holds numbers, pass --numeric {name!r}."

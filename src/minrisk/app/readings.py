@@ -8,6 +8,7 @@ import polars as pl
 
 from minrisk.app import terminal
 from minrisk.app.files.cells import Cells, Parsed
+from minrisk.app.files.date_columns import day_order, looks_dated, read_dates
 from minrisk.app.files.names import truth_of
 from minrisk.app.files.numbers import is_money
 from minrisk.app.files.table import Table
@@ -53,11 +54,11 @@ def read_again(cells: Cells, levels: tuple[Any, ...] | None, reading: Reading | 
     if kind == "text":
         return Parsed.clean(as_text(cells))
     if reading is not None and kind == "date":
-        order = cells.table.day_orders[cells.name] = cells.day_order(reading.day_order)
-        return cells.dates(order)
+        order = cells.table.day_orders[cells.name] = day_order(cells, reading.day_order)
+        return read_dates(cells, order)
     if cells.plain_numbers is None:
-        if reading is None and cells.looks_dated():
-            return cells.dates(cells.day_order())
+        if reading is None and looks_dated(cells):
+            return read_dates(cells, day_order(cells))
         may_be_flags = reading is None or (reading.size or 0) <= 1
         if may_be_flags and (flags := _flags(cells)) is not None:
             return Parsed.clean(flags)

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from minrisk.app.automatic import with_verdict
+from minrisk.app.options import GENERATIVE
 from minrisk.app.readings import Reading
 from minrisk.assess.scoring import Assessment, Contest
 from minrisk.decisions.costs import CostTable
@@ -11,43 +11,42 @@ from minrisk.decisions.evaluation import Evaluation
 from minrisk.decisions.rule import DecisionRule
 
 Record = dict[str, Any]
+_DROPPED = {"identifier": "an identifier", "constant": "constant"}
 _UNTOLD = ("size", "separator", "decimal")  # Of a reading.
 
 
 def model_record(model: Any, rule: DecisionRule | None, readings: list[Reading]) -> Record:
     if (verdict := getattr(model, "verdict_", None)) is not None:
-        return with_verdict(model_record(model.model_, rule, readings), verdict)
+        return _with_verdict(model_record(model.model_, rule, readings), verdict)
     alpha = float(getattr(model, "alpha_", None) or 0) or None
-    is_subset, is_svm = hasattr(model, "selected_"), hasattr(model, "support_")
-    generative = _generative_record(model)
-    is_local = hasattr(model, "span_")
-    name = (
-        generative["model"]
-        if generative
-        else "subset"
-        if is_subset
-        else "svm"
-        if is_svm
-        else "local"
-        if is_local
-        else "additive"
-        if model.schema_.formula is not None and any(model.schema_.formula.is_smooth)
-        else model.penalty or ("linear" if alpha is None else "ridge")
-    )
+    name, details = _kind_record(model, alpha)
+    has_bases = alpha is None and name not in ("svm", "local", *GENERATIVE)
     return {
         "model": name,
         "task": "regression" if rule is None else "classification",
         "classes": None if rule is None else rule.classes_.tolist(),
         "alpha": alpha,
-        "columns": _columns_record(
-            model, readings, has_bases=alpha is None and not (is_svm or is_local or generative)
-        ),
+        "columns": _columns_record(model, readings, has_bases),
         "costs": costs_record(rule),
-        **({"selection": _selection_record(model)} if is_subset else {}),
-        **({"svm": _svm_record(model)} if is_svm else {}),
-        **({"local": _local_record(model.fitted_)} if is_local else {}),
-        **generative,
+        **details,
     }
+
+
+def _kind_record(model: Any, alpha: float | None) -> tuple[str, Record]:
+    """Its name for --model, and what only that kind has. Asking for its class would import every kind."""
+    if hasattr(model, "shrinkage_"):
+        return "lda" if model.boundary == "linear" else "qda", {"shrinkage": model.shrinkage_}
+    if hasattr(model, "priors_"):
+        return "naive-bayes", {"smoothing": model.smoothing}
+    if hasattr(model, "selected_"):
+        return "subset", {"selection": _selection_record(model)}
+    if hasattr(model, "support_"):
+        return "svm", {"svm": _svm_record(model)}
+    if hasattr(model, "span_"):
+        return "local", {"local": _local_record(model.fitted_)}
+    if model.schema_.formula is not None and any(model.schema_.formula.is_smooth):
+        return "additive", {}
+    return model.penalty or ("linear" if alpha is None else "ridge"), {}
 
 
 def rows_held(record: Record) -> int:
@@ -60,12 +59,18 @@ def _local_record(fit: Any) -> Record:
     return options | {"rows_held": len(fit.rows.y)}
 
 
-def _generative_record(model: Any) -> Record:
-    if not hasattr(model, "priors_"):
-        return {}
-    if hasattr(model, "shrinkage_"):
-        return {"model": "lda" if model.boundary == "linear" else "qda", "shrinkage": model.shrinkage_}
-    return {"model": "naive-bayes", "smoothing": model.smoothing}
+def _with_verdict(record: Record, verdict: Any) -> Record:
+    kinds = {step["column"]: step["kind"] for step in verdict.steps}
+    left_out = {
+        name: {"name": name, "kind": "left out", "why": _DROPPED[kind]}
+        for name, kind in kinds.items()
+        if kind in _DROPPED
+    }
+    return record | {
+        "model": verdict.chosen,
+        "columns": [left_out.get(column["name"], column) for column in record["columns"]],
+        "auto": asdict(verdict) | {"reason": verdict.reason},
+    }
 
 
 def _svm_record(model: Any) -> Record:

@@ -1,4 +1,4 @@
-"""The rows that cannot be used, and the columns that say something about each row: weights, groups, times."""
+"""The rows that cannot be used, and why."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,9 +9,7 @@ import numpy as np
 import polars as pl
 
 from minrisk.app import terminal
-from minrisk.app.files.cells import Cells
 from minrisk.app.files.table import Places, Table
-from minrisk.app.strays import holds_numbers, strict_dates, strict_numbers
 from minrisk.errors import InputError, RowsError, counted
 
 SET_ASIDE = "set aside"
@@ -86,36 +84,6 @@ def _sentence(consequence: str, reason: str, place: str, count: int) -> str:
 
 def nothing_usable(source: str, reasons: Iterable[str]) -> InputError:
     return InputError(f"No row of {source} can be used: {'; '.join(reasons)}.")
-
-
-def read_role(cells: Cells, role: str, unusable: Unusable) -> pl.Series:
-    """A column that every row needs: the weight, group, time, exposure, offset or a cost."""
-    name = cells.name
-    if role == "group":
-        return unusable.require(group_labels(cells, numbers_groups(cells))).to_physical()
-    if role == "time" and not holds_numbers(cells):
-        return unusable.require(_read_times(cells)).to_physical()
-    values = strict_numbers(cells)
-    if role == "weight" and (values < 0).any():
-        raise InputError(f"Weights cannot be negative, but {name!r} has {cells.cite(values < 0)}.")
-    if role == "weight":
-        unusable.add(f"{name} is 0", values == 0)
-    return unusable.require_exposure(values) if role == "exposure" else unusable.require(values)
-
-
-def group_labels(cells: Cells, are_numbers: bool) -> pl.Series:
-    return strict_numbers(cells) if are_numbers else cells.labels()
-
-
-def numbers_groups(cells: Cells) -> bool:
-    values = cells.plain_numbers
-    return values is not None and not (cells.has_leading_zeros or (values.abs() >= 1e15).any())
-
-
-def _read_times(cells: Cells) -> pl.Series:
-    if not cells.is_dated and cells.spellings.str.contains(r"^\d{4}[-/ ]?(?:\d\d|[QH]\d|W\d\d)$").all():
-        return cells.labels()  # Months, quarters and weeks after their year sort as text.
-    return strict_dates(cells, cells.day_order())
 
 
 def vector(values: pl.Series | None, usable: pl.Series) -> np.ndarray | None:

@@ -13,7 +13,8 @@ from minrisk.app.files.table import Table
 from minrisk.app.probabilities import probabilities_record
 from minrisk.app.readings import Reading, read_again
 from minrisk.app.records import Record, model_record
-from minrisk.app.rows import Unusable, read_role
+from minrisk.app.roles import read_role
+from minrisk.app.rows import Unusable
 from minrisk.app.strays import DATES, refuse_strays
 from minrisk.assess.scoring import as_rule
 from minrisk.assess.shift.profile import Profile

@@ -7,6 +7,7 @@ import polars as pl
 
 from minrisk.app import terminal
 from minrisk.app.files.cells import Cells, Parsed
+from minrisk.app.files.date_columns import read_dates
 from minrisk.app.files.numbers import is_money
 from minrisk.errors import InputError, counted
 
@@ -40,7 +41,7 @@ def strict_numbers(cells: Cells, remedy: str = "") -> pl.Series:
 
 
 def strict_dates(cells: Cells, order: str, remedy: str = "") -> pl.Series:
-    values, strays = cells.dates(order)
+    values, strays = read_dates(cells, order)
     if strays.any():
         refuse_strays(cells, strays, DATES, remedy)
     return values

@@ -3,6 +3,7 @@
 import polars as pl
 
 from minrisk.app.files.cells import Cells
+from minrisk.app.files.date_columns import looks_dated
 from minrisk.app.labels import as_labels
 from minrisk.app.options import MODELS, FitOptions
 from minrisk.app.strays import FEW_LEVELS, holds_numbers, strict_numbers
@@ -31,7 +32,7 @@ def _task(options: FitOptions) -> str | None:
 def read_target(cells: Cells, options: FitOptions, exact: bool) -> pl.Series:
     """Floats for regression; integers or text for classes."""
     task = _task(options)
-    if task is None and cells.plain_numbers is None and cells.looks_dated():
+    if task is None and cells.plain_numbers is None and looks_dated(cells):
         raise InputError(f"The target {cells.name!r} holds dates. Predict a number of days instead.")
     if task == "regression":
         return strict_numbers(cells)

@@ -1,10 +1,8 @@
 """From a table and the options of `fit` to predictors, a target and costs."""
 
-import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from keyword import iskeyword
 from typing import Any
 
 import numpy as np
@@ -13,20 +11,19 @@ import polars as pl
 from minrisk.app.files.cells import Cells
 from minrisk.app.files.cost_file import read_costs
 from minrisk.app.files.margins import without_totals
-from minrisk.app.files.names import matcher
 from minrisk.app.files.table import Places, Table
+from minrisk.app.named_columns import base_levels, declared_kinds, formula_columns, wanted_columns
 from minrisk.app.options import FitOptions
 from minrisk.app.predictors import read_predictor
 from minrisk.app.readings import Reading
-from minrisk.app.rows import Unusable, read_role, vector
+from minrisk.app.roles import find_roles, read_role
+from minrisk.app.rows import Unusable, vector
 from minrisk.app.strays import strict_numbers
 from minrisk.app.targets import check_classes, read_target
 from minrisk.data.columns import Columns
 from minrisk.errors import InputError, listed
 
-ROLES = ("target", "weight", "group", "time", "exposure", "offset")
 _EXTRAS = ("exposure", "offset")
-_DECLARING = {"category": "categorical", "number": "numeric", "text": "text"}
 
 
 CellsOf = Callable[[list[str]], dict[str, Cells]]
@@ -113,7 +110,7 @@ def decide(table: Table, options: FitOptions, cells_of: CellsOf) -> tuple[Plan, 
         ],
         text=[reading.name for reading in readings if reading.kind == "text"],
         ignore=[column for column in priced if column not in predictors and column not in extras],
-        base=_base_levels(table, options, categories),
+        base=base_levels(table, options, categories),
         exposure=roles.get("exposure"),
         offset=roles.get("offset"),
     )
@@ -141,33 +138,13 @@ def gather(
     return pl.DataFrame([inputs[name] for name in table.frame.columns if name in inputs]), vectors, unusable
 
 
-def find_roles(table: Table, options: FitOptions) -> dict[str, str]:
-    named = {role: getattr(options, role) for role in ROLES}
-    roles = {role: table.column(name, f"--{role}") for role, name in named.items() if name is not None}
-    for role, name in roles.items():
-        if role != "target" and name == roles["target"]:
-            raise InputError(f"{name!r} is the target, so it cannot also be the --{role}.")
-    return roles
-
-
-def wanted_columns(table: Table, options: FitOptions, roles: dict[str, str]) -> list[str]:
-    """Those that may become predictors."""
-    named, takes_all = _formula_columns(options.formula, table)
-    others = {*roles.values(), *table.columns(options.ignore, "--ignore")}
-    return [name for name in table.frame.columns if name in named or (takes_all and name not in others)]
-
-
 def _read_predictors(
     table: Table, options: FitOptions, roles: dict[str, str], exact: list[str], cells_of: CellsOf
 ) -> tuple[list[Reading], dict[str, pl.Series]]:
     ignored = set(table.columns(options.ignore, "--ignore"))
-    declared: dict[str, str] = {}
-    for kind, option in _DECLARING.items():
-        for name in table.columns(getattr(options, option), f"--{option}"):
-            if declared.setdefault(name, kind) != kind:
-                raise InputError(f"{name!r} cannot be both --{_DECLARING[declared[name]]} and --{option}.")
+    declared = declared_kinds(table, options)
     role_of = {name: role for role, name in reversed(roles.items())}
-    named = _formula_columns(options.formula, table)[0]
+    named = formula_columns(options.formula, table)[0]
     for name in named:
         if name in ignored or name == roles["target"]:
             cause = "you --ignore" if name in ignored else "is the target. Give only the right-hand side"
@@ -199,40 +176,3 @@ def _read_predictors(
             f"Its columns are {listed(table.frame.columns)}."
         )
     return readings, predictors
-
-
-def _formula_columns(formula: str | None, table: Table) -> tuple[Collection[str], bool]:
-    """The columns that a formula names, and whether to read the others too. The model does the parsing."""
-    if formula is None:
-        return [], True
-    quoted = re.findall(r"`([^`]*)`", formula) + re.findall(r"\bQ\(['\"](.*?)['\"]\)", formula)
-    bare = re.sub(r"`[^`]*`|'[^']*'|\"[^\"]*\"", " ", formula)
-    words = re.findall(r"(?<![\w.])[\w.]+(?![\w.]|\s*\(|\s*=[^=])", bare)
-    used = {*quoted, *(word for word in words if word[0] not in "0123456789." and not iskeyword(word))}
-    for name in sorted(used.difference(table.frame.columns)):
-        spelling = table.column(name, "--formula")
-        raise InputError(
-            f"--formula has {name!r}, which the table spells {spelling!r}. Spell it so, in backticks."
-        )
-    named = dict.fromkeys(name for name in table.frame.columns if name in used)
-    return named, "." in words or not named
-
-
-def _base_levels(table: Table, options: FitOptions, categories: dict[str, pl.Series]) -> dict[str, Any] | str:
-    if list(options.base) == ["largest"]:
-        return "largest"
-    base = {}
-    for value in options.base:
-        pairs = value.split(",") if all("=" in part for part in value.split(",")) else [value]
-        for pair in pairs:
-            name, equals, spelling = (part.strip() for part in pair.partition("="))
-            if not equals:
-                raise InputError(f"--base takes COLUMN=LEVEL, or 'largest' on its own; got {pair!r}.")
-            name = table.column(name, "--base")
-            if name not in categories:
-                raise InputError(f"--base names {name!r}, which is no category here. See --categorical.")
-            levels = categories[name].drop_nulls().unique().sort().to_list()
-            base[name] = matcher(levels)(spelling)
-            if base[name] is None:
-                raise InputError(f"--base: {name!r} has no level {spelling!r}. It has {listed(levels)}.")
-    return base

@@ -3,7 +3,6 @@
 from math import floor, isfinite, log10, nan
 from typing import Any
 
-from minrisk.app.automatic import candidates_section
 from minrisk.app.probabilities import probabilities_section
 from minrisk.app.records import Record
 from minrisk.app.terminal import grid, paragraph
@@ -24,7 +23,7 @@ _MOST_LINES = 12  # Of a confusion table or of costs in words; --json has them a
 
 def model_sections(record: Record, summary: Any) -> list[str]:
     """What `fit` and `show` print."""
-    sections = [paragraph(headline(record)), columns_section(record["columns"])]
+    sections = [paragraph(headline(record)), grid(column_rows(record["columns"]), "<<<")]
     if auto := record.get("auto"):
         sections.append(candidates_section(auto))
     if selection := record.get("selection"):
@@ -57,10 +56,6 @@ def headline(record: Record) -> str:
     return text + "."
 
 
-def columns_section(columns: list[Record]) -> str:
-    return grid(column_rows(columns), "<<<")
-
-
 def column_rows(columns: list[Record]) -> list[tuple[str, str, str]]:
     rows = [("Column", "Read as", "")]
     rows += [(column["name"] or "(unnamed)", column["kind"], _column_detail(column)) for column in columns]
@@ -78,6 +73,19 @@ def _column_detail(column: Record) -> str:
     if column.get("missing"):
         details.append(f"{column['missing']:,} missing")
     return ", ".join(filter(None, details))
+
+
+def candidate_rows(auto: Record) -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = [("", "Candidate", auto["loss_name"], "over the best", "std. error")]
+    for each in auto["candidates"]:
+        is_behind = (each["loss_gap"] or 0) > 1e-9 * abs(each["loss"])
+        gap = [f"{float(f'{each[key] or 0:.2g}'):,.4g}" * is_behind for key in ("loss_gap", "loss_gap_se")]
+        rows.append(("chosen" * (each["name"] == auto["chosen"]), each["name"], f"{each['loss']:,.4g}", *gap))
+    return rows
+
+
+def candidates_section(auto: Record) -> str:
+    return f"{grid(candidate_rows(auto), '<<>>>')}\n{paragraph(auto['reason'])}"
 
 
 def selection_section(selection: Record) -> str:
@@ -199,11 +207,15 @@ def _score_rows(measure: str, scores: Record, rivals: dict[str, str]) -> list[tu
     ]
 
 
+def is_measurable(gain: float, se: float) -> bool:
+    return abs(gain) > 2 * se
+
+
 def verdict(scores: Record, measure: str) -> str:
     gain, se, constant = scores["gain"]["mean"], scores["gain"]["se"], scores["constant"]["mean"]
     if gain is None or se is None or not isfinite(gain + se):
         return ""
-    if abs(gain) <= 2 * se:
+    if not is_measurable(gain, se):
         return f"The model's {measure} is not measurably different from the best constant's."
     amount = f"{abs(gain) / constant:.1%}" if constant > 0 and gain <= constant else f"{abs(gain):,.4g}"
     return f"The model's {measure} is {amount} {'below' if gain > 0 else 'ABOVE'} the best constant's."

@@ -34,6 +34,12 @@ def stated_priors(classifier: Any, classes: Array) -> Array | None:
     return None
 
 
+def are_unlike(shares: Array, priors: Array, n_rows: int) -> bool:
+    """Whether some class's share is off its prior by four standard errors, and by a quarter."""
+    errors = np.sqrt(priors * (1 - priors) / n_rows)
+    return bool((np.abs(shares - priors) > np.maximum(4 * errors, priors / 4)).any())
+
+
 def class_shares(truth: Array, weights: Array | None, n_classes: int) -> Array:
     totals = np.bincount(truth, weights, n_classes)
     return totals / totals.sum()

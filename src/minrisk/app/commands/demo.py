@@ -71,7 +71,7 @@ def _caution(result: Assessment) -> str:
     assert result.cost is not None
     gain, one_miss = result.cost.gain, COSTS["cancer"]["benign"] / result.n_rows
     text = f"A single missed cancer adds {one_miss:.2f} to the mean cost."
-    if abs(gain.mean) <= 2 * gain.se:
+    if not wording.is_measurable(gain.mean, gain.se):
         text += (
             f" So {result.n_rows} rows are too few to tell the model from always deciding "
             f"{result.constant_action!r}, which is why minrisk prints standard errors and the best constant."

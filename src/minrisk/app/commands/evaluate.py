@@ -1,29 +1,20 @@
 """`minrisk evaluate`."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import polars as pl
-
 from minrisk.app import records, terminal, wording
 from minrisk.app.deciding import point_out_other_shares, under_priors
-from minrisk.app.files.cells import Cells
-from minrisk.app.files.margins import without_totals
 from minrisk.app.files.outputs import check_output
-from minrisk.app.files.pieces import Piece
-from minrisk.app.files.table import Table
 from minrisk.app.inputs import Input
-from minrisk.app.labels import respelt
-from minrisk.app.large.notices import note_conventions, note_gaps
-from minrisk.app.readings import Reading, read_again
-from minrisk.app.rows import VECTORS, Unusable, group_labels, naming_places, read_role, vector
+from minrisk.app.labelled import Labelled, read_labelled
+from minrisk.app.rows import naming_places
 from minrisk.app.saved import Saved
 from minrisk.app.shifts import tell_of_shift
-from minrisk.app.strays import refuse_strays
+from minrisk.assess.scoring import Assessment
 from minrisk.assess.validation import assess_fitted
+from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError, counted, listed
 from minrisk.store.atomic import replacing
 
@@ -52,40 +43,17 @@ def run(
 
         check_report(report, [model_path, *source.paths], plot)
     with terminal.progress(f"Reading {source.source}") as step, source.streaming() as stream:
-        table = without_totals(source.whole(expected=saved.input_names)) if stream is None else stream.head()
-        roles = _roles(saved, table, named)
-        rows, places = None, None
-        if stream is None:
-            X, vectors, unusable = _read(saved, roles, named["offset"], table)
-            usable, set_aside = unusable.set_aside()
-            X, places = X.filter(usable), table.places_of(usable)
-            y, weights, offset, groups = (vector(vectors.get(role), usable) for role in VECTORS)
-        else:
-            from minrisk.app.large.partitions import read_stream, sample_of
-
-            load, has_offset = partial(_load, saved, roles, named["offset"]), saved.needs_offset
-            rows, set_aside = read_stream(stream, load, roles, None, has_offset, saved.model.schema_)
-            X, sample = sample_of(rows)
-            y, weights, offset, groups = sample[1:5]
-            rows = rows if rows.table.is_partitioned else None
-        y = np.asarray(y, dtype=None if saved.rule is None else np.intp)
-        n_rows = len(y if rows is None else rows.y)
+        data = read_labelled(
+            saved, named, source.whole(expected=saved.input_names) if stream is None else stream
+        )
+        X, roles, n_rows = data.X, data.roles, data.n_rows
         step(f"Evaluating {counted(n_rows, 'row')}")
-        if (rule := under_priors(saved.rule, priors, X, weights, offset)) is not None:
-            point_out_other_shares(rule, y, weights)
+        if (rule := under_priors(saved.rule, priors, X, data.weights, data.offset)) is not None:
+            point_out_other_shares(rule, data.y, data.weights)
         n_told = len(terminal.notices)
-        shifts = tell_of_shift(saved.profile, X, table.source)
-        cautions = terminal.notices[n_told:] + [SAMPLED] * (rows is not None) if report else []
-        with naming_places(roles["target"], places):
-            if rows is None:
-                truth = y if saved.rule is None else saved.rule.classes_[y]
-                result = assess_fitted(
-                    rule or saved.model, X, truth, sample_weight=weights, offset=offset, groups=groups
-                )
-            else:
-                from minrisk.assess.partitioned import assess_rows
-
-                result = assess_rows(rule or saved.model, rows)
+        shifts = tell_of_shift(saved.profile, X, source.source)
+        cautions = terminal.notices[n_told:] + [SAMPLED] * (data.rows is not None) if report else []
+        result = _assess(rule or saved.model, data)
         streamed = {} if stream is None else {"streamed": stream.tell()}
         if plot is not None:
             _save_plot(result.evaluation, plot)
@@ -105,7 +73,7 @@ def run(
         record["priors"] = rule.priors_.tolist()
     if as_json:
         terminal.print_json(
-            {"table": source.name, "roles": roles, "set_aside": set_aside, **streamed, **record}
+            {"table": source.name, "roles": roles, "set_aside": data.set_aside, **streamed, **record}
         )
     else:
         has_costs = records.costs_record(saved.rule) is not None
@@ -114,34 +82,16 @@ def run(
         written.tell()
 
 
-def _read(
-    saved: Saved, roles: dict[str, str], offset: str | None, table: Table, is_piece: bool = False
-) -> tuple[pl.DataFrame, dict[str, pl.Series], Unusable]:
-    unusable = Unusable(table)
-    vectors = {"target": unusable.require(_read_target(table, roles["target"], saved))}
-    for role in (role for role in ("weight", "group") if role in roles):
-        cells = Cells(table, roles[role])
-        if role == "group" and is_piece:  # Only Parquet promises numbers in the other pieces too.
-            are_numbers = table.layout.separator is None and cells.raw.dtype.is_float()
-            vectors[role] = unusable.require(group_labels(cells, are_numbers))
-        else:
-            vectors[role] = read_role(cells, role, unusable)
-    if (offsets := saved.read_offset(table, offset, unusable)) is not None:
-        vectors["given offset"] = offsets
-    return saved.read_inputs(table, unusable, refuse_any_stray=True, offset=offset), vectors, unusable
+def _assess(model: Any, data: Labelled) -> Assessment:
+    with naming_places(data.roles["target"], data.places):
+        if data.rows is not None:
+            from minrisk.assess.partitioned import assess_rows
 
-
-def _load(saved: Saved, roles: dict[str, str], offset: str | None, piece: Piece) -> Any:
-    from minrisk.app.large.partitions import Loaded
-
-    table = without_totals(piece.read())
-    if table.frame.is_empty():
-        return None
-    loaded = Loaded.usable(*_read(saved, roles, offset, table, is_piece=True))
-    note_conventions(table)
-    if loaded is not None:
-        note_gaps(saved.gaps(loaded.arguments[0]))
-    return loaded
+            return assess_rows(model, data.rows)
+        truth = model.classes_[data.y] if isinstance(model, DecisionRule) else data.y
+        return assess_fitted(
+            model, data.X, truth, sample_weight=data.weights, offset=data.offset, groups=data.groups
+        )
 
 
 def _save_plot(evaluation: Any, path: Path) -> None:
@@ -151,42 +101,3 @@ def _save_plot(evaluation: Any, path: Path) -> None:
         figure = evaluation.plot(Figure((10, 8), layout="constrained"))
         figure.savefig(stream, format=path.suffix[1:].lower(), dpi=120)
     terminal.status(f"Wrote the plots to {path}.")
-
-
-def _roles(saved: Saved, table: Table, named: dict[str, str | None]) -> dict[str, str]:
-    at_fit = saved.record.get("roles", {})
-    roles = {role: table.column(name, f"--{role}") for role, name in named.items() if name is not None}
-    if "target" not in roles:
-        if "target" not in at_fit:
-            raise InputError("This model was saved from Python and does not name its target. Pass --target.")
-        roles["target"] = table.column(at_fit["target"], "the target; --target names another")
-    for role in ("weight", "group"):
-        if role in at_fit and role not in roles:
-            if (name := table.find(at_fit[role])) is not None:
-                roles[role] = name
-            else:
-                terminal.notice(
-                    f"{table.source} lacks the {role} column {at_fit[role]!r}; rows count equally."
-                )
-    return roles
-
-
-def _read_target(table: Table, name: str, saved: Saved) -> pl.Series:
-    """Numbers, or positions among the model's classes."""
-    reading = next(
-        (reading for reading in saved.readings if reading.kind == "target"), Reading(name, "target")
-    )
-    cells = reading.cells_in(table, name)
-    if saved.rule is None:
-        values, strays = read_again(cells, None, reading)
-        if strays.any():
-            refuse_strays(cells, strays, "numbers")
-        return values
-    classes: list[Any] = saved.rule.classes_.tolist()
-    names = [str(label) for label in classes]
-    labels = respelt(cells, classes).cast(pl.String)
-    if (unknown := ~labels.is_in(names)).any():
-        raise InputError(
-            f"The target {cells.name!r} has {cells.cite(unknown)}, but the classes are {listed(classes)}."
-        )
-    return labels.cast(pl.Enum(names)).to_physical()

@@ -1,7 +1,7 @@
 """`minrisk fit`."""
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +9,9 @@ from sklearn.base import clone
 
 import minrisk
 from minrisk.app import records, terminal, wording
-from minrisk.app.automatic import implies_linear
-from minrisk.app.estimators import check_options, choose_estimator, search_options
+from minrisk.app.estimators import check_options, choose_estimator, own_options, with_implied
 from minrisk.app.files.names import matcher
 from minrisk.app.files.outputs import check_output
-from minrisk.app.generative import bayes_options
 from minrisk.app.inputs import Input
 from minrisk.app.options import FitOptions
 from minrisk.app.rows import naming_places
@@ -33,10 +31,7 @@ def run(
     report: Path | None = None,
 ) -> None:
     check_options(options)
-    if options.model == "auto" and implies_linear(options):
-        options = replace(options, model="linear")
-    if options.model == "additive":
-        options = replace(options, formula=" + ".join(filter(None, ["s(.)", options.formula])))
+    options = with_implied(options)
     if out is not None:
         check_output(out, [*source.paths, options.costs])
     if report is not None:
@@ -48,7 +43,7 @@ def run(
         source.streaming(_obstacle(options)) as stream,
     ):
         table = source.whole(expected=[options.target]) if stream is None else stream.head()
-        searching = search_options(table, options) | bayes_options(table, options)
+        own = own_options(table, options)
         if stream is None:
             data = read_training(table, options)
         else:
@@ -58,7 +53,7 @@ def run(
         del table
         positive = _positive(options.positive, data)
         with naming_places(data.roles["target"], data.places):
-            estimator = choose_estimator(options, data, searching)
+            estimator = choose_estimator(options, data, own)
             step(f"Fitting {counted(data.n_rows, 'row')}")
             fitted = running_forwards(estimator, data.time, data.groups)
             if data.rows is None:

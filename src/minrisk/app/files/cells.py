@@ -1,12 +1,11 @@
-"""One column's cells as labels, numbers or dates."""
+"""One column's cells as labels or numbers."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
-from minrisk.app import terminal
 from minrisk.app.files import dates, numbers
 from minrisk.app.files.table import Table, in_days, is_flat
 from minrisk.errors import InputError
@@ -21,6 +20,7 @@ _NO_NUMBER = [
     *{text.lower() for text in MISSING},
     *("none", "nil", "missing", "#nv", "#n/d", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
 ]
+CODE = r"^0\d+$"  # Such as 007.
 _SAMPLE = 5000
 _EDGE = r"[\s\x00\u200b\ufeff]+"
 _ACCOUNTING_ZERO = r"^ +-   $"  # Excel pads it so, to line up with the digits of other cells.
@@ -193,7 +193,7 @@ class Cells:
         """`spellings` as numbers. One in another unit than the column's is a stray."""
         value, unit = self._amounts["value"], self._amounts["unit"]
         fits = unit.eq_missing(self.unit) | (unit.is_null() & ((value == 0) | numbers.is_money(self.unit)))
-        return self._parsed(value.set(~fits.fill_null(False), None))
+        return self.parsed(value.set(~fits.fill_null(False), None))
 
     def numbers(self) -> Parsed:
         if not (self.is_numeric or self.is_dated) and self.mark is None and len(self._marked):
@@ -211,7 +211,7 @@ class Cells:
             self.table.marks[self.name] = self.mark or "."
         if self.plain_numbers is not None:
             return Parsed.clean(self.plain_numbers)
-        return self._spread_both(self.number_spellings)
+        return self.spread_parsed(self.number_spellings)
 
     @cached_property
     def has_leading_zeros(self) -> bool:
@@ -219,74 +219,18 @@ class Cells:
             return False
         text = self.text if self.plain_numbers is not None else self.spellings
         zero_then_digit = text.is_between(pl.lit("00"), pl.lit("0:"))  # Quicker than a pattern on every row.
-        return text.filter(zero_then_digit).str.contains(r"^0\d+$").any()
-
-    def looks_dated(self) -> bool:
-        if self.is_dated:
-            return True
-        if (values := self.plain_numbers) is not None:
-            first = (values.drop_nulls() if len(values) and values[0] is None else values).head(50)
-            if (
-                first.is_empty()
-                or not 19e6 < first[0] < 22e6
-                or dates.from_eight_digits(first).count() < first.count()
-            ):
-                return False
-            distinct = values.unique().drop_nulls()
-            return len(distinct) > 5 and not dates.from_eight_digits(distinct).has_nulls()
-        share: Any = self._date_text.str.contains(dates.LIKE_A_DATE).mean()
-        return (share or 0) > 0.5
-
-    def day_order(self, earlier: str | None = None) -> str:
-        """Whether years, days or months come first. `earlier` is what `fit` found, and settles a tie."""
-        if self.is_dated or self.plain_numbers is not None:
-            return "ymd"
-        if (named := self.table.layout.dialect.dates) is not None:
-            return named
-        if self._date_text.str.contains(r"^\d{4}").all():
-            return "ymd"
-        read = {order: dates.parse(self._date_text, order) for order in dates.ORDERS}
-        most = max(found.count() for found in read.values())
-        best = [order for order, found in read.items() if found.count() == most]
-        if rivals := [order for order in best if not read[order].equals(read[best[0]])]:
-            example = self.cite(self.spread(read[best[0]].ne_missing(read[rivals[0]])))
-            # Those who write 01.02.2024 put the day first, whatever the training file did.
-            is_foreign = earlier == "mdy" and self._date_text.str.contains(r"^\d\d?\.").any()
-            if earlier in best and earlier != "ymd" and not is_foreign:
-                terminal.notice(
-                    f"In {self.name!r}, dates such as {example} were read with the "
-                    f"{'day' if earlier == 'dmy' else 'month'} first, as at fit. --dates names another order."
-                )
-                return earlier
-            doubt = "the year first or last" if "ymd" in best else "the day or the month first"
-            raise InputError(
-                f"Column {self.name!r} has {example}, which may have {doubt}. Name the order: "
-                f"{' or '.join(f'--dates {order}' for order in best)}."
-            )
-        return earlier if earlier in best else best[0]
-
-    def dates(self, order: str) -> Parsed:
-        if self.is_dated:
-            return Parsed.clean(self.raw)
-        if self.plain_numbers is not None:
-            serial = dates.from_serial_numbers(self.plain_numbers)
-            if serial.count():
-                terminal.notice(f"In {self.name!r}, numbers were read as Excel's dates: 45322 is 2024-01-31.")
-            values = dates.from_eight_digits(self.plain_numbers).fill_null(serial)
-            return Parsed(values, values.is_null() & self.plain_numbers.is_not_null())
-        if self.spellings.str.contains(dates.SHORT_YEAR).any():
-            terminal.notice(f"In {self.name!r}, years of two digits were read as 1930 to 2029.")
-        return self._spread_both(self._parsed(dates.parse(self._date_text, order)))
+        return text.filter(zero_then_digit).str.contains(CODE).any()
 
     @cached_property
-    def _date_text(self) -> pl.Series:
+    def date_text(self) -> pl.Series:
         return dates.in_digits(self.spellings)
 
-    def _parsed(self, values: pl.Series) -> Parsed:
+    def parsed(self, values: pl.Series) -> Parsed:
+        """`values` are those of `spellings`. One without a value is a stray, unless it means missing."""
         strays = values.is_null() & ~self.spellings.str.to_lowercase().is_in(_NO_NUMBER).fill_null(True)
         return Parsed(values.fill_nan(None) if values.dtype.is_float() else values, strays)
 
-    def _spread_both(self, parsed: Parsed) -> Parsed:
+    def spread_parsed(self, parsed: Parsed) -> Parsed:
         if not parsed.strays.any():
             return Parsed.clean(self.spread(parsed.values))
         return Parsed(self.spread(parsed.values), self.spread(parsed.strays).fill_null(False))

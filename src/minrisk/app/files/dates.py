@@ -2,7 +2,6 @@
 
 import polars as pl
 
-ORDERS = ("ymd", "dmy", "mdy")
 LIKE_A_DATE = (
     r"^(?:\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.](?:\d{4}|\d{2}))(?:,?[ T]+\d{1,2}:\d\d.*)?$"
 )

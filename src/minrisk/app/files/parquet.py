@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Collection
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,11 @@ from minrisk.app.files.packing import naming_damage
 from minrisk.app.files.table import Table
 from minrisk.app.options import Dialect
 
-_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+
+def _naming_damage(source: str) -> AbstractContextManager[None]:
+    return naming_damage(
+        f"The Parquet file {source}", pl.exceptions.PolarsError, pl.exceptions.PanicException
+    )
 
 
 def _scan(file: Path | bytes) -> pl.LazyFrame:
@@ -24,7 +29,7 @@ def _scan(file: Path | bytes) -> pl.LazyFrame:
 
 
 def parquet_layout(source: str, file: Path | bytes, dialect: Dialect) -> Layout:
-    with naming_damage(f"The Parquet file {source}", *_FAILURES):
+    with _naming_damage(source):
         headers = tuple(_scan(file).collect_schema())
         names = tidy_names(source, headers, [True] * len(headers), dialect)
         n_rows = _scan(file).select(pl.len()).collect().item()
@@ -36,7 +41,7 @@ def parquet_layout(source: str, file: Path | bytes, dialect: Dialect) -> Layout:
 
 def parquet_shape(source: str, file: Path | bytes, measure: bool) -> tuple[int, float, list[pl.DataType]]:
     """The rows, about how many bytes each takes in memory, and the types. `measure` reads some text."""
-    with naming_damage(f"The Parquet file {source}", *_FAILURES):
+    with _naming_damage(source):
         scan = _scan(file)
         schema, n_rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
         uneven = [pl.nth(j) for j, t in enumerate(schema.dtypes()) if not (t.is_numeric() or t.is_temporal())]
@@ -54,7 +59,7 @@ def read_parquet_rows(
     only: Collection[str] | None = None,
 ) -> Table:
     """Only the row groups that hold these rows are read. `start` counts from 0. `only` names columns."""
-    with naming_damage(f"The Parquet file {layout.source}", *_FAILURES):
+    with _naming_damage(layout.source):
         scan = _scan(file).slice(start, n_rows)
         if only is not None and not set(only).issuperset(layout.names):
             kept = [j for j, name in enumerate(layout.names) if name in only] or [0]

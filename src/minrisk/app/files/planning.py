@@ -18,7 +18,7 @@ from minrisk.app.files.margins import may_have_totals, totals_column
 from minrisk.app.files.packing import packing_of, unpacking
 from minrisk.app.files.parquet import parquet_layout, parquet_shape
 from minrisk.app.files.pieces import Piece, Run
-from minrisk.app.files.table import is_flat
+from minrisk.app.files.table import is_flat, no_rows
 from minrisk.app.files.tables import kind_of
 from minrisk.app.options import Dialect
 from minrisk.errors import InputError, listed
@@ -55,7 +55,7 @@ def plan_pieces(
     planner = _Planner(dialect, most_bytes, scratch)
     sized = [entry for part in parts for entry in planner.runs_of(part)]
     if not sized:
-        raise InputError(f"{source} has no rows of data.")
+        raise no_rows(source)
     layout, types = _shared_layout(source, [run for run, _ in sized], planner.schemas)
     batches: list[list[Run]] = []
     room = 0

@@ -146,6 +146,10 @@ class Table:
         return ""
 
 
+def no_rows(source: object) -> InputError:
+    return InputError(f"{source} has no rows of data.")
+
+
 def is_flat(dtype: pl.DataType) -> bool:
     """Whether a cell of text could hold it."""
     return not (dtype.is_nested() or dtype in (pl.Binary, pl.Object))

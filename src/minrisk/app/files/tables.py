@@ -12,7 +12,7 @@ from minrisk.app.files.layout import Content, find_layout
 from minrisk.app.files.margins import without_footer
 from minrisk.app.files.packing import packing_of, unpack
 from minrisk.app.files.parquet import parquet_layout, read_parquet_rows
-from minrisk.app.files.table import Table
+from minrisk.app.files.table import Table, no_rows
 from minrisk.app.files.workbook_checks import check_workbook, is_zipped_workbook
 from minrisk.app.options import Dialect
 from minrisk.errors import InputError
@@ -31,7 +31,7 @@ def read_table(path: Path, dialect: Dialect, as_text: bool = False, expected: Co
         content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if is_large else stream.read()
     table = _read(str(path), content, path.absolute() if is_large else None, dialect, as_text, expected)
     if table.frame.is_empty():
-        raise InputError(f"{path} has no rows of data.")
+        raise no_rows(path)
     return table
 
 
@@ -65,7 +65,7 @@ def _read(
 
 
 def kind_of(source: str, content: Any) -> str:
-    """ "parquet", "workbook", "text", or the ending of a kind of compressed file."""
+    """One of "parquet", "workbook", "text", or the ending of a kind of compressed file."""
     head = content[:16]
     if re.match(rb"PAR1(?![\w,;|\t])", head):  # Not a column of that name.
         return "parquet"

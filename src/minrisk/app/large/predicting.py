@@ -16,11 +16,12 @@ from minrisk.app.answers import Answerable, answer, read_answerable
 from minrisk.app.deciding import asks_estimate, under_priors
 from minrisk.app.files.outputs import write_pieces
 from minrisk.app.files.pieces import Piece
+from minrisk.app.files.table import no_rows
 from minrisk.app.large.notices import check_conventions, note_conventions, note_gaps, tell_of_pieces
 from minrisk.app.large.stream import Stream
 from minrisk.app.saved import Saved
 from minrisk.app.shifts import tell_of_shift
-from minrisk.errors import DataWarning, InputError
+from minrisk.errors import DataWarning
 
 _SAMPLED_CELLS = 4_000_000
 
@@ -51,7 +52,7 @@ def predict_stream(
             check_conventions(held)
             yield frame
         if not counts.total():
-            raise InputError(f"{stream.source} has no rows of data.")
+            raise no_rows(stream.source)
 
     step(f"Predicting, and writing {out}")
     write_pieces(frames(), out, like=stream.pieces[0].layout)

@@ -9,7 +9,7 @@ import polars as pl
 
 from minrisk import limits
 from minrisk.app import terminal
-from minrisk.app.files.cells import Cells
+from minrisk.app.files.cells import CODE, Cells
 from minrisk.app.files.margins import without_totals
 from minrisk.app.files.pieces import Piece
 from minrisk.app.files.table import Digest, Table
@@ -51,7 +51,7 @@ class Sketch:
             found = by_cell.agg(pl.col("row").min(), repeats=pl.len())
         key = pl.col("cell").hash().cast(pl.Float64) * (0.999999 * share / 2**64)
         if values.dtype == pl.String:  # One code such as 007 makes a whole column labels.
-            code = pl.col("cell").filter(pl.col("cell").str.contains(r"^0\d+$")).min()
+            code = pl.col("cell").filter(pl.col("cell").str.contains(CODE)).min()
             key = pl.when(pl.col("cell") == code).then(0.0).otherwise(key)
         rows = found["row"]
         found = found.select(

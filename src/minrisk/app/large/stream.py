@@ -8,8 +8,8 @@ import numpy as np
 
 from minrisk.app import terminal
 from minrisk.app.files.pieces import Piece
-from minrisk.app.files.table import Table
-from minrisk.errors import InputError, counted
+from minrisk.app.files.table import Table, no_rows
+from minrisk.errors import counted
 from minrisk.runtime.passes import Passes, record_pass
 
 _HEAD_ROWS = 2000
@@ -36,7 +36,7 @@ class Stream:
                 table = piece.read()
             if table.frame.height:
                 return replace(table.take(np.arange(min(table.frame.height, _HEAD_ROWS))), reread=None)
-        raise InputError(f"{self.source} has no rows of data.")
+        raise no_rows(self.source)
 
     def tell(self) -> dict[str, int]:
         """Say how the table was read, and return that for the record."""

@@ -16,12 +16,13 @@ from minrisk.app.large.notices import note_conventions
 from minrisk.app.large.partitions import Loaded, read_stream, sample_of
 from minrisk.app.large.sketches import Sketch, is_measurement, sketch_columns
 from minrisk.app.large.stream import Stream
+from minrisk.app.named_columns import wanted_columns
 from minrisk.app.options import FitOptions
 from minrisk.app.predictors import predictor_dates, predictor_numbers
 from minrisk.app.readings import Reading
-from minrisk.app.rows import group_labels, numbers_groups
+from minrisk.app.roles import find_roles, group_labels, numbers_groups
 from minrisk.app.strays import strict_numbers, words_as_missing
-from minrisk.app.training import Plan, Training, decide, find_roles, gather, wanted_columns
+from minrisk.app.training import Plan, Training, decide, gather
 
 
 def read_streamed_training(stream: Stream, head: Table, options: FitOptions) -> Training:
@@ -65,9 +66,8 @@ def _decide(stream: Stream, head: Table, options: FitOptions) -> "_Reader":
 
     with terminal.holding() as held:
         plan, values = decide(head, options, cells_of)
-    labelled = [r.name for r in plan.readings if r.kind == "category"] + [roles["target"]] * bool(
-        plan.classes
-    )
+    labelled = [reading.name for reading in plan.readings if reading.kind == "category"]
+    labelled += [roles["target"]] if plan.classes else []
     if rough := [name for name in labelled if not _has_all_labels(sketches.get(name), values[name])]:
         sketches |= sketch_columns(stream, rough, rough)
         plan, values = decide(head, options, cells_of)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from minrisk.app.automatic import candidate_rows
 from minrisk.app.records import Record
 from minrisk.app.report import scales
 from minrisk.app.report.blocks import Chart, Grid, Ladder, Section
+from minrisk.app.wording import candidate_rows
 from minrisk.selection.path import Path
 
 _MOST_SMOOTHS = 30

@@ -32,7 +32,7 @@ def opening(scores: Record | None, record: Record, is_held_out: bool) -> Opening
     rival = "always taking the same decision" if has_costs else f"giving every row the same {same}"
     if not isfinite(gain + se):
         tone, answer = "unsure", f"{rows}, the model cannot be compared with {rival}."
-    elif abs(gain) <= 2 * se:
+    elif not wording.is_measurable(gain, se):
         tone, answer = "unsure", f"{rows}, the model is not measurably better or worse than {rival}."
     else:
         tone, how = ("good", "better") if gain > 0 else ("bad", "worse")
