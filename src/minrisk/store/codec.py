@@ -28,7 +28,6 @@ from minrisk.decisions.calibration import Calibrator
 from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError
 from minrisk.inference.evidence import Evidence
-from minrisk.models.fitted_linear import FittedLinear
 from minrisk.models.generative.bayes_fit import BayesFit
 from minrisk.models.generative.boundaries import LinearBoundary, QuadraticBoundary
 from minrisk.models.generative.discrete import Categorical, Counts
@@ -40,7 +39,6 @@ from minrisk.models.kernel_fit import KernelFit, KernelSpace
 from minrisk.models.linear import LinearClassifier, LinearRegressor
 from minrisk.models.linear_fit import LinearFit
 from minrisk.models.local import LocalClassifier, LocalRegressor
-from minrisk.models.local_base import LocalModel
 from minrisk.models.local_fit import LocalFit, LocalRows
 from minrisk.models.local_space import LocalSpace
 from minrisk.models.subset import SubsetClassifier, SubsetRegressor
@@ -57,11 +55,8 @@ from minrisk.selection.bootstrap import Bootstrap
 from minrisk.selection.path import Path
 from minrisk.solvers.history import History
 from minrisk.solvers.settings import SOLVERS
-from minrisk.store.bags import check_bag
-from minrisk.store.consistency import check_linear, check_svm
-from minrisk.store.field_types import with_checked_types
-from minrisk.store.generative_consistency import check_generative
-from minrisk.store.local_checks import check_local
+from minrisk.store.checks import check_model
+from minrisk.store.checks.field_types import with_checked_types
 
 # These classes' names and fields are the file format: a change to them needs a new version and a migration.
 _RECORDS = {
@@ -224,16 +219,7 @@ def decode(node: Any, read_array: Callable[[str], np.ndarray]) -> Any:
             model = ESTIMATORS[kind](**named(parameters))
             if state is not None:
                 model.adopt(*each(state))
-                if isinstance(model, FittedLinear):
-                    check_linear(model)
-                elif isinstance(model, Bag):
-                    check_bag(model)
-                elif isinstance(model, SVMClassifier):
-                    check_svm(model)
-                elif isinstance(model, NaiveBayes | DiscriminantAnalysis):
-                    check_generative(model)
-                elif isinstance(model, LocalModel):
-                    check_local(model)
+                check_model(model)
             return model
         case dict():
             raise ValueError(f"it holds an unknown kind of entry, {node.get('type')!r}")

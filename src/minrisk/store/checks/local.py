@@ -7,7 +7,7 @@ from minrisk.models.local_base import LocalModel
 from minrisk.models.local_space import MOST_AXES
 from minrisk.objective.deviance import Deviance
 from minrisk.objective.multinomial import Multinomial
-from minrisk.store.consistency import are_floats, check_schema, require
+from minrisk.store.checks.parts import are_floats, check_schema, require
 
 
 def check_local(model: LocalModel) -> None:

@@ -5,7 +5,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from minrisk.assess.bagging import Bag
-from minrisk.store.consistency import require
+from minrisk.store.checks.parts import require
 
 
 def check_bag(bag: Bag) -> None:

@@ -9,7 +9,7 @@ from minrisk.models.generative.classifier import GenerativeClassifier
 from minrisk.models.generative.discrete import Categorical, Counts
 from minrisk.models.generative.discriminant_fit import DiscriminantFit
 from minrisk.models.generative.gaussian import NormalColumns
-from minrisk.store.consistency import are_floats, check_schema, require
+from minrisk.store.checks.parts import are_floats, check_schema, require
 
 
 def check_generative(model: GenerativeClassifier) -> None:
