@@ -12,6 +12,7 @@ from minrisk.decisions.curves import Curve, Outcomes, Reliability, probability_l
 from minrisk.decisions.estimate import estimate_mean
 from minrisk.errors import InputError, listed
 from minrisk.plots import decisions as plots
+from minrisk.plots.canvas import new_figure
 
 _MOST_LINES = 8
 
@@ -68,7 +69,7 @@ class Evaluation:
         if self.outcomes is None:
             return self.plot_confusion(figure and figure.subplots()).figure
         panels = (self.plot_confusion, self.plot_reliability, self.plot_thresholds, self.plot_rejection)
-        figure = figure or plots.new_figure(10, 8)
+        figure = figure or new_figure(10, 8)
         for draw, ax in zip(panels, figure.subplots(2, 2).flat):
             draw(ax)
         return figure

@@ -4,21 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from minrisk.errors import printable
+from minrisk.plots.canvas import new_figure, short
 
 Array = np.ndarray
 
 
 def plot_comparison(names: list[Any], panels: dict[str, tuple[Array, Array]], seconds: Array) -> Any:
     """Each panel has the models' means, and the standard errors of their differences from the first."""
-    import matplotlib.pyplot as plt
     from matplotlib.ticker import EngFormatter
 
-    size = (4.2 + 2.6 * len(panels), 1.4 + 0.36 * len(names))
+    figure = new_figure(4.2 + 2.6 * len(panels), 1.4 + 0.36 * len(names))
     ratios = [*[3] * len(panels), 2]
-    figure, axes = plt.subplots(
-        1, len(ratios), sharey=True, figsize=size, width_ratios=ratios, layout="constrained"
-    )
+    axes = figure.subplots(1, len(ratios), sharey=True, width_ratios=ratios)
     places = np.arange(len(names))
     for ax, (title, (means, errors)) in zip(axes, panels.items()):
         is_finite = np.isfinite(means)
@@ -33,7 +30,7 @@ def plot_comparison(names: list[Any], panels: dict[str, tuple[Array, Array]], se
     axes[-1].set_xlabel("Time")
     axes[-1].xaxis.set_major_formatter(EngFormatter("s"))
     axes[-1].locator_params("x", nbins=3)
-    axes[0].set_yticks(places, [printable(name)[:40] for name in names], parse_math=False)
+    axes[0].set_yticks(places, [short(name) for name in names], parse_math=False)
     axes[0].set_ylim(len(names) - 0.5, -0.5)
     figure.suptitle("Bars: ± 2 standard errors of the difference from the first model", fontsize="medium")
     return figure

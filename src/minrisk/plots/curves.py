@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minrisk.errors import printable
+from minrisk.plots.canvas import add_legend, new_figure, short
 
-_MOST_ACROSS, _LONGEST_NAME = 3, 40
+_MOST_ACROSS = 3
 
 
 class Curves(NamedTuple):
@@ -39,9 +40,7 @@ def draw_curves(
             assert band is not None
             ax.fill_between(grid, *band[:, k].T, color=line.get_color(), alpha=0.25, linewidth=0)
     if labels is not None:
-        legend = figure.legend(lines, [""] * len(lines), frameon=False, loc="outside right center")
-        for text, label in zip(legend.get_texts(), labels):
-            text.set(text=_name(label), parse_math=False)
+        add_legend(figure, lines, list(map(short, labels)), loc="outside right center")
     return figure
 
 
@@ -64,33 +63,28 @@ def draw_surfaces(
     for ax, matrix in zip(axes, heights):
         filled = ax.contourf(*grids, matrix, levels)
         ax.scatter(*rows, _dot_size(rows.shape[1]) / 2, color="black", linewidths=0, alpha=0.4)
-    figure.colorbar(filled, ax=axes).set_label(_name(axis_names[2]), parse_math=False)
+    figure.colorbar(filled, ax=axes).set_label(short(axis_names[2]), parse_math=False)
     return figure
 
 
 def _panels(titles: Sequence[str], axis_names: Sequence[str], caption: str) -> tuple[Any, list[Any]]:
-    import matplotlib.pyplot as plt
 
     across = min(len(titles), _MOST_ACROSS)
     down = -(-len(titles) // across)
     size = (7.5, 4.8) if len(titles) == 1 else (1 + 3.4 * across, 1 + 2.8 * down)
-    figure, grid = plt.subplots(down, across, sharex=True, squeeze=False, figsize=size, layout="constrained")
-    axes = list(grid.flat)
+    figure = new_figure(*size)
+    axes = list(figure.subplots(down, across, sharex=True, squeeze=False).flat)
     for spare in axes[len(titles) :]:
         spare.remove()
     for k, (ax, title) in enumerate(zip(axes, titles)):
         ax.set_title(printable(title), fontsize="medium", parse_math=False)  # Dollar signs are no formula.
         if k + across >= len(titles):
-            ax.set_xlabel(_name(axis_names[0]), parse_math=False)
+            ax.set_xlabel(short(axis_names[0]), parse_math=False)
             ax.tick_params(labelbottom=True)
         if k % across == 0:
-            ax.set_ylabel(_name(axis_names[1]), parse_math=False)
+            ax.set_ylabel(short(axis_names[1]), parse_math=False)
     figure.suptitle(printable(caption), fontsize="small", parse_math=False, wrap=False)
     return figure, axes[: len(titles)]
-
-
-def _name(text: Any) -> str:
-    return printable(text)[:_LONGEST_NAME]
 
 
 def _dot_size(n_rows: int) -> float:

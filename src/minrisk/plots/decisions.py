@@ -5,14 +5,9 @@ from typing import Any
 import numpy as np
 
 from minrisk.errors import printable
+from minrisk.plots.canvas import add_legend, log_scale_from, new_figure
 
 _MOST_NUMBERED = 15
-
-
-def new_figure(width: float, height: float) -> Any:
-    import matplotlib.pyplot as plt
-
-    return plt.figure(figsize=(width, height), layout="constrained")
 
 
 def plot_confusion(
@@ -34,11 +29,6 @@ def plot_confusion(
     return ax
 
 
-def _legend(ax: Any, lines: list[Any], names: list[str]) -> None:
-    for text in ax.legend(lines, names, frameon=False).get_texts():
-        text.set_parse_math(False)
-
-
 def wilson_interval(y: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """At 95%, for a share `y` of `n` rows."""
     middle, reach = (n * y + 1.92) / (n + 3.84), 1.96 * np.sqrt(n * y * (1 - y) + 0.96) / (n + 3.84)
@@ -53,7 +43,7 @@ def plot_reliability(bins: dict[Any, tuple[Any, Any, Any]], title: str, ax: Any 
         x, y, n = (values[rows > 0] for values in (probability, frequency, rows))
         lines += ax.plot(x, y, marker="o", markersize=4)
         ax.vlines(x, *wilson_interval(y, n), color=lines[-1].get_color(), alpha=0.35)
-    _legend(ax, lines, [printable(label) for label in bins])
+    add_legend(ax, lines, [printable(label) for label in bins])
     ax.set(xlabel="Predicted probability", ylabel="Observed frequency", title=title)
     return ax
 
@@ -69,13 +59,13 @@ def plot_thresholds(curves: dict[Any, Any], own_cost: float, break_even: float |
         lines.append(ax.axvline(break_even, color="grey", linestyle=":"))
         names.append(f"break-even, {break_even:.3g}")
     costs = np.concatenate([curve[1] for curve in curves.values()])
-    if costs.min() > 0 and costs.max() > 20 * costs.min():
+    if costs.min() > 0 and log_scale_from(costs) is not None:
         ax.set_yscale("log")
     ax.set_xscale("logit")
     ax.xaxis.get_major_locator().set_params(nbins=6)
     ax.xaxis.set_major_formatter("{x:.10g}")
     ax.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
-    _legend(ax, lines, names)
+    add_legend(ax, lines, names)
     ax.set(xlabel="Act on the class above this probability", ylabel="Mean cost", title="Cost by threshold")
     return ax
 
@@ -85,7 +75,7 @@ def plot_rejection(shares: np.ndarray, errors: np.ndarray, own_share: float, ax:
     ax.plot(shares, errors)
     if own_share:
         line = ax.axvline(own_share, color="grey", linestyle="--")
-        _legend(ax, [line], [f"this rule rejects {own_share:.1%}"])
+        add_legend(ax, [line], [f"this rule rejects {own_share:.1%}"])
     ax.set_ylim(bottom=0)
     ax.set(xlabel="Share rejected, least sure first", ylabel="Error rate of the rest", xlim=(0, 1))
     ax.set_title("Error by share rejected")

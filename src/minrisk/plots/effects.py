@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minrisk.errors import printable
+from minrisk.plots.canvas import new_figure, set_log_scale
 
 Array = np.ndarray
 _MOST_LINES = 10
@@ -58,14 +59,13 @@ class Effect:
 
 def plot_effects(effects: Sequence[Effect]) -> Any:
     """A panel for each. Curves share one scale, so that their sizes compare."""
-    import matplotlib.pyplot as plt
 
     n_columns = min(max(len(effects), 1), 2 if len(effects) == 4 else 3)
     n_rows = -(-max(len(effects), 1) // n_columns)
-    size = (3.7 * n_columns + 0.4, 2.8 * n_rows + 0.2)
-    figure, panels = plt.subplots(n_rows, n_columns, squeeze=False, figsize=size, layout="constrained")
+    figure = new_figure(3.7 * n_columns + 0.4, 2.8 * n_rows + 0.2)
+    panels = figure.subplots(n_rows, n_columns, squeeze=False)
     for ax, effect in zip(panels.flat, effects):
-        draw_effect(ax, effect, common_limits(effects))
+        _draw_effect(ax, effect, common_limits(effects))
     for ax in panels.flat[len(effects) :]:
         ax.set_axis_off()
     return figure
@@ -105,14 +105,19 @@ def arranged(effect: Effect) -> tuple[tuple[Axis, ...], Array, Array | None, lis
     return axes, values, margin, names, label
 
 
-def draw_effect(ax: Any, effect: Effect, limits: tuple[float, float]) -> None:
+def moving_most(lines: Array, most: int) -> Array:
+    """Their positions, in order."""
+    return np.sort(np.argsort(-np.ptp(lines, axis=1), kind="stable")[:most])
+
+
+def _draw_effect(ax: Any, effect: Effect, limits: tuple[float, float]) -> None:
     axes, values, margin, names, label = arranged(effect)
     label = _plain(label, 40)
     ax.spines[["top", "right"]].set_visible(False)
     if len(axes) == 2 and names is None:
         return _draw_surface(ax, axes, values, label)
     lines, margins = np.atleast_2d(values), None if margin is None else np.atleast_2d(margin)
-    kept = np.sort(np.argsort(-np.ptp(lines, axis=1), kind="stable")[:_MOST_LINES])
+    kept = moving_most(lines, _MOST_LINES)
     draw = _draw_levels if axes[-1].has_levels else _draw_curves
     handles = draw(ax, axes[-1], lines[kept], None if margins is None else margins[kept], label)
     if len(axes) == 1:
@@ -160,12 +165,11 @@ def _space(side: Any, axis: Axis) -> None:
     """Dates as dates, and numbers on a logarithmic scale where most rows would crowd into one end."""
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-    x, set_scale = axis.points, getattr(side.axes, f"set_{side.axis_name}scale")
     if axis.has_dates:
         side.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
         side.set_major_formatter(ConciseDateFormatter(locator))
     elif (below := straight_below(axis)) is not None:
-        set_scale("log") if x[0] > 0 else set_scale("symlog", linthresh=below)
+        set_log_scale(side, axis.points[0], below)
 
 
 def _draw_levels(ax: Any, axis: Axis, lines: Array, margins: Array | None, label: str) -> list[Any]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from minrisk.errors import printable
+from minrisk.plots.canvas import add_legend, log_scale_from, new_figure, set_log_scale, short
 
 _MOST_LINES, _MOST_NAMED = 200, 8
 
@@ -23,19 +23,14 @@ def plot_path(
     chosen: int | None,
 ) -> Any:
     """The losses against the knob and, if there are any, the coefficients above them."""
-    import matplotlib.pyplot as plt
 
     n_panels = 1 if coefs is None else 2
-    figure, axes = plt.subplots(
-        n_panels, sharex=True, squeeze=False, figsize=(8, 1 + 2.8 * n_panels), layout="constrained"
-    )
+    figure = new_figure(8, 1 + 2.8 * n_panels)
+    axes = figure.subplots(n_panels, sharex=True, squeeze=False)
     ax = axes[-1, 0]
     draw_losses(ax, axes[:, 0], values, train_loss, loss_name, cv_loss, cv_se, chosen)
-    positive = values[values > 0]
-    if knob != "shrinkage" and len(positive) and positive.max() > 20 * positive.min():
-        ax.set_xscale(
-            **({"value": "log"} if values.min() > 0 else {"value": "symlog", "linthresh": positive.min()})
-        )
+    if knob != "shrinkage" and (below := log_scale_from(values)) is not None:
+        set_log_scale(ax.xaxis, values.min(), below)
     ax.set_xlabel(knob)
     if coefs is not None:
         _draw_coefficients(axes[0, 0], values, np.argsort(values), coefs, terms, scales)
@@ -86,12 +81,8 @@ def _draw_coefficients(
     for line, position in zip(lines.T[:_MOST_NAMED], drawn):
         k, j = divmod(position, n_terms)
         handles += ax.plot(values[order], line)
-        names.append(
-            (f"term {j}" if terms is None else printable(terms[j])[:30]) + (f", class {k}" * has_classes)
-        )
+        names.append((f"term {j}" if terms is None else short(terms[j], 30)) + (f", class {k}" * has_classes))
     ax.axhline(0, color="black", linewidth=0.6)
     ax.set_ylabel("Coefficient" if scales is None else "Effect of one standard deviation")
     if handles:
-        legend = ax.legend(handles, names, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-        for text in legend.get_texts():
-            text.set_parse_math(False)  # Dollar signs in a name are no formula.
+        add_legend(ax, handles, names, loc="upper left", bbox_to_anchor=(1, 1))

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minrisk.errors import printable
+from minrisk.plots.canvas import add_legend, new_figure, short
 
-_MOST_NAMED, _LONGEST_NAME = 16, 40
+_MOST_NAMED = 16
 _NEUTRAL = (0.35, 0.35, 0.35)
 _MARKERS = "os^Dv"
 _REGION_TINT = 0.25
@@ -40,12 +41,10 @@ def draw_regions(
     ax: Any = None,
 ) -> Any:
     """Codes are positions in `labels`, or -1 for a point without one."""
-    import matplotlib.pyplot as plt
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
 
-    if ax is None:
-        _, ax = plt.subplots(figsize=(8, 5.5), layout="constrained")
+    ax = ax or new_figure(8, 5.5).subplots()
     colors = np.vstack([_palette(len(labels)), _NEUTRAL])
     colors[[k for k, label in enumerate(labels) if label == grey_label]] = _NEUTRAL
     tints = 1 - _REGION_TINT * (1 - colors)
@@ -76,9 +75,9 @@ def draw_regions(
     ax.set(xlim=box[:2], ylim=box[2:])
     ax.set_title(textwrap.fill(printable(caption), 90), fontsize="small", loc="left", parse_math=False)
     handles, names = zip(*entries)
-    legend = ax.legend(handles, [""] * len(names), frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-    for text, name in zip([ax.xaxis.label, ax.yaxis.label, *legend.get_texts()], [*axis_names, *names]):
-        text.set(text=printable(name)[:_LONGEST_NAME], parse_math=False)  # Dollar signs are no formula.
+    add_legend(ax, handles, list(map(short, names)), loc="upper left", bbox_to_anchor=(1, 1))
+    ax.set_xlabel(short(axis_names[0]), parse_math=False)
+    ax.set_ylabel(short(axis_names[1]), parse_math=False)
     return ax.figure
 
 

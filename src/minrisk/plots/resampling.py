@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from minrisk.errors import InputError, printable
+from minrisk.errors import InputError
+from minrisk.plots.canvas import log_scale_from, new_figure, set_log_scale, short
 
 Array = np.ndarray
 _COLOURS = {"Loss": "black", "Noise": "0.55", "Variance": "C0", "Net variance": "C0"}
@@ -15,10 +16,7 @@ def plot_trade_off(
     values: Array, labels: list[str], terms: dict[str, Array], knob: str, loss_name: str, ax: Any
 ) -> Any:
     """Curves along numbers, and otherwise a group of bars for each value."""
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        ax = plt.subplots(figsize=(7, 4.2), layout="constrained")[1]
+    ax = ax or new_figure(7, 4.2).subplots()
     if values.dtype.kind in "iuf" and len(values) > 1 and np.isfinite(values).all():
         _draw_curves(ax, values, labels, terms)
     else:
@@ -42,9 +40,8 @@ def _draw_curves(ax: Any, values: Array, labels: list[str], terms: dict[str, Arr
         ax.plot(values[order], heights[order], label=name, color=_COLOURS.get(name, "C3"), **style)
     best = int(loss.argmin())
     ax.axvline(values[best], color="black", linestyle=":", linewidth=1, label=f"Best: {labels[best]}")
-    positive = values[values > 0]
-    if values.min() >= 0 and len(positive) and positive.max() > 20 * positive.min():
-        ax.set_xscale("log") if values.min() > 0 else ax.set_xscale("symlog", linthresh=positive.min())
+    if (below := log_scale_from(values)) is not None:
+        set_log_scale(ax.xaxis, values.min(), below)
     elif values.dtype.kind != "f":
         ax.locator_params("x", integer=True)
     least = min(heights.min() for heights in terms.values())
@@ -67,10 +64,7 @@ def plot_fits(
 ) -> Any:
     """A panel for each title. `each` is panels by fits by rows; `truth` is only targets unless `is_known`."""
     if axes is None:
-        import matplotlib.pyplot as plt
-
-        size = (1.5 + 3 * len(titles), 3.6)
-        axes = plt.subplots(1, len(titles), sharey=True, figsize=size, layout="constrained")[1]
+        axes = new_figure(1.5 + 3 * len(titles), 3.6).subplots(1, len(titles), sharey=True)
     if len(axes := np.ravel(axes)) != len(titles):
         raise InputError(f"axes must hold one Axes for each of the {len(titles)} values; got {len(axes)}.")
     for ax, fits, mean, title in zip(axes, each, average, titles):
@@ -83,21 +77,14 @@ def plot_fits(
         if is_known and x is not None:
             ax.plot(x[order], truth[order], color="black", linestyle="--", label="Truth", zorder=3)
         else:
-            ax.plot(
-                across,
-                truth,
-                ".",
-                color="0.5",
-                markersize=3,
-                label="Truth" if is_known else "Target",
-                zorder=1,
-            )
+            label = "Truth" if is_known else "Target"
+            ax.plot(across, truth, ".", color="0.5", markersize=3, label=label, zorder=1)
         known = order[np.isfinite(mean[order])]
         ax.plot(across[known], mean[known], color="C3", linewidth=2, label="Average")
         ax.set_title(title[:40], fontsize="medium", parse_math=False)
-        ax.set_xlabel("Average of the fits" if x is None else printable(x_name)[:40], parse_math=False)
+        ax.set_xlabel("Average of the fits" if x is None else short(x_name), parse_math=False)
         ax.set_ylim(_limits(each, truth))
-    axes[0].set_ylabel(printable(answer_name)[:60], parse_math=False)
+    axes[0].set_ylabel(short(answer_name, 60), parse_math=False)
     axes[-1].legend(frameon=False, fontsize="small", markerscale=2)
     return axes[0].figure
 
@@ -112,12 +99,11 @@ def _limits(each: Array, truth: Array) -> tuple[float, float]:
 
 
 def plot_selection(shares: Array, names: Any) -> Any:
-    import matplotlib.pyplot as plt
 
     shown = np.argsort(-shares, kind="stable")[:_MOST_BARS]
-    figure, ax = plt.subplots(figsize=(6, 1 + 0.25 * len(shown)), layout="constrained")
+    ax = new_figure(6, 1 + 0.25 * len(shown)).subplots()
     ax.barh(range(len(shown)), shares[shown], color="C0")
-    labels = [f"x{j}" if names is None else printable(names[j])[:40] for j in shown]
+    labels = [f"x{j}" if names is None else short(names[j]) for j in shown]
     ax.set_yticks(range(len(shown)), labels, parse_math=False)
     ax.set(xlim=(0, 1), ylim=(len(shown) - 0.4, -0.6), xlabel="Share of the members that use the column")
-    return figure
+    return ax.figure

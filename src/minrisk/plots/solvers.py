@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from minrisk.errors import InputError, printable
+from minrisk.errors import InputError
+from minrisk.plots.canvas import add_legend, new_figure, short
 
 _GRID, _LEVELS, _MOST_MARKERS = 121, 16, 60
 _SHADE = (0, 0, 0, 0.12)
@@ -16,7 +17,6 @@ def plot_histories(runs: Mapping[str, Any], minimum: float | None = None) -> Any
 
     The minimum is by default the least value of any run. Values that reach it lie on a dotted floor.
     """
-    import matplotlib.pyplot as plt
     from matplotlib.ticker import EngFormatter
 
     histories = _histories(runs)
@@ -34,7 +34,8 @@ def plot_histories(runs: Mapping[str, Any], minimum: float | None = None) -> Any
     start = max((each[0] - minimum for each in values if len(each) and np.isfinite(each[0])), default=0)
     floor, ceiling = max(floor, 1e-20 * start), 1e4 * start if start > 0 else 1e100
 
-    figure, panels = plt.subplots(1, 2, sharey=True, figsize=(10, 4), layout="constrained")
+    figure = new_figure(10, 4)
+    panels = figure.subplots(1, 2, sharey=True)
     panels[0].set(yscale="log", ylim=(max(gaps.min(), floor) / 3, 3 * np.clip(gaps.max(), floor, ceiling)))
     seconds = [np.asarray(history.seconds, float) for history in histories.values()]
     steps = [np.arange(len(each)) for each in values]
@@ -53,7 +54,7 @@ def plot_histories(runs: Mapping[str, Any], minimum: float | None = None) -> Any
     panels[0].set_ylabel("Objective above the minimum")
     panels[0].xaxis.set_major_formatter("{x:,g}")
     panels[1].xaxis.set_major_formatter(EngFormatter("s"))
-    _add_legend(figure, lines, list(histories))
+    add_legend(figure, lines, list(map(short, histories)), loc="outside right upper")
     return figure
 
 
@@ -64,7 +65,6 @@ def plot_tracks(
 
     Points outside the constraint are shaded. `limits` is `((left, right), (bottom, top))`.
     """
-    import matplotlib.pyplot as plt
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
 
@@ -78,7 +78,8 @@ def plot_tracks(
     if heights.mask.all():
         raise InputError(f"f is not finite anywhere within {limits.tolist()}; it must take two numbers.")
 
-    figure, ax = plt.subplots(figsize=(8, 5.5), layout="constrained")
+    figure = new_figure(8, 5.5)
+    ax = figure.subplots()
     # Levels enclose growing shares of the area, whatever the function's range. Low ones show the valleys.
     levels = np.unique(np.quantile(heights.compressed(), np.linspace(0.03, 0.98, _LEVELS) ** 2))
     ax.contour(xs, ys, heights, levels, colors="0.7", linewidths=0.7, linestyles="solid")
@@ -102,7 +103,7 @@ def plot_tracks(
     width, height = np.ptp(limits, axis=1)
     if 1 / 3 <= width / height <= 3:  # So that steepest descent crosses the contours at right angles.
         ax.set_aspect("equal")
-    _add_legend(figure, handles, names)
+    add_legend(figure, handles, list(map(short, names)), loc="outside right upper")
     return figure
 
 
@@ -119,13 +120,6 @@ def _histories(runs: Mapping[str, Any]) -> dict[str, Any]:
 def _style(position: int, n_points: int) -> dict[str, Any]:
     marker = "." if n_points <= _MOST_MARKERS else ""
     return {"color": f"C{position}", "linestyle": ("-", "--", ":")[position // 10 % 3], "marker": marker}
-
-
-def _add_legend(figure: Any, handles: list[Any], names: list[str]) -> None:
-    labels = [printable(name)[:40] for name in names]
-    legend = figure.legend(handles, [""] * len(labels), frameon=False, loc="outside right upper")
-    for text, label in zip(legend.get_texts(), labels):
-        text.set(text=label, parse_math=False)  # Dollar signs are no formula, and "_" hides nothing.
 
 
 def _scale_for_unequal_runs(ax: Any, spans: list[np.ndarray]) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from minrisk.errors import printable
+from minrisk.plots.canvas import new_figure, short
 from minrisk.plots.paths import draw_losses
 
 _MOST_COLUMNS = 40
@@ -19,26 +19,20 @@ def plot_subsets(
     **losses: Any,
 ) -> Any:
     """Which columns each size holds, above the losses. `losses` are the arguments of `draw_losses`."""
-    import matplotlib.pyplot as plt
     from matplotlib.ticker import MaxNLocator
 
     order = np.argsort(values)
     labels = list(dict.fromkeys(label for k in order for label in subsets[k]))
     row_of = {label: row for row, label in enumerate(labels[:_MOST_COLUMNS])}
     heights = [0.6 + 0.2 * max(len(row_of), 3), 2.6] + [1.8] * (criterion is not None)
-    figure, axes = plt.subplots(
-        len(heights),
-        sharex=True,
-        figsize=(8, 0.6 + sum(heights)),
-        height_ratios=heights,
-        layout="constrained",
-    )
+    figure = new_figure(8, 0.6 + sum(heights))
+    axes = figure.subplots(len(heights), sharex=True, height_ratios=heights)
     held = [
         (size, row_of[label]) for size, subset in zip(values, subsets) for label in subset if label in row_of
     ]
     sizes, rows = np.reshape(held, (-1, 2)).T
     axes[0].barh(rows, 0.9, height=0.8, left=sizes - 0.45)
-    names = [printable(label)[:30] if isinstance(label, str) else f"x{label}" for label in row_of]
+    names = [short(label, 30) if isinstance(label, str) else f"x{label}" for label in row_of]
     axes[0].set_yticks(range(len(names)), names, parse_math=False)  # Dollar signs in a name are no formula.
     axes[0].set_ylim(max(len(names), 1) - 0.4, -0.6)
     if len(labels) > len(row_of):

@@ -11,7 +11,7 @@ from minrisk.app.report import scales
 from minrisk.app.report.blocks import Chart, Ladder, Section
 from minrisk.assess import dependence
 from minrisk.errors import counted, listed
-from minrisk.plots.effects import Axis, Effect, arranged, common_limits, rug_of, straight_below
+from minrisk.plots.effects import Axis, Effect, arranged, common_limits, moving_most, rug_of, straight_below
 
 MOST_PANELS, MOST_SERIES = 36, 8
 _MOST_WORDS = 15
@@ -91,7 +91,7 @@ def _panel(effect: Effect, limits: tuple[float, float]) -> Chart | Ladder:
         return chart.surface(axes[0].points, axes[1].points, values)
     lines = np.atleast_2d(values)
     margins = None if margin is None else np.atleast_2d(margin)
-    kept = np.sort(np.argsort(-np.ptp(lines, axis=1), kind="stable")[:MOST_SERIES])
+    kept = moving_most(lines, MOST_SERIES)
     if len(axes) == 2:
         limits = common_limits([replace(effect, values=values, margin=margin)])
     caption = f"Colours are values of {axes[0].column}. " * (len(axes) == 2)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
+from minrisk.plots.canvas import log_scale_from
+
 Array = np.ndarray
 _LETTER, _SPACE = 2.9, 5.0  # In hundredths of the narrowest chart.
 _DAY = np.timedelta64(86_400, "s")
@@ -99,9 +101,8 @@ def logarithmic(label: str, *values: Any, straight_below: float | None = None) -
 
 def suiting(label: str, values: Array, is_whole: bool = False) -> Scale:
     """Logarithmic, where the positive values are of very different sizes."""
-    positive = values[np.isfinite(values) & (values > 0)]
-    if len(positive) and values.min() >= 0 and positive.max() > 20 * positive.min():
-        return logarithmic(label, values / 1.15, values * 1.15, straight_below=positive.min())
+    if (below := log_scale_from(values)) is not None:
+        return logarithmic(label, values / 1.15, values * 1.15, straight_below=below)
     return linear(label, values, is_whole=is_whole)
 
 
