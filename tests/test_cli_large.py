@@ -275,13 +275,17 @@ def test_a_late_decimal_comma_makes_earlier_points_marks_of_thousands(tmp_path, 
     assert_alike(as_json(*FIT_LINEAR, "t.csv", "--target", "amount", "--memory", "30kB"), expected)
 
 
-@pytest.mark.parametrize("ending", [".csv", ".parquet"])
-def test_subtotals_in_earlier_pieces_go_with_the_totals(tmp_path, ending):
+@pytest.mark.parametrize(
+    ("ending", "dtype"), [(".csv", str), (".parquet", str), (".parquet", pl.Categorical)]
+)
+def test_subtotals_in_earlier_pieces_go_with_the_totals(tmp_path, ending, dtype):
     table = customers().select("income", "amount", "region")
     parts = [(part, part.sum().with_columns(region=pl.lit("Subtotal"))) for part in table.iter_slices(500)]
     rows = [*(each for pair in parts for each in pair), table.sum().with_columns(region=pl.lit("Total"))]
     fit = (*FIT_LINEAR, "--target", "amount")
-    found = as_json(*fit, saved(pl.concat(rows), tmp_path / f"t{ending}"), "--memory", "30kB")
+    found = as_json(
+        *fit, saved(pl.concat(rows).cast({"region": dtype}), tmp_path / f"t{ending}"), "--memory", "30kB"
+    )
     assert found["streamed"]["pieces"] > 1
     assert_alike(found, as_json(*fit, saved(table, tmp_path / "plain.csv")))
 

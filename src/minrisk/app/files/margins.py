@@ -9,7 +9,7 @@ import polars as pl
 from minrisk.app import terminal
 from minrisk.app.files import numbers
 from minrisk.app.files.header import is_figure
-from minrisk.app.files.table import Table, is_flat
+from minrisk.app.files.table import LABEL_TYPES, Table, is_flat
 
 TOTALS = "it is a row of totals"
 MOST_BELOW = 30
@@ -117,7 +117,7 @@ def totals_column(table: Table) -> str | None:
 
 def _label_column(table: Table, row: int) -> pl.Series | None:
     """The column in which this row is called a total. A word that other rows have too is a level."""
-    for column in table.frame.select(pl.col(pl.String)):
+    for column in table.frame.select(pl.col(LABEL_TYPES)):
         if (cell := column[row]) and is_total(cell) and (column == cell).sum() == 1:
             return column
     return None

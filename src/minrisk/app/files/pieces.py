@@ -22,7 +22,7 @@ from minrisk.app.files.margins import (
 )
 from minrisk.app.files.packing import unpack
 from minrisk.app.files.parquet import read_parquet_rows
-from minrisk.app.files.table import Table
+from minrisk.app.files.table import LABEL_TYPES, Table
 from minrisk.errors import InputError
 from minrisk.runtime.threads import parallel_map
 
@@ -106,7 +106,7 @@ class Piece:
 
     def read(self, as_text: bool = False, only: Collection[str] | None = None) -> Table:
         if only is not None:  # Any column of text may be the one that says "Total".
-            only = {*only, *(name for name, dtype in self.types.items() if dtype == pl.String)}
+            only = {*only, *(name for name, dtype in self.types.items() if dtype in LABEL_TYPES)}
         is_parquet = self.layout.separator is None  # Text gives notices, which should come in order.
         read = partial(Run.read, as_text=as_text, only=only)
         tables = parallel_map(read, self.runs) if is_parquet else list(map(read, self.runs))

@@ -18,7 +18,7 @@ from minrisk.app.files.margins import may_have_totals, totals_column
 from minrisk.app.files.packing import packing_of, unpacking
 from minrisk.app.files.parquet import parquet_layout, parquet_shape
 from minrisk.app.files.pieces import Piece, Run
-from minrisk.app.files.table import is_flat, no_rows
+from minrisk.app.files.table import LABEL_TYPES, is_flat, no_rows
 from minrisk.app.files.tables import kind_of
 from minrisk.app.options import Dialect
 from minrisk.errors import InputError, listed
@@ -206,7 +206,7 @@ def _common_type(name: str, files: list[Run], schemas: list[dict[str, pl.DataTyp
         with suppress(pl.exceptions.PolarsError):
             empties = [pl.DataFrame(schema={name: dtype}) for dtype in types]
             return pl.concat(empties, how="vertical_relaxed").schema[name]
-    has_text = any(t in (pl.String, pl.Categorical, pl.Enum) for t in types)
+    has_text = any(t in LABEL_TYPES for t in types)
     if has_text and all(is_flat(t) and t != pl.Duration for t in types):
         return pl.String()
     kinds = " but ".join(f"{dtype} in {sources[dtype]}" for dtype in types[:2])

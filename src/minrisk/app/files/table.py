@@ -13,6 +13,8 @@ from minrisk.app.files.layout import Layout
 from minrisk.app.files.names import column_key, matcher
 from minrisk.errors import InputError, listed
 
+LABEL_TYPES = (pl.String, pl.Categorical, pl.Enum)
+
 
 class Places(NamedTuple):
     """Where some rows are, without their cells. `name` is what the numbers count."""
