@@ -149,6 +149,18 @@ def test_predict_refuses_another_unit_than_fit_had(at_fit, later, cause, tmp_pat
     assert cause in error_of("predict", tmp_path / "model", table(later), "--out", tmp_path / "out.csv")
 
 
+@pytest.mark.parametrize("separator", ",|")
+def test_a_decimal_comma_at_fit_makes_a_later_point_one_of_thousands(separator, tmp_path):
+    y = pl.Series(np.random.default_rng(0).integers(1000, 9999, 30))
+    frame = pl.DataFrame({"x": [f"{value:,}".replace(",", ".") for value in y], "y": y})
+    old = save(frame.with_columns(pl.col("x") + ",0").write_csv(separator=separator), tmp_path / "old.csv")
+    new, model = save(frame.write_csv(separator=separator), tmp_path / "new.csv"), tmp_path / "model"
+    succeed(*FIT_LINEAR, old, "--target", "y", "--out", model)
+    succeed("predict", model, new, "--out", tmp_path / "out.parquet")
+    assert_allclose(pl.read_parquet(tmp_path / "out.parquet")["prediction"], y)
+    assert as_json("evaluate", model, new)["loss"]["model"]["mean"] < 1e-12
+
+
 def test_groups_get_the_same_folds_in_every_format(tmp_path):
     rows = table_rows("regression")
     found = [

@@ -43,7 +43,11 @@ class Reading:
         return replace(self, unit=cells.unit, size=_size(values), separator=separator, decimal=cells.mark)
 
     def cells_in(self, table: Table, name: str) -> Cells:
-        return Cells(table, name, self.decimal if self.separator == table.layout.separator else None)
+        layout = table.layout
+        usual_mark = self.decimal if self.separator == layout.separator else None
+        if usual_mark == "," and layout.decimal is None and "." not in layout.doubtful_marks:
+            table = table.as_written(name)  # The reader may have taken 5.813 for a fraction.
+        return Cells(table, name, usual_mark)
 
 
 def read_again(cells: Cells, levels: tuple[Any, ...] | None, reading: Reading | None) -> Parsed:

@@ -130,7 +130,8 @@ class Cells:
         if self.is_numeric:
             return layout.decimal
         named = layout.dialect.decimal
-        if layout.separator == "," and not self.table.has_quotes and named is None and not self.is_money:
+        has_no_commas = layout.separator == "," and not self.table.has_quotes
+        if has_no_commas and named is None and self.usual_mark != "," and not self.is_money:
             return "."
         if voted := numbers.voted_mark(self.text.head(200)) or numbers.voted_mark(self._marked):
             return voted

@@ -99,6 +99,10 @@ class Table:
         column = self.frame[name]
         return column if self.reread is None or column.dtype == pl.String else self.reread(name).alias(name)
 
+    def as_written(self, name: str) -> "Table":
+        """Only that column."""
+        return replace(self, frame=self.written(name).to_frame())
+
     def take(self, rows: slice | np.ndarray) -> "Table":
         """`rows` is a slice or positions."""
         whole = self.reread

@@ -125,7 +125,7 @@ class _Reader:
     def _values(self, table: Table, reading: Reading) -> pl.Series:
         cells = reading.cells_in(table, reading.name)
         if reading.name in self.marks:
-            cells = Cells(replace(table, frame=table.written(reading.name).to_frame()), reading.name)
+            cells = Cells(table.as_written(reading.name), reading.name)
             cells.mark = self.marks[reading.name]
         if reading.name in self.renamed:
             if (usual := self.renamed[reading.name]) is None:
