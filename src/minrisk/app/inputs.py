@@ -12,11 +12,11 @@ from tempfile import TemporaryDirectory
 from minrisk.app.files.folders import find_parts, name_of
 from minrisk.app.files.pieces import Piece
 from minrisk.app.files.planning import plan_pieces, unpacked_size
-from minrisk.app.files.table import Table
+from minrisk.app.files.table import Table, no_rows
 from minrisk.app.files.tables import read_table
 from minrisk.app.large.budget import Budget, in_words, needed
 from minrisk.app.large.stream import Stream
-from minrisk.app.options import Dialect, Resources
+from minrisk.app.options import Dialect
 from minrisk.errors import InputError
 from minrisk.runtime.passes import count_passes
 
@@ -24,10 +24,15 @@ _INSTALL = "Install it with: pip install 'minrisk[dask]'"
 
 
 class Input:
-    """source: what messages call it. name: what a record calls it."""
+    """source: what messages call it. name: what a record calls it.
 
-    def __init__(self, names: Sequence[Path], dialect: Dialect, resources: Resources) -> None:
-        self.dialect, self.scheduler, self.budget = dialect, resources.scheduler, Budget.of(resources.memory)
+    memory: the budget, such as 8GB. scheduler: the address of a Dask cluster.
+    """
+
+    def __init__(
+        self, names: Sequence[Path], dialect: Dialect, memory: str | None, scheduler: str | None
+    ) -> None:
+        self.dialect, self.scheduler, self.budget = dialect, scheduler, Budget.of(memory)
         self.parts, self.source = find_parts(names), name_of(names)
         self.paths = [part.path for part in self.parts]
         self.is_one_file = self.paths == list(names[:1])
@@ -40,7 +45,7 @@ class Input:
         with ExitStack() as stack:
             table = self._pieces(sys.maxsize, stack)[0].read(as_text)
         if table.frame.is_empty():
-            raise InputError(f"{self.source} has no rows of data.")
+            raise no_rows(self.source)
         return table
 
     @contextmanager

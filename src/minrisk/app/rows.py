@@ -1,6 +1,5 @@
-"""The rows that cannot be used, and the columns that say something about each row: weights, groups, times."""
+"""The rows that cannot be used, and why."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,9 +9,7 @@ import numpy as np
 import polars as pl
 
 from minrisk.app import terminal
-from minrisk.app.files.cells import Cells
 from minrisk.app.files.table import Places, Table
-from minrisk.app.strays import holds_numbers, strict_dates, strict_numbers
 from minrisk.errors import InputError, RowsError, counted
 
 SET_ASIDE = "set aside"
@@ -89,36 +86,6 @@ def nothing_usable(source: str, reasons: Iterable[str]) -> InputError:
     return InputError(f"No row of {source} can be used: {'; '.join(reasons)}.")
 
 
-def read_role(cells: Cells, role: str, unusable: Unusable) -> pl.Series:
-    """A column that every row needs: the weight, group, time, exposure, offset or a cost."""
-    name = cells.name
-    if role == "group":
-        return unusable.require(group_labels(cells, numbers_groups(cells))).to_physical()
-    if role == "time" and not holds_numbers(cells):
-        return unusable.require(_read_times(cells)).to_physical()
-    values = strict_numbers(cells)
-    if role == "weight" and (values < 0).any():
-        raise InputError(f"Weights cannot be negative, but {name!r} has {cells.cite(values < 0)}.")
-    if role == "weight":
-        unusable.add(f"{name} is 0", values == 0)
-    return unusable.require_exposure(values) if role == "exposure" else unusable.require(values)
-
-
-def group_labels(cells: Cells, are_numbers: bool) -> pl.Series:
-    return strict_numbers(cells) if are_numbers else cells.labels()
-
-
-def numbers_groups(cells: Cells) -> bool:
-    values = cells.plain_numbers
-    return values is not None and not (cells.has_leading_zeros or (values.abs() >= 1e15).any())
-
-
-def _read_times(cells: Cells) -> pl.Series:
-    if not cells.is_dated and cells.spellings.str.contains(r"^\d{4}[-/ ]?(?:\d\d|[QH]\d|W\d\d)$").all():
-        return cells.labels()  # Months, quarters and weeks after their year sort as text.
-    return strict_dates(cells, cells.day_order())
-
-
 def vector(values: pl.Series | None, usable: pl.Series) -> np.ndarray | None:
     if values is None:
         return None
@@ -133,13 +100,8 @@ def naming_places(target: str, places: Places | None) -> Iterator[None]:
     """The library speaks of y and of positions, and a user of columns and lines. `places` are its rows'."""
     try:
         yield
-    except InputError as error:
-        message = str(error)
-        if isinstance(error, RowsError):
-            is_whole = places is not None and len(error.rows) == len(places.numbers)
-            where = f", first in {places.of(error.rows.argmax())}" if places and is_whole else ""
-            message = f"{error.problem} in {counted(int(error.rows.sum()), 'row')}{where}."
-        message = re.sub(
-            r"(^|(?:,|;|but|and) )y (?=is|has|holds)", lambda m: f"{m[1]}column {target!r} ", message
-        )
-        raise InputError(message[0].upper() + message[1:] if message != str(error) else message) from None
+    except RowsError as error:
+        is_whole = places is not None and len(error.rows) == len(places.numbers)
+        where = f", first in {places.of(error.rows.argmax())}" if places and is_whole else ""
+        count = counted(int(error.rows.sum()), "row")
+        raise InputError(f"{error.cause(f'column {target!r}')} in {count}{where}.") from None

@@ -3,6 +3,7 @@
 import polars as pl
 
 from minrisk.app.files.cells import Cells
+from minrisk.app.files.date_columns import looks_dated
 from minrisk.app.labels import as_labels
 from minrisk.app.options import MODELS, FitOptions
 from minrisk.app.strays import FEW_LEVELS, holds_numbers, strict_numbers
@@ -19,11 +20,7 @@ def _task(options: FitOptions) -> str | None:
             others = "--loss absolute or --loss huber:DELTA" if options.model == "svm" else "--model linear"
             raise InputError(f"--model {options.model} is for classes. For numbers, try {others}.")
         return "classification" if decides or options.task else None
-    regresses = (options.loss or "log_loss").strip().lower().replace("-", "_") not in (
-        "log_loss",
-        "hinge",
-        "squared_hinge",
-    )
+    regresses = options.loss_key not in (None, "", "log_loss", "hinge", "squared_hinge")
     if decides and (options.task == "regression" or (options.task is None and regresses)):
         cause = "--task regression" if options.task else f"--loss {options.loss}"
         raise InputError(f"Options such as {decides[0]} are for classes, but {cause} is for numbers.")
@@ -35,7 +32,7 @@ def _task(options: FitOptions) -> str | None:
 def read_target(cells: Cells, options: FitOptions, exact: bool) -> pl.Series:
     """Floats for regression; integers or text for classes."""
     task = _task(options)
-    if task is None and cells.plain_numbers is None and cells.looks_dated():
+    if task is None and cells.plain_numbers is None and looks_dated(cells):
         raise InputError(f"The target {cells.name!r} holds dates. Predict a number of days instead.")
     if task == "regression":
         return strict_numbers(cells)
@@ -54,12 +51,14 @@ def _has_two_values(values: pl.Series) -> bool:
     return count(values.head(100)) <= 2 and count(values) == 2
 
 
+def one_class(name: str, label: object) -> InputError:
+    return InputError(f"The target {name!r} has only one class, {str(label)!r}; a model needs two or more.")
+
+
 def check_classes(name: str, target: pl.Series, n_rows: int) -> None:
     classes = target.drop_nulls().unique().sort()
     if len(classes) == 1:
-        raise InputError(
-            f"The target {name!r} has only one class, {listed(classes)}; a model needs two or more."
-        )
+        raise one_class(name, classes[0])
     if len(classes) > max(FEW_LEVELS, n_rows / 2):
         raise InputError(
             f"The target {name!r} has {len(classes):,} different values in {n_rows:,} rows, such as "

@@ -12,8 +12,9 @@ from minrisk.app.files.cutting import OnDisk, Span
 from minrisk.app.files.delimited import read_lines
 from minrisk.app.files.layout import Layout
 from minrisk.app.files.margins import (
+    MOST_BELOW,
+    ends_labelled,
     ends_with_a_sum,
-    starts_labelled,
     starts_with_totals,
     subtotal_rows,
     total_rows,
@@ -21,7 +22,7 @@ from minrisk.app.files.margins import (
 )
 from minrisk.app.files.packing import unpack
 from minrisk.app.files.parquet import read_parquet_rows
-from minrisk.app.files.table import Table
+from minrisk.app.files.table import LABEL_TYPES, Table
 from minrisk.errors import InputError
 from minrisk.runtime.threads import parallel_map
 
@@ -61,11 +62,15 @@ class Run:
             raise InputError(f"{self.layout.source} cannot be read: {error.strerror or error}.") from None
         return replace(table, totals=totals)
 
+    def labelled_ends(self) -> tuple[bool, bool]:
+        """Whether a Parquet file's first row, and any of its last rows, is called a total."""
+        stop = self.span.stop
+        ends = Span(0, 1, 1, 1), Span(start := max(stop - MOST_BELOW, 0), stop, start + 1, stop - start)
+        return ends_labelled(self._cells(ends[0])), ends_labelled(self._cells(ends[1]))
+
     def file_starts_with_totals(self) -> bool:
         """Asked of the last of a file's several runs."""
         first, *later = *(self.earlier or ()), self.span
-        if self.layout.separator is None and not starts_labelled(self._cells(first._replace(n_rows=1))):
-            return False
         return starts_with_totals(self._cells(first), lambda: map(self._cells, later))
 
     def _above(self, only: Collection[str] | None) -> Iterator[Table]:
@@ -101,7 +106,7 @@ class Piece:
 
     def read(self, as_text: bool = False, only: Collection[str] | None = None) -> Table:
         if only is not None:  # Any column of text may be the one that says "Total".
-            only = {*only, *(name for name, dtype in self.types.items() if dtype == pl.String)}
+            only = {*only, *(name for name, dtype in self.types.items() if dtype in LABEL_TYPES)}
         is_parquet = self.layout.separator is None  # Text gives notices, which should come in order.
         read = partial(Run.read, as_text=as_text, only=only)
         tables = parallel_map(read, self.runs) if is_parquet else list(map(read, self.runs))

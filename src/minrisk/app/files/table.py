@@ -13,6 +13,8 @@ from minrisk.app.files.layout import Layout
 from minrisk.app.files.names import column_key, matcher
 from minrisk.errors import InputError, listed
 
+LABEL_TYPES = (pl.String, pl.Categorical, pl.Enum)
+
 
 class Places(NamedTuple):
     """Where some rows are, without their cells. `name` is what the numbers count."""
@@ -97,6 +99,10 @@ class Table:
         column = self.frame[name]
         return column if self.reread is None or column.dtype == pl.String else self.reread(name).alias(name)
 
+    def as_written(self, name: str) -> "Table":
+        """Only that column."""
+        return replace(self, frame=self.written(name).to_frame())
+
     def take(self, rows: slice | np.ndarray) -> "Table":
         """`rows` is a slice or positions."""
         whole = self.reread
@@ -144,6 +150,20 @@ class Table:
             if any(cell and column_key(cell) == column_key(name) for cell in cells):
                 return f"If the names are in {self.place(row)}, pass {option('header')} {self.places[row]}."
         return ""
+
+
+def no_rows(source: object) -> InputError:
+    return InputError(f"{source} has no rows of data.")
+
+
+def is_flat(dtype: pl.DataType) -> bool:
+    """Whether a cell of text could hold it."""
+    return not (dtype.is_nested() or dtype in (pl.Binary, pl.Object))
+
+
+def in_days(column: pl.Series) -> pl.Series:
+    """Durations become numbers of days. Other columns stay."""
+    return column.dt.total_microseconds() / 86_400e6 if column.dtype == pl.Duration else column
 
 
 def _is_filled(column: pl.Series, content: str = r"\S") -> pl.Series:
