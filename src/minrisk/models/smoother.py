@@ -1,18 +1,15 @@
 """Choosing the smoothness of a model under any loss, by way of its quadratic approximations."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from minrisk.data.by_column import with_terms
 from minrisk.data.design import Design
-from minrisk.data.lazy import lazily, total
+from minrisk.data.lazy import lazily
 from minrisk.errors import InputError
-from minrisk.models.estimation import (
-    Status,
-    estimate_unpenalised,
-)
+from minrisk.models.design_effects import DesignEffects
+from minrisk.models.estimation import Status, estimate_unpenalised
 from minrisk.models.linear_training import Training
 from minrisk.objective.corners import Cornered, may_be_sharp, spread_curvature
 from minrisk.objective.deviance import TWO_CLASSES, Deviance
@@ -47,7 +44,8 @@ class Smoother:
     """
 
     def __init__(self, training: Training, design: Design, blocks: list[Block], status: Array) -> None:
-        self.design, self.blocks, self.status, self.groups = design, blocks, status, training.rows.groups
+        self.design, self.blocks, self.status, groups = design, blocks, status, training.rows.groups
+        self.design_effects = None if groups is None else DesignEffects(design, blocks, groups)
         in_block = np.zeros(design.n_terms, dtype=bool)
         for block in blocks:
             in_block[block.terms] = True
@@ -133,7 +131,7 @@ class Smoother:
         is_class = loss.n_outputs > 1 or getattr(loss, "family", None) == TWO_CLASSES
         spare_rows = max(design.n_observations - self.n_plain, 1)
         precision = spare_rows if loss.is_quadratic else design.total_weight
-        if (is_class or loss.is_quadratic) and self.groups is None:
+        if (is_class or loss.is_quadratic) and self.design_effects is None:
             return np.full(len(self.blocks), precision)
         slopes = design.map_rows(lambda y, eta: loss.terms(y, eta)[1], risk.shaped(point.coef))
         if not (is_class or loss.is_quadratic):
@@ -142,28 +140,9 @@ class Smoother:
             explained = design.mean_squares @ point.coef**2 * bend
             estimate = spare_rows / max(unexplained, 1e-24 * explained, 1e-290)
             precision = min(estimate, precision) if _has_unit_dispersion(loss) else estimate
-        if self.groups is None:
+        if self.design_effects is None:
             return np.full(len(self.blocks), precision)
-        return precision / np.array(
-            [self._design_effect(block, slopes, self.groups) for block in self.blocks]
-        )
-
-    def _design_effect(self, block: Block, slopes: Array, groups: Array) -> float:
-        """How much the groups add to the variance of the block's gradient, in steps of the root of 2."""
-        design, by_group, by_row = self.design, 0.0, 0.0
-        weights = 0.0 * design.y + 1 if design.weights is None else design.weights
-        by_groups = partial(total, partial(np.bincount, minlength=groups.max() + 1), groups)
-        shares = by_groups(weights) / design.total_weight
-        for signs in np.random.default_rng(0).choice([-1.0, 1.0], (4, len(block.terms))):
-            probe = np.zeros(design.n_terms)
-            probe[block.terms] = signs / block.roughness**0.25
-            values = design.products(probe)
-            scaled = slopes * (values - design.mean_of(values))
-            for scores in [scaled] if scaled.ndim == 1 else [scaled[k] for k in range(self.loss.n_outputs)]:
-                sums = by_groups(weights * scores)  # What all groups share is signal.
-                by_group += np.sum((sums - sums.sum() * shares) ** 2) / max(1 - shares @ shares, 1e-9)
-                by_row += (weights ** (1 if design.weights_are_counts else 2) * scores**2).sum()
-        return 2 ** (np.rint(2 * np.log2(by_group / by_row)) / 2) if by_group > by_row > 0 else 1.0
+        return precision / self.design_effects.of(slopes)
 
 
 def _has_unit_dispersion(loss: Loss) -> bool:
