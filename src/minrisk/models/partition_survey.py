@@ -39,7 +39,7 @@ class Survey:
         counts: dict[Any, int] = {None: len(rows.y)}
         if rows.classes is not None:
             labels = _joined(rows.classes, rows.classes[:0], "y", MOST_CLASSES).tolist()
-            totals.by_class = {labels[int(code)]: weight for code, weight in totals.by_class.items()}
+            totals.by_class = {labels[int(code)]: sums for code, sums in totals.by_class.items()}
             counts = dict(zip(labels, np.bincount(rows.y).tolist()))
         most = most_sampled(rows.table, most_rows)
         share = most / n_partitions  # With a margin, since the partition with the densest keys sets the rate.

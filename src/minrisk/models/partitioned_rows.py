@@ -94,8 +94,7 @@ class PartitionedRows(Rows):
         table = self.table
         if isinstance(cv, Integral):
             strata = None if self.classes is None else self.y
-            places = (table.origin[2], table.pack_ends, table.depth)
-            return counted_folds(int(cv), *places, strata, self.groups, random_state)
+            return counted_folds(int(cv), table, strata, self.groups, random_state)
         if isinstance(cv, list) and cv and isinstance(cv[0][0], Lazy):
             return cv
         if hasattr(cv, "get_n_splits") and not hasattr(cv, "test_fold"):
@@ -148,7 +147,7 @@ def _from_survey(piece: Lazy, found: Survey, has_weights: bool, has_offset: bool
     weights, offset = weights if has_weights else None, offset if has_offset else None
     totals.tell(y, weights, classes)
     if group_labels is not None:
-        groups.known["max"] = len(group_labels) - 1
+        groups.known |= {"max": len(group_labels) - 1, "unique": np.arange(len(group_labels))}
     layout = (origin, found.pack_ends)
     whole = PartitionedTable(table, sampled(table), weights, totals.columns, totals.n_rows, *layout)
     whole.native = lazily(lambda own, _: _native_rows(own.given[0], own.rows.kept), piece, local)

@@ -15,12 +15,12 @@ Array = np.ndarray
 
 @dataclass
 class RowTotals:
-    """y: its least value, its greatest, and its weighted sum. by_class: the weight of each label."""
+    """y: its least value, its greatest, and its weighted sum. by_class: each label's rows and weight."""
 
     n_rows: int
     weight: float
     y: Array
-    by_class: dict[Any, float]
+    by_class: dict[Any, Any]
     columns: ColumnTotals
 
     @classmethod
@@ -28,8 +28,8 @@ class RowTotals:
         by_class = {}
         if has_classes:
             labels, codes = encode_labels(y, "y")
-            by_class = dict(zip(labels.tolist(), np.bincount(codes, weights, len(labels)).tolist()))
-            by_class = {label: weight for label, weight in by_class.items() if weight}
+            sums = np.column_stack([np.bincount(codes, each, len(labels)) for each in (None, weights)])
+            by_class = {label: own for label, own in zip(labels.tolist(), sums) if own[1]}
         weight, weighed = (len(y), y.sum()) if weights is None else (weights.sum(), weights @ y)
         extremes = np.array([y.min(), y.max(), weighed], dtype=np.float64)
         return cls(len(y), float(weight), extremes, by_class, totals_by_type(table, weights))
@@ -48,10 +48,11 @@ class RowTotals:
         low, high, weighed = self.y
         if self.by_class:
             labels = sorted(self.by_class) if classes is None else classes.tolist()
-            masses = np.array([self.by_class[label] for label in labels])
+            sizes, masses = np.array([self.by_class[label] for label in labels], dtype=np.float64).T
             values = np.array(labels) if classes is None else np.arange(len(labels))
             low, high, weighed = values[0], values[-1], values @ masses
-            y.known |= {"unique": values, ("weights", id(weights)): (values, masses)}
+            y.known |= {"unique": values, ("weights", id(None)): (values, sizes)}
+            y.known["weights", id(weights)] = values, masses
         y.known |= {"len": self.n_rows, "min": low, "max": high}
         y.known["mean", id(weights)] = (weighed / self.weight, weights)
         if weights is not None:

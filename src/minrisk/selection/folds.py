@@ -1,13 +1,12 @@
 """Splitting rows into training and held-out parts."""
 
 from collections.abc import Sequence
-from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from minrisk.data.lazy import total
+from minrisk.data.lazy import class_weights, total
 from minrisk.data.vectors import encode_labels
 from minrisk.errors import InputError, counted
 from minrisk.selection.shuffling import class_ranks, shuffled_within, shuffling_keys
@@ -104,29 +103,36 @@ def _shuffle(y: np.ndarray, stratify: bool, groups: np.ndarray | None, random_st
 
 
 def shuffled_units(units: Any, classes: Any, random_state: Any, unit: str = "group") -> np.ndarray:
-    """The place of each unit. Units and any classes are numbered from 0, and may be lazy."""
-    sizes = total(partial(np.bincount, minlength=units.max() + 1), units)
-    if (count := int(np.count_nonzero(sizes))) < 2:
-        raise InputError(f"Holding out rows needs at least 2 {unit}s; there is {counted(count, unit)}.")
-    strata = np.zeros(len(sizes), dtype=np.intp)
+    """The place of each unit. Units and any classes are numbered from 0, and may be lazy.
+
+    A number that no row has changes nothing, so some rows of a table are shuffled as a table of them is.
+    """
+    rarity = None
     if classes is not None:
-        counts = total(
-            lambda y, count: np.bincount(y.astype(np.intp), None, count), classes, int(classes.max()) + 1
-        )
-        rarity = np.argsort(np.argsort(-counts, kind="stable"))
-        strata = total(_rarest, units, classes, rarity, len(sizes), combine=np.maximum)
-    shuffled = np.random.default_rng(random_state).permutation(len(sizes))
-    order = shuffled[np.lexsort((-sizes[shuffled], strata[shuffled], sizes[shuffled] == 0))][:count]
+        rarity = np.argsort(np.argsort(-class_weights(classes, None, int(classes.max()) + 1), kind="stable"))
+    sizes, strata = total(_sizes_and_strata, units, classes, rarity, combine=_of_both)
+    present = np.flatnonzero(sizes)
+    if (count := len(present)) < 2:
+        raise InputError(f"Holding out rows needs at least 2 {unit}s; there is {counted(count, unit)}.")
+    shuffled = present[np.random.default_rng(random_state).permutation(count)]
     place = np.zeros(len(sizes), dtype=np.intp)
-    place[order] = np.arange(count)
+    place[shuffled[np.lexsort((-sizes[shuffled], strata[shuffled]))]] = np.arange(count)
     return place
 
 
-def _rarest(units: np.ndarray, classes: np.ndarray, rarity: np.ndarray, n_units: int) -> np.ndarray:
-    """A group counts as its rarest class."""
-    strata = np.zeros(n_units, dtype=np.intp)
-    np.maximum.at(strata, units, rarity[classes.astype(np.intp, copy=False)])
-    return strata
+def _sizes_and_strata(units: np.ndarray, classes: Any, rarity: np.ndarray | None) -> np.ndarray:
+    """2 by units. A group counts as its rarest class."""
+    sizes = np.bincount(units)
+    strata = np.zeros_like(sizes)
+    if rarity is not None:
+        np.maximum.at(strata, units, rarity[classes.astype(np.intp, copy=False)])
+    return np.array([sizes, strata])
+
+
+def _of_both(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    width = max(first.shape[1], second.shape[1])
+    first, second = (np.pad(each, [(0, 0), (0, width - each.shape[1])]) for each in (first, second))
+    return np.array([first[0] + second[0], np.maximum(first[1], second[1])])
 
 
 def forward_folds(time: np.ndarray, n_folds: int = 5, groups: np.ndarray | None = None) -> list[Fold]:

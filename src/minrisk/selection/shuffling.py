@@ -16,7 +16,7 @@ def class_ranks(classes: Array) -> Array:
 
 
 def shuffling_keys(random_state: Any, depth: int = 0) -> Array:
-    """Folds within folds take other keys, or they would follow the outer ones."""
+    """A draw from rows that an earlier one picked takes a greater `depth`, or it would follow that one."""
     return np.random.default_rng(random_state).integers(2**63, size=(depth + 1, 3, 2), dtype=np.uint64)[-1]
 
 
