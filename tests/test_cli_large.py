@@ -88,11 +88,13 @@ FITS = {
               "--group", "family", "--calibrate", "none", "--priors", "bad=0.2", "--reject-cost", "0.4"),
     "exposure": ("--target", "claims", "--ignore", "risk,family,weight", "--exposure", "amount"),
     "bayes": (*RISK, "--model", "naive-bayes", "--calibrate", "none"),
+    "tuned": (*RISK, "--model", "qda", "--calibrate", "sigmoid"),
 }  # fmt: skip
 
 
 @pytest.mark.parametrize(
-    ("case", "ending"), [("costs", ".csv"), ("exposure", ".parquet"), ("bayes", ".parquet")]
+    ("case", "ending"),
+    [("costs", ".csv"), ("exposure", ".parquet"), ("bayes", ".parquet"), ("tuned", ".parquet")],
 )
 def test_a_streamed_fit_and_evaluation_are_those_in_memory(tmp_path, case, ending):
     written(COSTS, tmp_path / "costs.csv")

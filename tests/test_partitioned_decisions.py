@@ -4,8 +4,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from partitioned import N_ROWS, cut, fit_both, mixed_table, small_sample  # noqa: F401
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold
 
 import minrisk as mr
+from minrisk.decisions import folding, partitioned_folding
 
 TABLE = mixed_table()
 PLAIN = ["a", "b"]
@@ -38,17 +40,46 @@ def test_the_cap_on_rejections_holds_on_all_rows(priors):
     frozen = FrozenEstimator(LogisticRegression().fit(TABLE[PLAIN], TABLE.event))
     rule = mr.DecisionRule(frozen, max_reject_rate=0.1, calibrate=None, priors=priors)
     local, spread = fit_both(rule, TABLE, "event", PLAIN, sample_weight="weight")
-    assert_allclose(spread.threshold_, local.threshold_, rtol=1e-6 if priors is None else 0.05)
+    assert_allclose(spread.threshold_, local.threshold_, rtol=1e-6)
     unlabelled = mr.DecisionRule(frozen, max_reject_rate=0.1).fit(cut(TABLE)[PLAIN], None)
     assert np.mean(unlabelled.predict(TABLE[PLAIN]) == "reject") == pytest.approx(0.1, abs=1 / N_ROWS)
 
 
-@pytest.mark.parametrize("vectors", [{}, {"groups": "group"}])
-def test_margins_are_calibrated_on_rows_that_were_held_out(vectors):
-    rule = mr.DecisionRule(mr.SVMClassifier(C=0.1), max_reject_rate=0.2)
+@pytest.mark.parametrize(
+    ("enough_rows", "options", "vectors"),
+    [
+        (10_000, {}, {}),
+        (10_000, {"cv": KFold(3), "priors": [0.7, 0.3]}, {}),
+        (1000, {}, {"sample_weight": "weight"}),
+        (50, {}, {"groups": "group", "sample_weight": "weight"}),
+        (200, {}, {"sample_weight": "weight"}),
+        (50, {"calibrate": "isotonic"}, {}),
+    ],
+    ids=["all folds", "a splitter", "two folds", "groups", "one draw", "isotonic"],
+)
+def test_calibration_holds_out_the_rows_that_it_does_in_memory(monkeypatch, enough_rows, options, vectors):
+    monkeypatch.setattr(folding, "ENOUGH_ROWS", enough_rows)
+    monkeypatch.setattr(folding, "ENOUGH_OF_A_CLASS", 5)
+    rule = mr.DecisionRule(mr.NaiveBayes(), max_reject_rate=0.2, **{"calibrate": "sigmoid"} | options)
     local, spread = fit_both(rule, TABLE, "event", PLAIN, **vectors)
+    assert_allclose(spread.predict_proba(TABLE[PLAIN]), local.predict_proba(TABLE[PLAIN]), atol=1e-7)
+    assert_allclose(spread.threshold_, local.threshold_, rtol=1e-7)
+
+
+def test_a_class_of_one_row_is_calibrated_as_in_memory():
+    table = TABLE.assign(event=np.where(TABLE.index == 900, "maybe", TABLE.event))
+    rule = mr.DecisionRule(mr.DiscriminantAnalysis(), calibrate="temperature")
+    local, spread = fit_both(rule, table, "event", PLAIN)
+    assert_allclose(spread.predict_proba(table[PLAIN]), local.predict_proba(table[PLAIN]), atol=1e-7)
+
+
+def test_margins_are_calibrated_on_a_bounded_number_of_scores(monkeypatch):
+    monkeypatch.setattr(partitioned_folding, "MOST_SCORES", 2000)
+    rule = mr.DecisionRule(mr.SVMClassifier(C=0.1), max_reject_rate=0.2, cv=2)
+    local, spread = fit_both(rule, TABLE, "event", PLAIN)
     assert spread.calibration_ == "sigmoid"
-    assert_allclose(spread.predict_proba(TABLE[PLAIN]), local.predict_proba(TABLE[PLAIN]), atol=0.07)
+    gap = np.abs(spread.predict_proba(TABLE[PLAIN]) - local.predict_proba(TABLE[PLAIN])).max()
+    assert 1e-3 < gap < 0.07
     assert 0.1 < np.mean(spread.predict(TABLE[PLAIN]) == "reject") <= 0.2
 
 

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from math import ceil
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -19,18 +21,16 @@ from minrisk.assess.scoring import (
     fit_constant,
     row_measures,
     score_rows,
-    summarise,
 )
 from minrisk.assess.validation import fitting_folds, for_classes, with_judge
 from minrisk.data.lazy import at_once, class_weights, lazily, sampled, together, total
-from minrisk.decisions.costs import REJECTED
-from minrisk.decisions.curves import Outcomes, Reliability
 from minrisk.decisions.estimate import MeanTotals
-from minrisk.decisions.evaluation import confusion_of
-from minrisk.decisions.rows import column_of, positions_in
+from minrisk.decisions.evaluation import Totals
+from minrisk.decisions.priors import reweighted
+from minrisk.decisions.rows import class_positions, column_of, positions_in
 from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError
-from minrisk.selection.folds import Fold
+from minrisk.selection.folds import Fold, thinned
 
 Array = np.ndarray
 MOST_ROWS_IN_FOLDS, _FOLDS, _PLOTTED_ROWS = 1_000_000, 5, 100_000
@@ -63,7 +63,7 @@ def validate_rows(model: Any, fitted: Any, rows: Any, random_state: Any = 0) -> 
             raise failures[0]
         if priors is not None:
             shares = np.sum(together(rows.y, lambda test: _masses(rows, test[0]), tests), axis=0)
-            rows = _reweighted(rows, priors * shares.sum() / np.maximum(shares, 1e-300))
+            rows = rows._replace(weights=reweighted(rows.y, rows.weights, priors, shares / shares.sum()))
         return _assess(rows, judge, tests, len(tests))
 
 
@@ -85,11 +85,6 @@ def _masses(rows: Any, mask: Any) -> Array:
     )
 
 
-def _reweighted(rows: Any, factors: Array) -> Any:
-    weights = lazily(np.take, factors, lazily(np.asarray, rows.y, np.intp))
-    return rows._replace(weights=weights if rows.weights is None else weights * rows.weights)
-
-
 def _baseline(fitted: Any, judge: Judge | None, rows: Any, priors: Array | None, is_test: bool) -> Any:
     """What the best constants need: a row that stands for each class, and the constant model."""
     model = fitted.classifier_ if isinstance(fitted, DecisionRule) else fitted
@@ -108,7 +103,8 @@ def _baseline(fitted: Any, judge: Judge | None, rows: Any, priors: Array | None,
         if rows.offset is None and schema.offset is None and schema.exposure is None:
             return stand_in, fit_constant(model, stand_in, is_test) if hasattr(model, "row_losses") else None
         if priors is not None:
-            rows = _reweighted(rows, priors[positions_in(judge.table.classes, rows.classes)] / masses)
+            own_priors = priors[positions_in(judge.table.classes, rows.classes)]
+            rows = rows._replace(weights=reweighted(rows.y, rows.weights, own_priors))
             rows = rows.take(rows.weights > 0)
     try:
         return stand_in, model.constant(rows, None)
@@ -125,11 +121,11 @@ def _class_sums(names: list[str], n_classes: int, X: Any, y: Array, weights: Arr
 
 @dataclass
 class _Totals:
-    """sums: the arrays that evaluations are made of. plotted: some rows' scores, and those rows."""
+    """plotted: some rows' scores, and those rows."""
 
     n_rows: int
     means: dict[str, MeanTotals]
-    sums: dict[str, Array]
+    evaluations: dict[str, Totals]
     constant_choices: Counter[int]
     plotted: list[tuple[RowScores, Sample]]
 
@@ -137,7 +133,7 @@ class _Totals:
         return _Totals(
             self.n_rows + other.n_rows,
             {name: mean.merged(other.means[name]) for name, mean in self.means.items()},
-            {name: sums + other.sums[name] for name, sums in self.sums.items()},
+            {name: totals + other.evaluations[name] for name, totals in self.evaluations.items()},
             self.constant_choices + other.constant_choices,
             self.plotted + other.plotted,
         )
@@ -150,32 +146,27 @@ class _Scorer:
     stand_in: Any
     constant: Any
 
-    def __call__(self, share: float, X: Any, y: Array, *vectors: Any) -> _Totals | None:
-        judge, (*vectors, mask) = self.judge, vectors  # type: ignore[assignment]
-        truth = None if judge is None else y.astype(np.intp)
-        test = Sample(X, y if judge is None else judge.table.classes[truth], *vectors)
+    def __call__(self, share: float, mask: Array | None, X: Any, y: Array, *vectors: Any) -> _Totals | None:
+        judge, test = self.judge, Sample(X, y, *vectors)
         if mask is not None:
             if not mask.any():
                 return None
-            test, truth = test.take(np.flatnonzero(mask)), None if truth is None else truth[mask]
+            test = test.take(np.flatnonzero(mask))
+        truth: Any = None
+        if judge is not None:
+            test = replace(test, y=judge.table.classes[truth := test.y.astype(np.intp)])
         scores = score_rows(self.fitted, judge, self.stand_in, test, self.constant)
         measures, n_rows = row_measures(scores, judge, truth, test.X), len(test.y)
         means = {name: MeanTotals.of(values, test.weights, test.groups) for name, values in measures.items()}
-        sums, choices = {}, Counter[int]()
-        if judge is not None and truth is not None:
-            for name in ("chosen", "likeliest"):
-                sums[name] = confusion_of(
-                    judge.table, judge.decisions, truth, getattr(scores, name), test.weights
-                )
-            is_rejected = np.asarray(scores.chosen) == REJECTED
-            sums["rejected"] = is_rejected.sum() if test.weights is None else test.weights @ is_rejected
-            if scores.proba is not None:
-                sums["binned"] = Outcomes.of(judge.table, scores.proba, truth, test.X, test.weights).binned()
-            choices[int(scores.constant_choice[0])] = n_rows  # type: ignore[index]
-        some = np.sort(np.random.default_rng(0).choice(n_rows, int(np.ceil(share * n_rows)), replace=False))
-        priced = test.X[judge.table.columns] if judge is not None and judge.table.columns else None
+        evaluations, choices, priced = {}, Counter[int](), None
+        if judge is not None:
+            for name, own in judge.decided(scores, truth, test).items():
+                evaluations[name] = own.totals(test.groups, own.outcomes())
+            choices[judge.best_constant(self.stand_in)] = n_rows
+            priced = test.X[judge.table.columns] if judge.table.columns else None
+        some = thinned(np.arange(n_rows), ceil(share * n_rows))
         return _Totals(
-            n_rows, means, sums, choices, [(scores.take(some), replace(test, X=priced).take(some))]
+            n_rows, means, evaluations, choices, [(scores.take(some), replace(test, X=priced).take(some))]
         )
 
 
@@ -184,34 +175,24 @@ def _assess(
 ) -> Assessment:
     """One pass. Each test is a lazy mask of rows, or None for all, and what scores them."""
     n_tested = len(rows.y) * (1 if n_folds is None else n_folds / _FOLDS)
-    share, vectors = min(_PLOTTED_ROWS / n_tested, 1.0), (rows.y, rows.weights, rows.offset, rows.groups)
-    parts = together(
-        rows.y, lambda test: total(partial(test[1], share), rows.table.native, *vectors, test[0]), tests
+    share, own = (
+        min(_PLOTTED_ROWS / n_tested, 1.0),
+        (rows.table.native, rows.y, rows.weights, rows.offset, rows.groups),
     )
-    first, *others = (part for part in parts if part is not None)
-    totals: _Totals = sum(others, first)
-    scores, samples = zip(*totals.plotted)
-    result = summarise(RowScores.joined(list(scores)), judge, _joined(samples), n_folds)
+    parts = together(rows.y, lambda test: total(test[1], share, test[0], *own), tests)
+    totals = reduce(add, (part for part in parts if part is not None))
+    some_scores, some_rows = zip(*totals.plotted)
+    scores, sample = RowScores.joined(list(some_scores)), _joined(some_rows)
     means = {name: mean.estimate for name, mean in totals.means.items()}
-    result = replace(result, n_rows=totals.n_rows, loss=Contest.of(means, "loss"))
-    if judge is None or result.evaluation is None:
-        return result
-    sums = totals.sums
-    rate = float(sums["rejected"] / sums["chosen"].sum())
-    cost, likeliest = means["cost"], means["likeliest cost"]
-    evaluation = replace(
-        result.evaluation, mean_cost=cost.mean, se=cost.se, reject_rate=rate, confusion=sums["chosen"]
-    )
-    if "binned" in sums:
-        vars(evaluation)["reliability"] = Reliability.of(sums["binned"])
-    return replace(
-        result,
-        cost=Contest.of(means, "cost"),
-        likeliest=result.likeliest
-        and replace(result.likeliest, mean_cost=likeliest.mean, se=likeliest.se, confusion=sums["likeliest"]),
-        constant_action=judge.decisions.tolist()[totals.constant_choices.most_common(1)[0][0]],
-        evaluation=evaluation,
-    )
+    result = Assessment(totals.n_rows, n_folds, scores.loss_name, Contest.of(means, "loss"))
+    if judge is None:
+        return result.with_residuals(scores, sample)
+    plotted = judge.decided(scores, class_positions(judge.table.classes, sample.y), sample)
+    evaluations = {
+        name: sums.evaluation(judge.table, judge.decisions, plotted[name].outcomes())
+        for name, sums in totals.evaluations.items()
+    }
+    return result.with_decisions(judge, means, totals.constant_choices, evaluations)
 
 
 def _joined(samples: Any) -> Sample:

@@ -15,10 +15,10 @@ from minrisk.assess.scoring import Sample
 from minrisk.data.picking import take_rows
 from minrisk.data.table import as_table
 from minrisk.data.vectors import as_numbers, encode_labels
+from minrisk.decisions.any_estimator import for_folds
 from minrisk.decisions.priors import stated_priors
 from minrisk.decisions.rows import class_positions, given, positions_in
 from minrisk.decisions.rule import DecisionRule
-from minrisk.decisions.scores import for_folds
 from minrisk.errors import InputError, counted
 from minrisk.models.rows import read_classes
 from minrisk.models.table_reader import TableReader

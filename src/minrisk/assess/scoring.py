@@ -12,7 +12,7 @@ from minrisk.data.vectors import as_vector, as_weights
 from minrisk.decisions.costs import REJECTED
 from minrisk.decisions.curves import probability_losses
 from minrisk.decisions.estimate import Estimate, estimate_mean
-from minrisk.decisions.evaluation import Evaluation, evaluate_decisions, row_costs
+from minrisk.decisions.evaluation import Decided, Evaluation, row_costs
 from minrisk.decisions.priors import class_shares, reweighted
 from minrisk.decisions.rows import as_groups, class_positions, count_rows, given, positions_in
 from minrisk.decisions.rule import DecisionRule
@@ -106,6 +106,20 @@ class Assessment:
     evaluation: Evaluation | None = None
     residuals: Residuals | None = field(default=None, repr=False, compare=False)
 
+    def with_residuals(self, scores: RowScores, sample: Sample) -> "Assessment":
+        assert scores.predicted is not None
+        return replace(self, residuals=Residuals(scores.predicted, sample.y, sample.weights, sample.groups))
+
+    def with_decisions(
+        self,
+        judge: "Judge",
+        means: dict[str, Estimate],
+        constant_choices: Counter[int],
+        evaluations: dict[str, Any],
+    ) -> "Assessment":
+        action = judge.decisions.tolist()[constant_choices.most_common(1)[0][0]]
+        return replace(self, cost=Contest.of(means, "cost"), constant_action=action, **evaluations)
+
 
 class Judge:
     """Prices decisions under a rule's costs, over all classes, also those that one fold lacks."""
@@ -118,6 +132,17 @@ class Judge:
         means = np.average(self.table.incurred(truth, sample.X), axis=0, weights=sample.weights)
         rejection = np.average(self.table.rejection(sample.X, len(truth)), weights=sample.weights)
         return REJECTED if rejection < means.min() else int(means.argmin())
+
+    def decided(self, scores: RowScores, truth: np.ndarray, sample: Sample) -> dict[str, Decided]:
+        """What each of an assessment's evaluations is made of, by its field."""
+        assert scores.chosen is not None
+        assert scores.likeliest is not None
+        own = Decided(
+            self.table, self.decisions, truth, scores.chosen, sample.X, sample.weights, scores.proba
+        )
+        if (positions_in(self.table.actions, self.table.classes) < 0).any():
+            return {"evaluation": own}
+        return {"evaluation": own, "likeliest": own._replace(chosen=scores.likeliest, proba=None)}
 
 
 def as_rule(classifier: Any) -> DecisionRule:
@@ -186,42 +211,25 @@ def fit_constant(model: Any, train: Sample, is_test: bool) -> Any:
 
 def row_measures(scores: RowScores, judge: Judge | None, truth: Any, X: Any) -> dict[str, np.ndarray]:
     """Each row's part in every mean of an assessment. `truth` is positions among the judge's classes."""
-    pairs, others = {"loss": (scores.loss, scores.constant_loss)}, {}
+    pairs, measures = {"loss": (scores.loss, scores.constant_loss)}, dict[str, np.ndarray]()
     if judge is not None:
-        choices: Any = scores.chosen, scores.constant_choice, scores.likeliest
-        cost, constant, others["likeliest cost"] = (row_costs(judge.table, truth, c, X) for c in choices)
+        choices: Any = scores.chosen, scores.constant_choice
+        cost, constant = (row_costs(judge.table, truth, choice, X) for choice in choices)
         pairs["cost"] = cost, np.where(np.isnan(cost), np.nan, constant)
     for name, (own, constant) in pairs.items():
-        others |= {name: own, f"constant {name}": constant, f"{name} gain": constant - own}
-    return others
+        measures |= {name: own, f"constant {name}": constant, f"{name} gain": constant - own}
+    return measures
 
 
 def summarise(scores: RowScores, judge: Judge | None, sample: Sample, n_folds: int | None) -> Assessment:
     truth: Any = None if judge is None else class_positions(judge.table.classes, sample.y)
     measures = row_measures(scores, judge, truth, sample.X)
     means = {name: estimate_mean(values, sample.weights, sample.groups) for name, values in measures.items()}
-    head = len(sample.y), n_folds, scores.loss_name, Contest.of(means, "loss")
+    result = Assessment(len(sample.y), n_folds, scores.loss_name, Contest.of(means, "loss"))
     if judge is None:
-        assert scores.predicted is not None
-        return Assessment(
-            *head, residuals=Residuals(scores.predicted, sample.y, sample.weights, sample.groups)
-        )
-    assert scores.chosen is not None
-    assert scores.likeliest is not None
+        return result.with_residuals(scores, sample)
     assert scores.constant_choice is not None
-    table = judge.table
-
-    def evaluate(choice: np.ndarray, proba: np.ndarray | None = None) -> Evaluation:
-        return evaluate_decisions(
-            table, judge.decisions, truth, choice, sample.X, sample.weights, sample.groups, proba
-        )
-
-    every_class_is_an_action = (positions_in(table.actions, table.classes) >= 0).all()
-    commonest = Counter(scores.constant_choice.tolist()).most_common(1)[0][0]
-    return Assessment(
-        *head,
-        cost=Contest.of(means, "cost"),
-        likeliest=evaluate(scores.likeliest) if every_class_is_an_action else None,
-        constant_action=judge.decisions.tolist()[commonest],
-        evaluation=evaluate(scores.chosen, scores.proba),
-    )
+    evaluations = {
+        name: own.evaluation(sample.groups) for name, own in judge.decided(scores, truth, sample).items()
+    }
+    return result.with_decisions(judge, means, Counter(scores.constant_choice.tolist()), evaluations)

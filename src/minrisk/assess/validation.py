@@ -11,9 +11,9 @@ from sklearn.frozen import FrozenEstimator
 
 from minrisk.assess.scoring import Assessment, Judge, RowScores, Sample, as_rule, score_rows, summarise
 from minrisk.data.vectors import as_vector, encode_labels
+from minrisk.decisions.any_estimator import for_folds
 from minrisk.decisions.rows import class_positions, given
 from minrisk.decisions.rule import DecisionRule
-from minrisk.decisions.scores import for_folds
 from minrisk.errors import ConvergenceWarning, InputError, MinriskWarning, counted, notify
 from minrisk.models.class_priors import as_priors
 from minrisk.selection.folds import Fold, forward_folds, make_folds

@@ -38,9 +38,13 @@ class Reliability(NamedTuple):
         return float(np.nansum(self.weight * np.abs(self.frequency - self.probability)) / self.weight.sum())
 
 
+def floored_logs(proba: Array) -> Array:
+    return np.log(np.maximum(proba, LEAST_PROBABILITY))
+
+
 def probability_losses(proba: Array, truth: Array) -> Array:
     """Each row's log loss."""
-    return -np.log(np.maximum(proba[np.arange(len(truth)), truth], LEAST_PROBABILITY))
+    return -floored_logs(proba[np.arange(len(truth)), truth])
 
 
 class Outcomes(NamedTuple):
@@ -62,6 +66,9 @@ class Outcomes(NamedTuple):
             typical[pair] = np.average(costs, weights=weights)
         costs_by_action = table.expected(proba, X), table.incurred(truth, X)
         return cls(proba, truth, weights, *costs_by_action, typical.argmin(axis=1), even and even[1])
+
+    def summed_log_loss(self) -> float:
+        return float(self.weights @ probability_losses(self.proba, self.truth))
 
     def binned(self) -> Array:
         """Sums by classes by bins: of the probability, the hits, the weight and its square."""

@@ -3,13 +3,15 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import nan
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from minrisk.data.vectors import as_vector, as_weights
 from minrisk.decisions.costs import REJECTED, CostTable
-from minrisk.decisions.curves import Curve, Outcomes, Reliability, probability_losses
-from minrisk.decisions.estimate import estimate_mean
+from minrisk.decisions.curves import Curve, Outcomes, Reliability
+from minrisk.decisions.estimate import MeanTotals
+from minrisk.decisions.rows import class_positions
 from minrisk.errors import InputError, listed
 from minrisk.plots import decisions as plots
 
@@ -46,8 +48,7 @@ class Evaluation:
 
     @cached_property
     def log_loss(self) -> float:
-        rows = self._outcomes
-        return float(np.average(probability_losses(rows.proba, rows.truth), weights=rows.weights))
+        return self._outcomes.summed_log_loss() / float(self._outcomes.weights.sum())
 
     def cost_curve(self, label: Any = None) -> Curve:
         """The mean cost of acting on a class, by default the last, above each threshold on its probability.
@@ -107,27 +108,75 @@ def row_costs(table: CostTable, truth: np.ndarray, chosen: np.ndarray, X: Any) -
     return np.where(chosen == REJECTED, table.rejection(X, len(truth)), costs)
 
 
-def confusion_of(
-    table: CostTable, decisions: np.ndarray, truth: np.ndarray, chosen: np.ndarray, weights: np.ndarray | None
-) -> np.ndarray:
-    shape = len(table.classes), len(decisions)
-    cells = truth * shape[1] + chosen % shape[1]
-    return np.bincount(cells, weights, minlength=shape[0] * shape[1]).reshape(shape)
+class Decided(NamedTuple):
+    """Rows with their decisions. `truth` and `chosen` are positions among the classes and the actions."""
+
+    table: CostTable
+    decisions: np.ndarray
+    truth: np.ndarray
+    chosen: np.ndarray
+    X: Any
+    weights: np.ndarray | None
+    proba: np.ndarray | None
+
+    @classmethod
+    def by(cls, rule: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> "Decided":
+        proba = rule.predict_proba(X, offset)
+        chosen, truth = (
+            rule.choose(proba, X)[0],
+            class_positions(rule.classes_, as_vector(y, "y", len(proba))),
+        )
+        weights, known = as_weights(sample_weight, len(proba)), proba if rule.has_probabilities else None
+        return cls(rule.cost_table_, rule.decisions_, truth, chosen, X, weights, known)
+
+    def outcomes(self) -> Outcomes | None:
+        return (
+            None
+            if self.proba is None
+            else Outcomes.of(self.table, self.proba, self.truth, self.X, self.weights)
+        )
+
+    def totals(self, groups: np.ndarray | None, outcomes: Outcomes | None = None) -> "Totals":
+        table, decisions, truth, chosen, X, weights, _ = self
+        cost, shape = (
+            MeanTotals.of(row_costs(table, truth, chosen, X), weights, groups),
+            (len(table.classes), len(decisions)),
+        )
+        confusion = np.bincount(truth * shape[1] + chosen % shape[1], weights, shape[0] * shape[1]).reshape(
+            shape
+        )
+        if outcomes is None:
+            return Totals(cost, confusion)
+        return Totals(cost, confusion, outcomes.summed_log_loss(), outcomes.binned())
+
+    def evaluation(self, groups: np.ndarray | None) -> Evaluation:
+        return self.totals(groups).evaluation(self.table, self.decisions, self.outcomes())
 
 
-def evaluate_decisions(
-    table: CostTable,
-    decisions: np.ndarray,
-    truth: np.ndarray,
-    chosen: np.ndarray,
-    X: Any,
-    weights: np.ndarray | None,
-    groups: np.ndarray | None,
-    proba: np.ndarray | None = None,
-) -> Evaluation:
-    """`truth` and `chosen` are positions among the table's classes and actions."""
-    cost = estimate_mean(row_costs(table, truth, chosen, X), weights, groups)
-    confusion = confusion_of(table, decisions, truth, chosen, weights)
-    reject_rate = float(np.average(chosen == REJECTED, weights=weights))
-    outcomes = None if proba is None else Outcomes.of(table, proba, truth, X, weights)
-    return Evaluation(cost.mean, cost.se, reject_rate, confusion, table.classes, decisions, outcomes)
+@dataclass(frozen=True)
+class Totals:
+    """What an evaluation needs of some rows. The last two are only for rows that will not be at hand."""
+
+    cost: MeanTotals
+    confusion: np.ndarray
+    log_loss: float = 0.0
+    binned: np.ndarray | None = None
+
+    def __add__(self, other: "Totals") -> "Totals":
+        binned = None if self.binned is None else self.binned + other.binned
+        return Totals(
+            self.cost.merged(other.cost),
+            self.confusion + other.confusion,
+            self.log_loss + other.log_loss,
+            binned,
+        )
+
+    def evaluation(self, table: CostTable, decisions: np.ndarray, outcomes: Outcomes | None) -> Evaluation:
+        """The `outcomes` may be a sample of the rows."""
+        weight, rejected = self.confusion.sum(), self.confusion[:, len(table.actions) :].sum()
+        found = Evaluation(
+            *self.cost.estimate, float(rejected / weight), self.confusion, table.classes, decisions, outcomes
+        )
+        if self.binned is not None:  # In place of those that it would work out from the sample.
+            vars(found).update(log_loss=self.log_loss / weight, reliability=Reliability.of(self.binned))
+        return found

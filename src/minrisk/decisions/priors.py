@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from minrisk.data.lazy import class_weights, lazily
 from minrisk.models.class_priors import as_priors
 
 Array = np.ndarray
@@ -35,7 +36,7 @@ def stated_priors(classifier: Any, classes: Array) -> Array | None:
 
 
 def class_shares(truth: Array, weights: Array | None, n_classes: int) -> Array:
-    totals = np.bincount(truth, weights, n_classes)
+    totals = class_weights(truth, weights, n_classes)
     return totals / totals.sum()
 
 
@@ -55,9 +56,12 @@ def implied_priors(proba: Array, truth: Array, counts: Array) -> Array | None:
     return priors / priors.sum() if priors.min() > 1e-9 else None
 
 
-def reweighted(truth: Array, weights: Array | None, priors: Array) -> Array:
-    """Weights under which the classes have these shares."""
-    factors = priors[truth] / np.maximum(class_shares(truth, weights, len(priors))[truth], 1e-300)
+def reweighted(truth: Array, weights: Array | None, priors: Array | None, shares: Array | None = None) -> Any:
+    """Weights under which the classes have these priors, if any. `shares` are by default the rows' own."""
+    if priors is None:
+        return weights
+    shares = class_shares(truth, weights, len(priors)) if shares is None else shares
+    factors = lazily(np.take, priors / np.maximum(shares, 1e-300), lazily(np.asarray, truth, np.intp))
     return factors if weights is None else weights * factors
 
 

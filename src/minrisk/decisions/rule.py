@@ -11,16 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from minrisk.data.lazy import lazily
 from minrisk.data.table import needs_all_rows
-from minrisk.data.vectors import as_vector, as_weights
-from minrisk.decisions.calibration import METHODS, Calibrator, as_counts
-from minrisk.decisions.costs import Cost, Costs, CostTable, as_probabilities
-from minrisk.decisions.evaluation import Evaluation, evaluate_decisions
-from minrisk.decisions.priors import learnt_priors, likeliest_priors, shifted
+from minrisk.data.vectors import as_weights
+from minrisk.decisions.beliefs import Beliefs
+from minrisk.decisions.calibration import METHODS, Calibrator
+from minrisk.decisions.costs import Cost, Costs, CostTable
+from minrisk.decisions.evaluation import Decided, Evaluation
+from minrisk.decisions.priors import learnt_priors
 from minrisk.decisions.rejection import Rejection, check_rejection
-from minrisk.decisions.rows import as_groups, class_positions, column_of, count_rows
-from minrisk.decisions.scores import output_of, read_scores
-from minrisk.decisions.training import try_out
-from minrisk.errors import InputError, check_choice, counted, listed, notify
+from minrisk.decisions.rows import as_groups, column_of, count_rows
+from minrisk.decisions.training import Trial, fit_clone
+from minrisk.errors import InputError, check_choice
 from minrisk.models import by_partition
 from minrisk.models.class_priors import as_priors
 from minrisk.models.rows import read_any_rows
@@ -85,9 +85,8 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         is_frozen = isinstance(self.classifier, FrozenEstimator)
         if y is None and is_frozen and method in ("auto", "none"):
             return self._fit_unlabelled(X, sample_weight, offset)
-        options = (method, self.cv, self.random_state, self.n_jobs)
-        trial = try_out(self.classifier, X, y, sample_weight, offset, groups, params, options)
-        self._check_cost_columns(trial.fitted, trial.data.X)
+        trial = Trial(fit_clone(self, X, y, sample_weight, offset, groups, params), method)
+        self._check_cost_columns(trial.fitted, trial.folding.at_hand.X)
         self.adopt(trial.fitted, None, calibrator := trial.calibrator(), trial.assumed_priors(calibrator))
         if not self.max_reject_rate:
             return self
@@ -95,8 +94,7 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self._cap_rejections(*trial.trained_on(priors))
         if not is_frozen:  # A flexible classifier is surer of its training rows than of new ones.
             part, scores, weights = trial.tested_on(priors)
-            proba = lazily(self._under_priors, lazily(self.calibrator_.probabilities, scores))
-            self._raise_threshold(proba, part, weights)
+            self._raise_threshold(lazily(self._beliefs.of_scores, scores), part, weights)
         return self
 
     def _fit_unlabelled(self, X: Any, sample_weight: Any, offset: Any) -> Self:
@@ -134,14 +132,13 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if training_priors is None:
             training_priors = learnt_priors(fitted_classifier)
         self.training_priors_ = None if training_priors is None else as_priors(training_priors, self.classes_)
-        if (
-            self.costs is not None or len(self.decisions_) > len(self.actions_)
-        ) and not self.has_probabilities:
+        needs_probabilities = self.costs is not None or len(self.decisions_) > len(self.actions_)
+        if needs_probabilities and not self.has_probabilities:
             raise InputError(
                 f"{type(fitted_classifier).__name__} gives no probabilities. Call fit, which adds them."
             )
         if self.priors is not None:
-            self._prior_ratios()
+            self._beliefs.prior_ratios()
         return self
 
     def costs_over(self, classes: Any) -> tuple[CostTable, np.ndarray]:
@@ -154,7 +151,7 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     @property
     def has_probabilities(self) -> bool:
         """If not, the rule was adopted from scores alone, and takes their class as certain."""
-        return self.calibration_ != "none" or hasattr(self.classifier_, "predict_proba")
+        return self._beliefs.has_probabilities
 
     @property
     def priors_(self) -> np.ndarray | None:
@@ -172,7 +169,7 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     @by_partition.giving(by_partition.per_class)
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
         """Rows by `classes_`, calibrated, and under the `priors`."""
-        return self._probabilities(X, offset)
+        return self._beliefs.of_rows(X, offset)
 
     @by_partition.giving(lambda rule: np.empty((0, len(rule.actions_))))
     def expected_costs(self, X: Any, offset: Any = None) -> np.ndarray:
@@ -200,14 +197,7 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """The classes' shares among unlabelled rows, if each class still looks as it did in training."""
         if is_partitioned(X):
             raise needs_all_rows("estimate_priors", "a hundred thousand rows, which tell the shares well")
-        proba = self._calibrated(X, offset)
-        counts = as_counts(as_weights(sample_weight, len(proba)), len(proba))
-        shares, errors = likeliest_priors(proba, self._old_priors(), counts)
-        if errors.max() > 0.1:
-            notify(
-                f"These {counted(len(proba), 'row')} say little about the classes' shares: the estimate has "
-                f"a standard error of {errors.max():.2f}."
-            )
+        shares = self._beliefs.likeliest_priors(X, sample_weight, offset)
         return dict(zip(self.classes_.tolist(), shares.tolist()))
 
     def evaluate(
@@ -219,48 +209,18 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
             check_is_fitted(self)
             return evaluate_partitioned(self, X, y, sample_weight, offset, groups)
-        proba = self.predict_proba(X, offset)
-        chosen, n_rows = self.choose(proba, X)[0], len(proba)
-        truth = class_positions(self.classes_, as_vector(y, "y", n_rows))
-        weights, groups = as_weights(sample_weight, n_rows), as_groups(groups, n_rows)
-        known = proba if self.has_probabilities else None
-        return evaluate_decisions(self.cost_table_, self.decisions_, truth, chosen, X, weights, groups, known)
+        decided = Decided.by(self, X, y, sample_weight, offset)
+        return decided.evaluation(as_groups(groups, len(decided.truth)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Minus the mean cost, so that a search finds the cheapest rule; without `costs`, 1 minus it."""
         cost = self.evaluate(X, y, sample_weight).mean_cost
         return 1 - cost if self.costs is None else -cost
 
-    def _probabilities(self, X: Any, offset: Any) -> np.ndarray:
-        return self._under_priors(self._calibrated(X, offset))
-
-    def _calibrated(self, X: Any, offset: Any) -> np.ndarray:
+    @property
+    def _beliefs(self) -> Beliefs:
         check_is_fitted(self)
-        if self.calibration_ != "none":
-            proba = self.calibrator_.probabilities(
-                read_scores(self.classifier_, self.calibrator_.source, X, offset)
-            )
-        elif self.has_probabilities:
-            proba = output_of(self.classifier_, "predict_proba", X, offset)
-        else:
-            proba = 1.0 * (output_of(self.classifier_, "predict", X, offset)[:, None] == self.classes_)
-        return as_probabilities(proba, len(self.classes_))
-
-    def _under_priors(self, proba: np.ndarray) -> np.ndarray:
-        return proba if self.priors is None else shifted(proba, self._prior_ratios())
-
-    def _prior_ratios(self) -> np.ndarray:
-        return as_priors(self.priors, self.classes_) / self._old_priors()
-
-    def _old_priors(self) -> np.ndarray:
-        if self.training_priors_ is None or not self.has_probabilities:
-            raise InputError(
-                "New priors need probabilities, and the classes' shares in training. Fit a DecisionRule to "
-                "labelled rows, which learns both."
-            )
-        if absent := self.classes_[self.training_priors_ == 0].tolist():
-            raise InputError(f"New priors need training rows of every class, and {listed(absent)} had none.")
-        return self.training_priors_
+        return Beliefs(self.classifier_, self.classes_, self.calibrator_, self.training_priors_, self.priors)
 
     @property
     def _rejection(self) -> Rejection:
@@ -268,7 +228,7 @@ class DecisionRule(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _cap_rejections(self, X: Any, offset: Any, weights: np.ndarray | None) -> Self:
         if self.max_reject_rate:
-            self._raise_threshold(lazily(self._probabilities, X, offset), X, weights)
+            self._raise_threshold(lazily(self._beliefs.of_rows, X, offset), X, weights)
         return self
 
     def _raise_threshold(self, proba: np.ndarray, X: Any, weights: np.ndarray | None) -> None:
