@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from minrisk.assess.anatomy import check_estimator, has_own_decisions, last_step
 from minrisk.assess.averaging import Average
-from minrisk.assess.measures import Measure, answer_of_scores, log_losses
+from minrisk.assess.measures import Measure, answer_of_scores
 from minrisk.assess.refitting import Labelled, Refitter, answers
 from minrisk.assess.resampled_fits import fixed_alphas, resampled
 from minrisk.assess.rounds import Rounds
@@ -19,6 +19,7 @@ from minrisk.assess.tally import Tally, linear_spread
 from minrisk.assess.usage import used_columns
 from minrisk.data.picking import take_rows
 from minrisk.data.table import refuse_partitions
+from minrisk.decisions.curves import probability_losses
 from minrisk.decisions.estimate import estimate_mean
 from minrisk.errors import InputError
 from minrisk.models import by_partition
@@ -172,7 +173,7 @@ def _judge(tally: Tally, members: list[Any], data: Labelled, bootstrap: Bootstra
         name, losses = "0-1 loss", 1.0 * (known.argmax(axis=1) != truth)
         error = estimate_mean(losses, weights).mean
         if hasattr(members[0], "predict_proba"):
-            name, losses = "log loss", log_losses(known, truth)
+            name, losses = "log loss", probability_losses(known, truth)
     prediction = np.full((data.n_given, *means.shape[1:]), nan)
     prediction[data.origin[is_known]] = known
     origin = None if len(means) == data.n_given else data.origin

@@ -17,8 +17,7 @@ from minrisk.data.picking import take_rows
 from minrisk.data.table import refuse_partitions
 from minrisk.data.vectors import as_numbers
 from minrisk.decisions.rows import class_positions
-from minrisk.errors import InputError
-from minrisk.models.held_out import HeldOut
+from minrisk.models.held_out import HeldOut, unpack_judging_rows
 from minrisk.models.rows import read_rows
 
 Array = np.ndarray
@@ -87,11 +86,7 @@ def bias_variance(
 
 
 def _test_sample(test: Any, data: Labelled) -> Sample:
-    if not (isinstance(test, tuple | list) and 2 <= len(test) <= 4):
-        raise InputError("test must be (X, y), (X, y, sample_weight) or (X, y, sample_weight, offset).")
-    sample = Sample.of(*test)
-    if (sample.offset is None) != (data.sample.offset is None):
-        raise InputError("Give an offset for both the training and the test rows, or for neither.")
+    sample = Sample.of(*unpack_judging_rows(test, "test", data.sample.offset is not None))
     return sample if sample.weights is None else sample.take(np.flatnonzero(sample.weights))
 
 

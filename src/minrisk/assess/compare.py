@@ -9,7 +9,7 @@ from sklearn.base import clone, is_classifier
 
 from minrisk.assess.anatomy import check_estimator, has_only_scores
 from minrisk.assess.comparison import Comparison
-from minrisk.assess.measures import Measure, log_losses
+from minrisk.assess.measures import Measure
 from minrisk.assess.notices import Heard, overhear, pass_on
 from minrisk.assess.pricing import Pricing
 from minrisk.assess.refitting import Labelled, Refitter, answers
@@ -17,6 +17,7 @@ from minrisk.assess.running import run_each
 from minrisk.data.picking import take_rows
 from minrisk.data.table import refuse_partitions
 from minrisk.data.vectors import as_vector
+from minrisk.decisions.curves import probability_losses
 from minrisk.decisions.rule import DecisionRule
 from minrisk.errors import InputError, check_choice, counted, listed, notify
 from minrisk.runtime.threads import check_jobs
@@ -181,7 +182,7 @@ def _row_losses(tested: list[list[_Tested]], truths: list[Array], measure: Any) 
     own: list[Any] = [fold.measure for folds in tested for fold in folds]
     if own[0] is None:
         return "log loss", np.array(
-            [np.hstack([*map(log_losses, (f.answers for f in t), truths)]) for t in tested]
+            [np.hstack([*map(probability_losses, (f.answers for f in t), truths)]) for t in tested]
         )
     if measure is None and not all(map(own[0].is_like, own)):
         measure = Measure.named("squared")

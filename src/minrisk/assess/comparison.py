@@ -1,6 +1,5 @@
 """Several models' losses and costs on the same held-out rows."""
 
-import html
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from minrisk.decisions.estimate import Estimate, estimate_mean
 from minrisk.errors import InputError, check_choice, counted, listed, printable
-from minrisk.inference.summary import aligned, format_number
+from minrisk.inference.summary import Preformatted, aligned, format_number
 
 Array = np.ndarray
 
@@ -25,7 +24,7 @@ class _Column:
 
 
 @dataclass(repr=False)
-class Comparison:
+class Comparison(Preformatted):
     """`loss`, `cost`, their `_se`, `_gap` and `_gap_se`, and `seconds` have an entry for each of `names`.
 
     A gap is the excess over the `best` model's, and its standard error comes from each row's difference.
@@ -121,6 +120,3 @@ class Comparison:
         notes = ["A gap is the excess over the first model. Its standard error is paired, row by row."]
         notes += [f"Set aside: {printable(name)}. {printable(why)}" for name, why in self.failures.items()]
         return "\n\n".join([f"Means over {held_out}", aligned(list(zip(*cells)), 1), "\n".join(notes)])
-
-    def _repr_html_(self) -> str:
-        return f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(repr(self))}</pre>'

@@ -1,6 +1,5 @@
 """A loss split into noise, bias and variance, which add up to it."""
 
-import html
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +11,7 @@ from minrisk.assess.tally import Tally
 from minrisk.data.storage import Rows
 from minrisk.data.table import as_table
 from minrisk.errors import InputError, counted, listed, printable
-from minrisk.inference.summary import aligned, format_number
+from minrisk.inference.summary import Preformatted, aligned, format_number
 
 Array = np.ndarray
 MOST_KEPT_FITS, _MOST_KEPT_ROWS = 20, 500
@@ -78,7 +77,7 @@ class Fits:
 
 
 @dataclass(repr=False)
-class BiasVariance:
+class BiasVariance(Preformatted):
     """Each array has an entry for each of `values`, and `loss` is `bias2_plus_noise + variance`.
 
     bias2, noise: the two parts of the first term, where the truth is known; otherwise None.
@@ -184,6 +183,3 @@ class BiasVariance:
         labels = [[self.knob, *self._labels()]] if self.knob else []
         title = f"Mean {self.loss_name} of {counted(self.rounds, 'fit')}, on {counted(self.n_rows, 'row')}"
         return f"{title}\n\n{aligned(list(zip(*labels, *columns)), len(labels))}"
-
-    def _repr_html_(self) -> str:
-        return f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(repr(self))}</pre>'

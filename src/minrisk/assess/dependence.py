@@ -8,6 +8,7 @@ import polars as pl
 from minrisk.data.schema import Schema
 from minrisk.models.effects import level_axis, number_axis
 from minrisk.plots.effects import Effect
+from minrisk.selection.folds import thinned
 
 Array = np.ndarray
 MOST_COLUMNS, LEAST_ROWS_OF_A_WORD = 60, 5
@@ -30,9 +31,7 @@ class WordEffects(NamedTuple):
 
 
 def _sample(X: pl.DataFrame, most: int) -> pl.DataFrame:
-    if X.height <= most:
-        return X
-    return X[np.sort(np.random.default_rng(0).choice(X.height, most, replace=False))]
+    return X if X.height <= most else X[thinned(np.arange(X.height), most)]
 
 
 def word_effects(model: Any, X: pl.DataFrame) -> list[WordEffects]:

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from minrisk.assess.anatomy import check_estimator, has_own_decisions
-from minrisk.assess.measures import floored_logs
 from minrisk.assess.refitting import Labelled, Refitter, answers
 from minrisk.assess.resampled_fits import fit_along, fixed_alphas
+from minrisk.decisions.curves import floored_logs
 from minrisk.errors import InputError, check_choice, listed
 
 Array = np.ndarray

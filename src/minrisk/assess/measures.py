@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minrisk.assess.anatomy import inside, is_own, last_step
+from minrisk.decisions.curves import floored_logs
 from minrisk.models.fitted_linear import logistic_pairs
 from minrisk.models.linear_fit import held_out_measure, measure_name
 from minrisk.objective.deviance import Deviance, deviance, estimates_theta, regression_loss
@@ -14,15 +15,6 @@ from minrisk.objective.links import LINKS
 from minrisk.objective.loss import Loss
 
 Array = np.ndarray
-LEAST_PROBABILITY = 1e-15
-
-
-def log_losses(proba: Array, truth: Array) -> Array:
-    return -floored_logs(proba[np.arange(len(truth)), truth])
-
-
-def floored_logs(proba: Array) -> Array:
-    return np.log(np.maximum(proba, LEAST_PROBABILITY))
 
 
 def answer_of_scores(loss: Any, classifies: bool, scale: str = "squared") -> Callable[[Array], Array] | None:

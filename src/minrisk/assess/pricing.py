@@ -8,7 +8,7 @@ import numpy as np
 from minrisk.assess.anatomy import has_only_scores, has_own_decisions, last_step
 from minrisk.assess.refitting import Labelled, answers
 from minrisk.data.picking import take_rows
-from minrisk.decisions.costs import REJECTED, CostTable
+from minrisk.decisions.costs import CostTable
 from minrisk.decisions.evaluation import row_costs
 from minrisk.decisions.rows import given, positions_in
 from minrisk.decisions.rule import DecisionRule
@@ -50,12 +50,9 @@ class Pricing:
         priced = take_rows(self.data.sample.X, rows) if table.columns else None
         if has_own_decisions(fitted):
             labels = np.asarray(fitted.predict(X, **given(offset=offset)))
-            chosen = positions_in(
-                table.actions, labels
-            )  # The reject label is no action, so it gets REJECTED.
+            chosen = positions_in(table.actions, labels)  # The reject label is none, so it gets REJECTED.
         elif self.name == "error rate" and has_only_scores(self.models[name]):
             chosen = answers(fitted.classifier_, X, offset, table.classes, votes=True).argmax(axis=1)
         else:
-            chosen, risk = table.cheapest(proba, priced)
-            chosen[risk > table.rejection(priced, len(rows))] = REJECTED
+            chosen = table.cheapest_or_rejected(proba, priced)
         return row_costs(table, self.data.target[rows], chosen, priced)

@@ -13,6 +13,7 @@ from minrisk.data.table import Table, as_table, refuse_partitions
 from minrisk.data.vectors import as_vector
 from minrisk.errors import InputError, counted
 from minrisk.plots.regions import Points, Regions, draw_regions
+from minrisk.selection.folds import thinned
 
 _GRID, _MOST_POINTS, _MOST_HELD_NAMED = 200, 2000, 4
 _BATCH_ENTRIES = 4_000_000
@@ -43,7 +44,7 @@ def plot_regions(classifier: Any, X: Any, y: Any = None, columns: Any = None, ax
     )
     xy = np.column_stack([table.numbers(j) for j in pair]).astype(float)
     truths = np.full(len(xy), None) if y is None else as_vector(y, "y", len(xy))
-    shown = _shown_rows(xy)
+    shown = thinned(np.flatnonzero(np.isfinite(xy).all(axis=1)), _MOST_POINTS)
     support = _support(classifier, table.n_rows)
 
     xs, ys = map(_axis, xy.T)
@@ -67,15 +68,13 @@ def plot_regions(classifier: Any, X: Any, y: Any = None, columns: Any = None, ax
 
 def _choose_pair(table: Table, frame: Any, columns: Any, schema: Any) -> list[int]:
     """A minrisk model's `schema` says which columns it reads as numbers."""
-    numbers = None if schema is None else {schema.name(j) for j in schema.numbers.tolist()}
+    numbers = set() if schema is None else {schema.name(j) for j in schema.numbers.tolist()}
 
     def is_numeric(position: int) -> bool:
-        if (
-            numbers is not None
-            and (table.name(position) if schema.names and table.names else schema.name(position))
-            not in numbers
-        ):
-            return False
+        if schema is not None:
+            name = table.name(position) if schema.names and table.names else schema.name(position)
+            if name not in numbers:
+                return False
         dtype = nw.Object if frame is None else frame[:, position].dtype
         may_hold_numbers = dtype.is_numeric() or dtype in (nw.Object, nw.String, nw.Unknown)
         return (
@@ -97,11 +96,6 @@ def _choose_pair(table: Table, frame: Any, columns: Any, schema: Any) -> list[in
                 f"The column {table.name(position)!r} must hold numbers that the model uses, to be an axis."
             )
     return pair
-
-
-def _shown_rows(xy: np.ndarray) -> np.ndarray:
-    rows = np.flatnonzero(np.isfinite(xy).all(axis=1))
-    return np.sort(np.random.default_rng(0).choice(rows, min(len(rows), _MOST_POINTS), replace=False))
 
 
 def _support(classifier: Any, n_rows: int) -> Any:

@@ -20,7 +20,7 @@ from minrisk.models.rows import Rows, read_rows
 from minrisk.objective.corners import may_be_sharp
 from minrisk.objective.families import Tweedie
 from minrisk.objective.loss import Loss
-from minrisk.selection.folds import Fold, hold_out
+from minrisk.selection.folds import Fold, hold_out, within
 
 NAMES = (
     "constant",
@@ -86,7 +86,7 @@ class Fitter:
     rows: Rows
     options: Any
     n_outputs: int
-    folds: Sequence[Fold] | None
+    folds: Sequence[Fold]
     is_final: bool
 
     def __post_init__(self) -> None:
@@ -95,6 +95,13 @@ class Fitter:
         self.terms: Sequence[Term] = []  # Of the last smooth model.
         self.on_fit: Callable[[int], None] = lambda _: None
         self.counter = count(1)
+
+    def for_part(self, train: np.ndarray) -> "Fitter":
+        """A rough one for these rows, with what is left of the folds."""
+        place = np.empty(len(self.rows.y), dtype=np.intp)
+        place[train] = np.arange(len(train))
+        folds = [Fold(place[a], place[b]) for a, b in within(self.folds, train, len(place))]
+        return replace(self, rows=self.rows.take(train), folds=folds, is_final=False)
 
     def fit(self, name: str) -> Any:
         is_formed = self.survey.n_terms * self.n_outputs <= _MOST_FORMED

@@ -88,12 +88,10 @@ class Contest:
             (nest, own) for nest in nests if np.isfinite((own := scored[id(nest.outer)]).losses[0]).any()
         ]
         if not outer:
-            raise InputError(
-                "No model can be judged on rows that it was not fitted to. "
-                + scored[id(nests[0].outer)].failures.get(
-                    "constant", "No held-out row has a class of training."
-                )
+            why = scored[id(nests[0].outer)].failures.get(
+                "constant", "No held-out row has a class of training."
             )
+            raise InputError(f"No model can be judged on rows that it was not fitted to. {why}")
         comparison, tested, losses = self._compare([own for _, own in outer]), [], []
         for nest, own in outer:
             inner = [part for fold in nest.inner if np.isfinite((part := scored[id(fold)]).losses[0]).any()]
@@ -158,7 +156,7 @@ class Contest:
             cost_name=None,
             row_losses=losses[is_fit],
             row_costs=None,
-            rows=rows if self.rows.kept is None else np.flatnonzero(self.rows.kept)[rows],
+            rows=self.rows.originals[rows],
             folds=np.repeat(np.arange(len(parts)), [len(part.rows) for part in parts]),
             weights=weights,
             units=rows if groups is None and is_repeated else groups,

@@ -20,9 +20,8 @@ def with_copies_grouped(rows: Rows, survey: Survey) -> tuple[Rows, list[Step]]:
     def columns() -> Iterator[np.ndarray]:
         yield rows.y.astype(np.float64)
         for j, kind in kinds.items():
-            yield (rows.table.numbers(j) if kind == "number" else rows.table.labels(j).codes).astype(
-                np.float64
-            )
+            values = rows.table.numbers(j) if kind == "number" else rows.table.labels(j).codes
+            yield values.astype(np.float64)
 
     keys = np.zeros(n_rows, dtype=np.uint64)
     for values in columns():

@@ -39,11 +39,12 @@ from minrisk.objective.loss import Loss
 from minrisk.runtime.passes import is_partitioned
 from minrisk.runtime.progress import Clock
 from minrisk.runtime.threads import check_jobs, own_threads
-from minrisk.selection.folds import Fold, within
+from minrisk.selection.folds import Fold
 from minrisk.solvers.settings import check_seed
 
 Array = np.ndarray
 _LEAST_OF_A_CLASS = 5000
+_WORTH_A_WARNING = ("identifier", "leak", "stray", "copies", "lone")
 
 
 def _about_sample(n_sampled: int, n_rows: int) -> Step:
@@ -94,42 +95,27 @@ class AutoModel(TableReader):
             if isinstance(self.cv, Integral):
                 rows, copies = with_copies_grouped(rows, found)
             nests = plan(rows, self.cv, self.random_state)
-            names, steps = (
-                self._names(found, rows, loss),
-                [*found.steps, *giveaways(found.variables or [], rows), *copies, *lone_classes(rows)],
-            )
+            names = self._names(found, rows, loss)
+            steps = [*found.steps, *giveaways(found.variables or [], rows), *copies, *lone_classes(rows)]
             if is_sampled:
                 names = [name for name in names if "multiplicative" not in name or whole.y.min() >= 0]
                 steps.append(_about_sample(len(rows.y), len(whole.y)))
             for step in steps:
-                if step.kind in ("identifier", "leak", "stray", "copies", "lone"):
+                if step.kind in _WORTH_A_WARNING:
                     notify(str(step), DataWarning)
             own_folds = [] if isinstance(self.cv, Integral) else [nest.outer for nest in nests]
-
-            def fitter(train: Array | None) -> Fitter:
-                if train is None:
-                    return Fitter(
-                        found, rows._replace(kept=None), self, loss.n_outputs, own_folds, is_final=True
-                    )
-                place = np.empty(len(rows.y), dtype=np.intp)
-                place[train] = np.arange(len(train))
-                folds = [Fold(place[a], place[b]) for a, b in within(own_folds, train, len(rows.y))]
-                return Fitter(found, rows.take(train), self, loss.n_outputs, folds, is_final=False)
-
+            final = Fitter(found, rows._replace(kept=None), self, loss.n_outputs, own_folds, is_final=True)
             clock.begin("Trying the candidates", 1.0)
-            outcome = Contest(names, rows, fitter, measure_name(loss, estimates_theta(loss)), clock).run(
-                nests
-            )
+            contest = Contest(names, rows, final.for_part, measure_name(loss, estimates_theta(loss)), clock)
+            outcome = contest.run(nests)
             clock.begin("Fitting all rows", 1.0)
-            final = fitter(None)
             final.on_fit = lambda count: clock.report(lambda: f"{outcome.chosen}, fit {count}")
             model = _refit(final, outcome.chosen, whole) if is_sampled else final.fit(outcome.chosen)
         model.schema_.owner = type(self).__name__
         self.adopt(model, Verdict.of(outcome, steps + about_terms(final.terms, rows.table)))
         self.comparison_: Comparison | None = outcome.comparison
-        originals = np.arange(len(rows.y)) if rows.kept is None else np.flatnonzero(rows.kept)
         self.fold_models_ = [
-            (Fold(originals[train], originals[test]), replace(self).adopt(own, self.verdict_))
+            (Fold(rows.originals[train], rows.originals[test]), replace(self).adopt(own, self.verdict_))
             for (train, test), own in (() if is_sampled else outcome.tested)
         ]
         return self

@@ -96,9 +96,8 @@ class PairSearch:
             if not gains[level, a, b] > self.least:
                 break
             if gains[level, a, b] > 2 * self.least and columns.shape[1] < _FEW_ROWS:
-                self.least = (
-                    0.5  # Where one pair is clear, others are likely, and few rows show them faintly.
-                )
+                # Where one pair is clear, others are likely, and few rows show them faintly.
+                self.least = 0.5
             found.append(Pair(self.owners[a], self.owners[b], float(gains[level, a, b]) / self.share))
             self.is_open[a, b], first, second = False, slice(*edges[a : a + 2]), slice(*edges[b : b + 2])
             products = (columns[first, None] * columns[None, second]).reshape(-1, columns.shape[1])

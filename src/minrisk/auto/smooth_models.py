@@ -65,7 +65,7 @@ def main_terms(variables: Sequence[Variable], n_rows: int, n_outputs: int) -> li
             most = int(0.4 * room / len(large))
             if variable is large[0] and n_outputs == 1:
                 most = int(np.clip(n_rows / 8, most, 4000))
-            options = {"df": max(most, 2)} if variable.n_values > most + 1 else {}
+            options = _merging(variable, most)
         terms.append((Part(variable, options),))
     return terms
 
@@ -107,18 +107,13 @@ def _crossed(pair: Pair, variables: Sequence[Variable], room: int) -> tuple[Term
         if df == 1 or sizes[0] * sizes[1] <= min(room, 200):
             break
         df -= 1
-    parts = (
-        Part(
-            v,
-            {"df": df, "degree": 1}
-            if v.kind == "number"
-            else {"df": levels}
-            if v.n_values > levels + 1
-            else {},
-        )
-        for v in members
-    )
+    parts = (Part(v, {"df": df, "degree": 1} if v.kind == "number" else _merging(v, levels)) for v in members)
     return tuple(parts), sizes[0] * sizes[1]
+
+
+def _merging(category: Variable, most: int) -> dict[str, Any]:
+    """The options of `s` that keep so many levels apart, if it has more."""
+    return {"df": max(most, 2)} if category.n_values > most + 1 else {}
 
 
 def with_interactions(fit: FitTerms, start: Shaped, rows: Rows, n_outputs: int) -> Shaped | None:

@@ -34,10 +34,7 @@ def decide(
     table = CostTable.build(classes, costs, reject_cost)
     proba = as_probabilities(proba, len(table.classes))
     labels = table.labels(reject_label) if reject_cost is not None else table.actions
-    chosen, risk = table.cheapest(proba, X)
-    if reject_cost is not None:
-        chosen[risk > table.rejection(X, len(proba))] = REJECTED
-    return labels[chosen]
+    return labels[table.cheapest_or_rejected(proba, X)]
 
 
 @dataclass(frozen=True)
@@ -104,6 +101,12 @@ class CostTable:
         # Sums of the other classes' probabilities round, and could break a tie unlike the classifier.
         chosen, least = _least(-proba)
         return chosen, 1 + least
+
+    def cheapest_or_rejected(self, proba: np.ndarray, X: Any) -> np.ndarray:
+        chosen, risk = self.cheapest(proba, X)
+        if self.reject_cost is not None:
+            chosen[risk > self.rejection(X, len(proba))] = REJECTED
+        return chosen
 
     def incurred(self, truth: np.ndarray, X: Any) -> np.ndarray:
         """What each action costs in each row, given the position of its true class."""

@@ -14,11 +14,18 @@ from minrisk.errors import printable
 from minrisk.inference.wald import ColumnTest
 
 MOST_PRINTED_TERMS = 300
-_STATISTICS = ("deviance", "null_deviance", "df_resid", "dispersion", "aic")
+STATISTICS = ("deviance", "null_deviance", "df_resid", "dispersion", "aic")
+
+
+class Preformatted:
+    """A notebook shows it as its text."""
+
+    def _repr_html_(self) -> str:
+        return f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(repr(self))}</pre>'
 
 
 @dataclass(repr=False)
-class Summary:
+class Summary(Preformatted):
     """`coef`, `se`, `p`, `low` and `high` line up with `terms`, and are NaN where they are not valid.
 
     With three or more classes they have one row for each of `classes`, which it contrasts with the first.
@@ -89,7 +96,7 @@ class Summary:
             "level": self.level,
             "edf": self.edf,
             "column_tests": [record(test._asdict().items()) for test in self.column_tests],
-            **record((name, getattr(self, name)) for name in _STATISTICS),
+            **record((name, getattr(self, name)) for name in STATISTICS),
             "notes": self.notes,
         }
 
@@ -105,20 +112,13 @@ class Summary:
             ]
             parts.append(aligned([["whole column", "df", "chi-square", "p"], *rows], 1))
         names = ("deviance", "null deviance", "residual df", "dispersion", "AIC")
-        values = (getattr(self, name) for name in _STATISTICS)
+        values = (getattr(self, name) for name in STATISTICS)
         statistics = ", ".join(
             f"{name} {format_number(value, 6)}" for name, value in zip(names, values) if not isnan(value)
         )
         notes = [textwrap.fill(printable(note), 100) for note in self.notes]
-        return "\n\n".join(
-            [
-                *parts,
-                "\n".join([statistics.capitalize().replace("aic", "AIC") + "."] * bool(statistics) + notes),
-            ]
-        )
-
-    def _repr_html_(self) -> str:
-        return f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(repr(self))}</pre>'
+        totals = [statistics.capitalize().replace("aic", "AIC") + "."] if statistics else []
+        return "\n\n".join([*parts, "\n".join(totals + notes)])
 
     def _coefficient_table(self) -> str:
         columns = self.to_columns()
@@ -137,9 +137,12 @@ class Summary:
                 cells.append([heading, *map(show, values[:MOST_PRINTED_TERMS])])
         if self.ratio_name is not None:
             _show_distance_from_one(cells, list(columns.values())[-3:])
-        table = aligned(list(zip(*cells)), n_labels)
-        hidden = n_rows - MOST_PRINTED_TERMS
-        return table if hidden <= 0 else f"{table}\n... and {hidden:,} more terms."
+        return aligned(list(zip(*cells)), n_labels) + unprinted(n_rows)
+
+
+def unprinted(n_terms: int) -> str:
+    """The last line of a table that stops at `MOST_PRINTED_TERMS`."""
+    return f"\n... and {n_terms - MOST_PRINTED_TERMS:,} more terms." * (n_terms > MOST_PRINTED_TERMS)
 
 
 def _show_distance_from_one(cells: list[list[str]], ratios: list[list[float]]) -> None:

@@ -3,13 +3,7 @@
 import numpy as np
 
 from minrisk.data.by_column import with_terms
-from minrisk.models.estimation import (
-    Estimate,
-    Status,
-    estimate_from,
-    screen,
-    with_theta,
-)
+from minrisk.models.estimation import Estimate, Status, estimate_from, screen, with_theta
 from minrisk.models.linear_training import Training
 from minrisk.models.smoother import FITTED, Smoother
 from minrisk.objective.loss import Loss

@@ -10,7 +10,7 @@ import numpy as np
 from minrisk.data.encoding import report_gaps
 from minrisk.errors import InputError
 from minrisk.models.estimation import Estimate
-from minrisk.models.held_out import HeldOut
+from minrisk.models.held_out import HeldOut, unpack_judging_rows
 from minrisk.models.linear_notices import Notice
 from minrisk.models.linear_path import estimate_model, joined, make_path
 from minrisk.models.linear_training import Training
@@ -47,18 +47,10 @@ def set_aside(
         training, held_out = train_on(rows.take(fold.train)._replace(kept=kept)), rows.take(fold.test)
     else:
         training = train_on(rows)
-        held_out = _read_validation(training, validation)
+        X, y, weights, offset = unpack_judging_rows(validation, "validation", rows.offset is not None)
+        held_out = read_more_rows(training.schema.align(X), y, weights, offset, training.rows.classes)
     training.loss.check_target(held_out.y)
     return training, held_out.scored_for(training.loss)
-
-
-def _read_validation(training: Training, validation: Any) -> Rows:
-    if not (isinstance(validation, tuple | list) and 2 <= len(validation) <= 4):
-        raise InputError("validation must be (X, y), (X, y, sample_weight) or (X, y, sample_weight, offset).")
-    X, y, weights, offset = (*validation, None, None)[:4]
-    if (offset is None) != (training.rows.offset is None):
-        raise InputError("Give an offset for both the training and the validation rows, or for neither.")
-    return read_more_rows(training.schema.align(X), y, weights, offset, training.rows.classes)
 
 
 class _Watch:

@@ -16,8 +16,8 @@ from minrisk.data.table import Table
 from minrisk.errors import InputError, listed
 from minrisk.inference.wald import critical_value
 from minrisk.models.linear_fit import LinearFit
-from minrisk.objective.deviance import Deviance
-from minrisk.objective.multinomial import Multinomial, over_all_classes
+from minrisk.models.linear_summary import link_of
+from minrisk.objective.multinomial import over_all_classes
 from minrisk.plots.effects import Axis, Effect
 
 Array = np.ndarray
@@ -187,9 +187,8 @@ def _effect(
 
 
 def _scale(fit: LinearFit, classes: Array | None) -> str:
-    link = fit.loss.link if isinstance(fit.loss, Deviance) else None
-    if classes is not None and len(classes) == 2:
-        return f"{'log-odds' if link == 'logit' else 'score'} of {classes[1]}"
+    link = link_of(fit.loss)
     if classes is not None:
-        return "log-odds" if isinstance(fit.loss, Multinomial) else "score"
+        scale = "log-odds" if link == "logit" else "score"
+        return f"{scale} of {classes[1]}" if len(classes) == 2 else scale
     return "prediction" if link in (None, "identity") else f"{link} of the prediction"

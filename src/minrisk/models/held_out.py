@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from minrisk.data.design import scores
 from minrisk.data.encoding import encode
 from minrisk.data.lazy import lazily, together
+from minrisk.errors import InputError
 from minrisk.models.linear_fit import add_offsets, held_out_measure
 from minrisk.models.linear_training import Training
 from minrisk.models.rows import Rows
@@ -15,6 +17,16 @@ from minrisk.objective.deviance import estimates_theta
 from minrisk.objective.loss import Loss
 
 Array = np.ndarray
+
+
+def unpack_judging_rows(given: Any, name: str, has_offset: bool) -> tuple[Any, ...]:
+    """X, y, weights and offset, from a user's tuple. `has_offset` says whether training has one."""
+    if not (isinstance(given, tuple | list) and 2 <= len(given) <= 4):
+        raise InputError(f"{name} must be (X, y), (X, y, sample_weight) or (X, y, sample_weight, offset).")
+    X, y, weights, offset = (*given, None, None)[:4]
+    if (offset is not None) != has_offset:
+        raise InputError(f"Give an offset for both the training and the {name} rows, or for neither.")
+    return X, y, weights, offset
 
 
 class HeldOut:

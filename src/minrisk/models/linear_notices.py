@@ -11,10 +11,7 @@ from minrisk.errors import (
     counted,
     listed,
 )
-from minrisk.models.estimation import (
-    Estimate,
-    Status,
-)
+from minrisk.models.estimation import Estimate, Status
 from minrisk.models.smooth_terms import smooth_groups
 from minrisk.objective.deviance import Deviance
 from minrisk.solvers.separation import PRIOR_SD

@@ -18,6 +18,7 @@ from minrisk.models.telling_words import telling_words
 from minrisk.objective.corners import Cornered, Huber, Quantile
 from minrisk.objective.deviance import Deviance
 from minrisk.objective.families import NegativeBinomial
+from minrisk.objective.loss import Loss
 from minrisk.objective.multinomial import Multinomial
 
 _ERRORS_IN_WORDS = {
@@ -31,13 +32,7 @@ _ERRORS_IN_WORDS = {
 @np.errstate(all="ignore")
 def summarise(fit: LinearFit, classes: np.ndarray | None, positive: Any, level: float) -> Summary:
     evidence, shown = fit.evidence or Evidence(), fit.status != Status.OMITTED
-    link = (
-        fit.loss.link
-        if isinstance(fit.loss, Deviance)
-        else "logit"
-        if isinstance(fit.loss, Multinomial)
-        else None
-    )
+    link = link_of(fit.loss)
     labels = None if classes is None else classes.tolist()
     sign = positive_sign(labels, positive, link)
     coef, se = sign * fit.in_user_units(), np.full(fit.coef.shape, nan)
@@ -84,6 +79,12 @@ def summarise(fit: LinearFit, classes: np.ndarray | None, positive: Any, level: 
             *fit.notices,
         ],
     )
+
+
+def link_of(loss: Loss) -> str | None:
+    if isinstance(loss, Multinomial):
+        return "logit"
+    return loss.link if isinstance(loss, Deviance) else None
 
 
 def _residual_freedom(fit: LinearFit) -> float:

@@ -16,6 +16,7 @@ from minrisk.models.held_out import HeldOut
 from minrisk.models.penalised import Penalised, Traced
 from minrisk.runtime.threads import chunks, map_fits
 from minrisk.selection.folds import Complementary, Fold
+from minrisk.selection.path import FoldResult
 from minrisk.solvers import row_space
 from minrisk.solvers.gram_paths import gram_path
 from minrisk.solvers.leave_one_out import leave_one_out
@@ -24,14 +25,6 @@ from minrisk.solvers.settings import MOST_GRAM_TERMS
 
 Array = np.ndarray
 _MOST_SHARED_ENTRIES = 2**27
-
-
-class FoldResult(NamedTuple):
-    """Mean held-out losses, one per penalty. The weight is 0 for a fold that could not be fitted."""
-
-    losses: Array
-    weight: float
-    converged: bool = True
 
 
 class Validated(NamedTuple):

@@ -51,6 +51,11 @@ class Rows(NamedTuple):
         """The targets as the user gave them."""
         return self.y if self.classes is None else self.classes[self.y.astype(np.intp)]
 
+    @property
+    def originals(self) -> np.ndarray:
+        """Each row's position among the user's."""
+        return np.arange(len(self.y)) if self.kept is None else np.flatnonzero(self.kept)
+
     def split(self, fold: Fold) -> tuple["Rows", "Rows"]:
         """Classes are numbered as training has them. Held-out rows of other classes are left out."""
         train, test = self.take_both(fold)

@@ -100,9 +100,8 @@ def split_inference(
         options["formula"] = _formula(schema, layout.labels, members)
     model = type(linear)(**options, standard_errors=standard_errors)
     _fit(model, rows.take(testing), "test")
-    numbers = np.arange(len(rows.y)) if rows.kept is None else np.flatnonzero(rows.kept)
     selected = [labels[k] for k in np.flatnonzero(members)]
-    return SplitInference(selector, selected, model, numbers[choosing], numbers[testing])
+    return SplitInference(selector, selected, model, rows.originals[choosing], rows.originals[testing])
 
 
 def _check(estimator: Any, share: Any) -> None:
@@ -123,11 +122,10 @@ def _check(estimator: Any, share: Any) -> None:
 
 
 def _fit(model: Any, rows: Rows, task: str) -> None:
-    y = rows.y if rows.classes is None else rows.classes[rows.y.astype(np.intp)]
     try:
-        model.fit(rows.table, y, rows.weights, rows.offset, rows.groups)
+        model.fit(rows.table, rows.labels, rows.weights, rows.offset, rows.groups)
     except InputError as error:  # It may be true of this part alone.
-        raise InputError(f"Fitting the {counted(len(y), 'row')} set aside to {task}: {error}") from None
+        raise InputError(f"Fitting the {counted(len(rows.y), 'row')} set aside to {task}: {error}") from None
 
 
 def _formula(schema: Schema, labels: list[Any], members: np.ndarray) -> str:

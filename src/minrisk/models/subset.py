@@ -148,8 +148,7 @@ class SubsetModel(FittedLinear):
 
     def constant(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> LinearModel:
         """The model with this one's loss, exposure and offset, and only an intercept, fitted anew."""
-        linear = self.without_search().adopt(self.fitted_, getattr(self, "classes_", None), None)
-        return linear.constant(X, y, sample_weight, offset)
+        return self.without_search().constant_on(self.schema_, X, y, sample_weight, offset)
 
     @property
     def _path(self) -> Any:

@@ -9,8 +9,7 @@ import numpy as np
 
 from minrisk.data.lazy import at_once
 from minrisk.errors import ConvergenceWarning, InputError, MinriskWarning, counted, listed
-from minrisk.models.linear_notices import status_notices
-from minrisk.models.linear_training import Notice
+from minrisk.models.linear_notices import Notice, status_notices
 from minrisk.models.subset_candidates import public_labels
 from minrisk.models.subset_method import Method, Outcome, Stage, at_size
 from minrisk.models.subset_path import check_has_likelihood, criterion, make_path

@@ -1,9 +1,8 @@
 """Cross-validating a subset's size. The whole search is repeated on each training part."""
 
-from functools import partial, reduce
+from functools import partial
 from itertools import pairwise
-from operator import add
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,20 +15,12 @@ from minrisk.models.subset_search import Search
 from minrisk.runtime.caching import cached_property
 from minrisk.runtime.progress import Clock
 from minrisk.runtime.threads import chunks, map_fits, parallel_map
-from minrisk.selection.folds import Complementary
-from minrisk.selection.path import choose
+from minrisk.selection.folds import Complementary, Pieces
+from minrisk.selection.path import FoldResult, choose
 from minrisk.solvers.subsets.candidates import Subset
 
 Array = np.ndarray
 _MOST_SHARED_ENTRIES = 2**26
-
-
-class _Scores(NamedTuple):
-    """Mean losses, one per size. The weight is 0 for a fold that could not be fitted."""
-
-    losses: Array
-    weight: float
-    is_proved: bool = True
 
 
 class Validation:
@@ -37,42 +28,37 @@ class Validation:
         self.search, self.folds = search, search.training.rows.folds(cv, random_state)
 
     @cached_property
-    def _pieces(self) -> list[CrossProducts] | None:
+    def _pieces(self) -> Pieces | None:
         """The held-out parts' cross-products, if each training part is just the other ones."""
         design, folds = self.search.design, self.folds
         schema, tests = self.search.training.schema, [fold.test for fold in folds]
-        if (
-            schema.formula is not None
-            or schema.indicated
-            or len(folds) * design.n_terms**2 > _MOST_SHARED_ENTRIES
-        ):
-            return None  # Knots and imputed means differ by fold.
-        if not isinstance(folds, Complementary):
+        if schema.formula is not None or schema.indicated:  # Knots and imputed means differ by fold.
+            return None
+        if len(folds) * design.n_terms**2 > _MOST_SHARED_ENTRIES or not isinstance(folds, Complementary):
             return None
         of_rows = partial(cross_products, design, self.search.shift)
-        return together(design.y, of_rows, tests, map if design.storage.is_small else parallel_map)
+        return Pieces(together(design.y, of_rows, tests, map if design.storage.is_small else parallel_map))
 
     def run(self, method: Method, sizes: list[int], rule: str, clock: Clock) -> Outcome:
         search, design, count, most = self.search, self.search.design, len(self.folds), max(sizes)
         shares = search.training.loss.is_quadratic and search.wants_gram(method, count * most)
         pieces = self._pieces if shares and method.step is None else None
-        if (whole := None if pieces is None else reduce(add, pieces)) is not None:
+        if (whole := None if pieces is None else pieces.whole) is not None:
             search.keep_sums(whole)
             if search.fine_tie(method, whole) is not None:
                 pieces = whole = None
 
-        def held_out(sizes: list[int], k: int) -> _Scores:
+        def held_out(sizes: list[int], k: int) -> FoldResult:
             stage = Stage(f"Searching fold {k + 1} of {count}", 2 / (count - k + 1))
-            if pieces is not None and self._has_every_term(
-                train := reduce(add, pieces[:k] + pieces[k + 1 :])
-            ):
+            if pieces is not None and self._has_every_term(train := pieces.without(k)):
                 found = search.run(method, max(sizes), clock, stage, train)
                 coefs = _coefficients([at_size(found, size) for size in sizes], design.n_terms)
                 coefs[:, 0] -= search.shift
-                return _Scores(pieces[k].mean_squared_errors(coefs), pieces[k].weight, found.is_proved)
+                test = pieces.held_out[k]
+                return FoldResult(test.mean_squared_errors(coefs), test.weight, found.is_proved)
             return self._refit(k, method, sizes, clock, stage)
 
-        def in_folds(sizes: list[int]) -> list[_Scores]:
+        def in_folds(sizes: list[int]) -> list[FoldResult]:
             has_own_threads = method.name == "best" or pieces is not None
             each = partial(map_fits, entries=0 if has_own_threads else design.n_rows * design.n_terms)
             return together(design.y, partial(held_out, sizes), range(count), each)
@@ -104,11 +90,11 @@ class Validation:
             np.all((squares - means * means > 1e-4 * squares) | (self.search.design.moments.variance == 0))
         )
 
-    def _refit(self, k: int, method: Method, sizes: list[int], clock: Clock, stage: Stage) -> _Scores:
+    def _refit(self, k: int, method: Method, sizes: list[int], clock: Clock, stage: Stage) -> FoldResult:
         whole = self.search.training
         train, test = whole.rows.split(self.folds[k])
         if not len(test.y) or (np.ptp(train.y) == 0 and not whole.loss.is_quadratic):
-            return _Scores(np.zeros(len(sizes)), 0.0)
+            return FoldResult(np.zeros(len(sizes)), 0.0)
         part = Search(whole.on_part(train), self.search.keep)
         found, n_terms = part.run(method, max(sizes), clock, stage), part.design.n_terms
         subsets = part.finite(found, sizes)
@@ -124,7 +110,7 @@ class Validation:
         per_batch = max(2**22 // (max(n_terms, len(test.y)) * n_outputs), 1)
         losses = np.concatenate(together(test.y, score, chunks(slice(0, len(sizes)), per_batch)))
         weight = len(test.y) if test.weights is None else test.weights.sum()
-        return _Scores(losses, float(weight), found.is_proved)
+        return FoldResult(losses, float(weight), found.is_proved)
 
 
 def _coefficients(subsets: list[Subset], size: int) -> Array:

@@ -1,7 +1,10 @@
 """Splitting rows into training and held-out parts."""
 
 from collections.abc import Sequence
+from functools import reduce
+from itertools import accumulate
 from numbers import Integral
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +24,18 @@ class Fold(NamedTuple):
 
 class Complementary(list[Fold]):
     """Folds whose held-out parts divide the rows, and each trains on all the others."""
+
+
+class Pieces:
+    """Sums over `Complementary` folds' held-out parts. Subtracting one from the whole would lose digits."""
+
+    def __init__(self, held_out: list[Any]) -> None:
+        self.held_out, self._before = held_out, list(accumulate(held_out))
+        self._after = list(accumulate(held_out[:0:-1]))[::-1]
+        self.whole = self._before[-1]
+
+    def without(self, k: int) -> Any:
+        return reduce(add, self._before[max(k - 1, 0) : k] + self._after[k : k + 1])
 
 
 def check_count(count: int) -> None:

@@ -67,6 +67,14 @@ class Path:
         return f"<Path of {len(self.values)} values of {self.knob}, {span}{choice}>"
 
 
+class FoldResult(NamedTuple):
+    """Mean held-out losses, one for each value. The weight is 0 for a fold that could not be fitted."""
+
+    losses: np.ndarray
+    weight: float
+    converged: bool = True
+
+
 class Choice(NamedTuple):
     cv_loss: np.ndarray
     cv_se: np.ndarray

@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 
 from minrisk.errors import printable
-from minrisk.inference.summary import MOST_PRINTED_TERMS, Summary, aligned, format_number
+from minrisk.inference.summary import (
+    MOST_PRINTED_TERMS,
+    STATISTICS,
+    Summary,
+    aligned,
+    format_number,
+    unprinted,
+)
 
 Array = np.ndarray
 
@@ -21,27 +28,9 @@ def without_inference(
     printed: Array,
     notes: list[str],
 ) -> Summary:
-    se, p, low, high = np.full((4, *coef.shape), nan)
-    return kind(
-        title,
-        terms,
-        coef,
-        se,
-        p,
-        low,
-        high,
-        0.95,
-        None,
-        classes,
-        [],
-        nan,
-        nan,
-        nan,
-        nan,
-        nan,
-        notes,
-        printed=printed,
-    )
+    unknown: dict[str, Any] = {name: np.full(coef.shape, nan) for name in ("se", "p", "low", "high")}
+    unknown |= dict.fromkeys(STATISTICS, nan) | {"level": 0.95, "ratio_name": None, "column_tests": []}
+    return kind(title, terms, coef, classes=classes, notes=notes, printed=printed, **unknown)
 
 
 @dataclass(repr=False)
@@ -60,6 +49,4 @@ class ClassTable(Summary):
             [printable(self.terms[j]), *map(format_number, self.coef[:, j].tolist())]
             for j in shown[:MOST_PRINTED_TERMS]
         ]
-        table = aligned([["term", *map(printable, self.classes)], *rows], 1)
-        hidden = len(shown) - len(rows)
-        return f"{table}\n... and {hidden:,} more terms." if hidden else table
+        return aligned([["term", *map(printable, self.classes)], *rows], 1) + unprinted(len(shown))

@@ -145,6 +145,4 @@ class GenerativeClassifier(ScoredByAccuracy, TableReader):
 
     def constant(self, X: Any, y: Any, sample_weight: Any = None) -> LinearClassifier:
         """The model that knows only the classes' shares, fitted anew."""
-        return LinearClassifier(formula="1", standard_errors=None).fit(
-            X if is_partitioned(X) else self.schema_.align(X), y, sample_weight
-        )
+        return LinearClassifier().constant_on(self.schema_, X, y, sample_weight, None)

@@ -17,12 +17,7 @@ from minrisk.errors import InputError, check_choice, notify
 from minrisk.models import by_partition
 from minrisk.models.generative.classifier import GenerativeClassifier, labelled
 from minrisk.models.generative.discriminant_fit import DiscriminantFit
-from minrisk.models.generative.discriminant_training import (
-    Summed,
-    check_size,
-    estimate,
-    trace,
-)
+from minrisk.models.generative.discriminant_training import Summed, check_size, estimate, trace
 from minrisk.models.generative.discriminant_validation import cross_validate
 from minrisk.models.generative.posterior import read_priors
 from minrisk.models.rows import Rows
@@ -141,9 +136,7 @@ class DiscriminantAnalysis(TransformerMixin, GenerativeClassifier):
         return following(schema, np.append(1.0, means)), sums
 
     def _summed(self, rows: Rows) -> Summed:
-        self._priors(rows)(
-            np.ones(labelled(rows).n_classes)
-        )  # Faults in the priors are found before the work.
+        self._priors(rows)(np.ones(labelled(rows).n_classes))  # Finds their faults before the work.
         whole = Summed.learn(rows.table, labelled(rows), self.columns, self.boundary == "linear")
         if whole.gaps:
             report_gaps(whole.schema, whole.gaps)

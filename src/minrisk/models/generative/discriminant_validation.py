@@ -1,9 +1,7 @@
 """Cross-validating a discriminant's shrinkage."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -24,7 +22,7 @@ from minrisk.models.generative.discriminant_training import (
 )
 from minrisk.models.rows import Rows
 from minrisk.runtime.threads import map_fits, parallel_map
-from minrisk.selection.folds import Complementary, Fold
+from minrisk.selection.folds import Complementary, Fold, Pieces
 from minrisk.selection.path import Path, choose
 
 Array = np.ndarray
@@ -42,13 +40,13 @@ def cross_validate(
     """The sums of all rows, and the path. Every route equals a refit on each training part."""
     schema, nothing = whole.schema, (np.zeros(len(values)), 0.0)
     has_fixed_terms = not (schema.categories or schema.indicated)  # Levels and means are the fold's own.
-    known, shared = _shared_sums(whole, folds) if has_fixed_terms else (None, None)
+    pieces = _shared_sums(whole, folds) if has_fixed_terms else None
 
     def judge(k: int) -> tuple[Array, float]:
         held_out: tuple[Any, ...]
         if has_fixed_terms:
             own, held_out = schema, (whole.storage, whole.labelled, folds[k].test)
-            part = whole.sums(folds[k].train) if shared is None else shared(k)
+            part = whole.sums(folds[k].train) if pieces is None else pieces.without(k)
         else:
             train, test = rows.take_both(folds[k])
             if not (len(train.y) and len(test.y)):
@@ -66,20 +64,12 @@ def cross_validate(
         )
 
     def on_all_rows() -> tuple[ClassScatter, Path]:
-        sums = known or whole.sums()
+        sums = whole.sums() if pieces is None else pieces.whole
         return sums, trace(whole, sums, values, priors)
 
-    judged, (sums, path) = at_once(
-        rows.y,
-        partial(
-            together,
-            rows.y,
-            judge,
-            range(len(folds)),
-            partial(map_fits, entries=len(rows.y) * rows.table.n_columns),
-        ),
-        on_all_rows,
-    )
+    in_memory = partial(map_fits, entries=len(rows.y) * rows.table.n_columns)
+    in_folds = partial(together, rows.y, judge, range(len(folds)), in_memory)
+    judged, (sums, path) = at_once(rows.y, in_folds, on_all_rows)
     losses, weights = map(np.array, zip(*judged))
     if weights.any():
         path.cv_loss, path.cv_se, path.chosen = choose(
@@ -91,17 +81,10 @@ def cross_validate(
     return sums, path
 
 
-def _shared_sums(
-    whole: Summed, folds: Sequence[Fold]
-) -> tuple[ClassScatter | None, Callable[[int], ClassScatter] | None]:
-    """If the folds split the rows, one pass gives each one's sums. Subtracting would lose digits."""
+def _shared_sums(whole: Summed, folds: Sequence[Fold]) -> Pieces | None:
+    """If the folds split the rows, one pass gives each one's sums."""
     n_rows, width = whole.storage.n_rows, len(whole.centres)
     size = 3 * len(folds) * width**2 * (1 if whole.pools else whole.labelled.n_classes)
     if size > MOST_ENTRIES // 2 or width >= n_rows // 2 or not isinstance(folds, Complementary):
-        return None, None
-    tests = [fold.test for fold in folds]
-    pieces = together(whole.labelled.y, whole.sums, tests, parallel_map)
-    before, after = list(accumulate(pieces, add)), list(accumulate(pieces[::-1], add))[::-1]
-    return before[
-        -1
-    ], lambda k: after[1] if k == 0 else before[-2] if k == len(folds) - 1 else before[k - 1] + after[k + 1]
+        return None
+    return Pieces(together(whole.labelled.y, whole.sums, [fold.test for fold in folds], parallel_map))

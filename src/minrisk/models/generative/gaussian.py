@@ -73,9 +73,8 @@ class NormalColumns(Likelihood):
         """Columns by classes by (mean, fall, peak). Peaks are relative, so that units cost no digits."""
         mean, variance, is_constant, _ = self.normals
         peak = -0.5 * np.log(np.where(is_constant, 1.0, ratio(variance, variance[0])))
-        parabolas = np.zeros(
-            (-(-len(self.positions) // 4) * 4, len(mean), 3)
-        )  # The kernel takes four at once.
+        width = -(-len(self.positions) // 4) * 4  # The kernel takes four at once.
+        parabolas = np.zeros((width, len(mean), 3))
         parabolas[: len(self.positions)] = np.array([mean, ratio(np.array(0.5), variance), peak]).T
         return parabolas
 
