@@ -261,6 +261,18 @@ def test_bad_input_names_its_cause(options, a, cause):
         mr.NaiveBayes(**options).fit(bad, [0, 0, 1, 1])
     if a != 1:
         model = mr.NaiveBayes(**options).fit(X4, [0, 0, 1, 1])
-        for method in (model.predict, model.predict_proba, model.decision_function, model.explain):
+        answers = () if a == 1e200 else (model.predict, model.predict_proba, model.decision_function)
+        for method in (*answers, model.explain):
             with pytest.raises(mr.InputError, match=cause):
                 method(bad)
+
+
+@pytest.mark.parametrize("model", [mr.NaiveBayes("gaussian"), mr.DiscriminantAnalysis("quadratic")])
+@pytest.mark.parametrize("kind", [np.asarray, pd.DataFrame, scipy.sparse.csr_array])
+def test_a_huge_value_goes_to_the_widest_class_and_stops_no_other_row(rng, model, kind):
+    y = np.arange(300) % 3
+    X = rng.normal(size=(300, 2)) * np.array([[1, 1], [5, 1], [1, 5]])[y]
+    new = np.vstack([[[1e200, 0.0], [0.0, -1e308]], X])
+    proba = model.fit(kind(X), y).predict_proba(kind(new))
+    assert proba[:2].tolist() == [[0, 1, 0], [0, 0, 1]]
+    assert_allclose(proba[2:], model.predict_proba(kind(X)), atol=1e-12)

@@ -28,6 +28,7 @@ from minrisk.errors import (
 from minrisk.inference.summary import Summary
 from minrisk.models.generative.class_table import ClassTable, without_inference
 from minrisk.models.generative.discrete import Counts
+from minrisk.models.generative.far_values import Reach, TooFar
 from minrisk.models.generative.gaussian import NormalColumns
 from minrisk.models.generative.likelihood import Likelihood, Skipped
 from minrisk.models.generative.posterior import Finish, in_blocks
@@ -82,7 +83,7 @@ def _refuse_values(schema: Schema, table: Table, plan: Iterable[tuple[str, Array
                     "counts of a multinomial likelihood. Use 'gaussian' or 'bernoulli'."
                 )
             largest[size.max()] = positions[size.argmax()]
-    raise InputError(f"The values of {schema.name(largest[max(largest)])!r} are too large. Rescale them.")
+    raise TooFar(f"The values of {schema.name(largest[max(largest)])!r} are too large. Rescale them.")
 
 
 @dataclass
@@ -113,6 +114,13 @@ class BayesFit:
             result = in_blocks(likelihoods, table.n_rows, table.n_rows // 4 + 256, self.priors, finish)
         report_skipped(self.schema, skipped)
         return result
+
+    def reach(self) -> Reach:
+        for part in self.parts:
+            if isinstance(part, NormalColumns):
+                mean, variance, *_ = part.normals
+                return Reach(part.positions, mean[0], np.ptp(mean, axis=0) + np.sqrt(variance.max(axis=0)))
+        return Reach(np.empty(0, dtype=np.intp), np.empty(0), np.empty(0))
 
     @cached_property
     def _sources(self) -> tuple[list[str], list[Array], bool]:

@@ -16,6 +16,7 @@ from minrisk.inference.summary import Summary
 from minrisk.models import by_partition
 from minrisk.models.fitted_linear import Unfitted
 from minrisk.models.generative import posterior
+from minrisk.models.generative.far_values import TooFar
 from minrisk.models.linear import LinearClassifier
 from minrisk.models.linear_fit import UNSEEN_CLASS_LOSS
 from minrisk.models.rows import Rows, class_numbers, read_any_rows, read_classes, read_more_rows
@@ -34,7 +35,7 @@ def labelled(rows: Rows) -> Labelled:
 
 
 class GenerativeClassifier(ScoredByAccuracy, TableReader):
-    """Its fit has a `schema`, `priors`, `posterior(table, finish)`, `explain`, `sources` and `baseline`."""
+    """Its fit has a `schema`, `priors`, `posterior`, `reach`, `explain`, `sources` and `baseline`."""
 
     columns: Columns | None
     n_jobs: int | None
@@ -81,7 +82,10 @@ class GenerativeClassifier(ScoredByAccuracy, TableReader):
     @np.errstate(all="ignore")
     def _posterior(self, X: Any, finish: posterior.Finish) -> Array:
         with self._threads(table := self.aligned(X)):
-            return self.fitted_.posterior(table, finish)
+            try:
+                return self.fitted_.posterior(table, finish)
+            except TooFar:
+                return self.fitted_.posterior(self.fitted_.reach().drawn_in(table), finish)
 
     @property
     def schema_(self) -> Schema:

@@ -16,11 +16,12 @@ from minrisk.data.numbers import NotFinite, Numbers
 from minrisk.data.schema import Schema
 from minrisk.data.storage import Storage
 from minrisk.data.table import Table
-from minrisk.errors import InputError, counted
+from minrisk.errors import counted
 from minrisk.inference.summary import Summary
 from minrisk.models.estimation import Status
 from minrisk.models.generative.boundaries import Boundary, LinearBoundary
 from minrisk.models.generative.class_table import ClassTable, without_inference
+from minrisk.models.generative.far_values import Reach, TooFar
 from minrisk.models.generative.posterior import Finish, contrast, in_blocks, prior_scores
 from minrisk.models.linear_summary import positive_sign
 from minrisk.models.telling_words import telling_words
@@ -79,7 +80,7 @@ class DiscriminantFit:
                 continue
             report_gaps(self.schema, gaps)
             return result
-        raise InputError("Some values of X are too large: their distances from the classes overflow.")
+        raise TooFar("Some values of X are too large: their distances from the classes overflow.")
 
     def posterior(self, table: Table, finish: Finish) -> Array:
         def work(storage: Storage) -> Array:
@@ -98,9 +99,17 @@ class DiscriminantFit:
 
         return self._on_rows(table, work)
 
+    @property
+    def _spreads(self) -> Array:
+        return (np.abs(self.means - self.centres) + self.sds).max(axis=0)
+
+    def reach(self) -> Reach:
+        terms = self.schema.first_terms()[self.schema.numbers]
+        return Reach(self.schema.numbers, self.centres[terms], self._spreads[terms])
+
     @cached_property
     def _forms(self) -> Array | None:
-        return self.boundary.forms((np.abs(self.means - self.centres) + self.sds).max(axis=0))
+        return self.boundary.forms(self._spreads)
 
     def _by_forms(self, storage: Storage) -> Callable[[slice], Array]:
         from minrisk.data.normal_kernels import add_linear_forms, add_quadratic_forms
