@@ -91,7 +91,7 @@ DISCRIMINANTS = {
         PREDICTORS,
         "event",
         {"groups": "group"},
-        7,
+        5,
     ),
     "listed folds": ({"shrinkage": [0, 0.5], "cv": TimeSeriesSplit(3)}, PLAIN, "kind", {}, 3),
     "unseen level": ({"shrinkage": [0, 0.5], "cv": TimeSeriesSplit(3)}, PREDICTORS, "late", {}, 4),
