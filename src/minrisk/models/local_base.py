@@ -24,7 +24,6 @@ from minrisk.models.rows import Rows, read_rows
 from minrisk.models.table_reader import TableReader
 from minrisk.objective.deviance import estimates_theta
 from minrisk.objective.loss import Loss
-from minrisk.runtime.passes import is_partitioned
 from minrisk.runtime.threads import check_jobs, own_threads
 from minrisk.selection.path import Path
 from minrisk.solvers.local.smoother import HAS_PRIOR, UNCONVERGED
@@ -207,16 +206,9 @@ class LocalModel(TableReader):
 
     def constant(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Any:
         """The linear model with this one's loss, exposure and offset, and only an intercept, fitted anew."""
-        schema, kind = (
-            self.schema_,
-            LinearClassifier if isinstance(self, ClassifierMixin) else LinearRegressor,
-        )
-        exposure, own_offset = (j if j is None else schema.name(j) for j in (schema.exposure, schema.offset))
-        options: Any = {"link": self.link, "columns": Columns(exposure=exposure, offset=own_offset)}
-        model = kind(self.get_params()["loss"], formula="1", standard_errors=None, **options)
-        return model.fit(
-            X if is_partitioned(X) or isinstance(X, Rows) else schema.align(X), y, sample_weight, offset
-        )
+        kind = LinearClassifier if isinstance(self, ClassifierMixin) else LinearRegressor
+        linear = kind(self.get_params()["loss"], link=self.link)
+        return linear.constant_on(self.schema_, X, y, sample_weight, offset)
 
     def settled(self) -> Self:
         """An unfitted copy, with the span where this fit left it."""

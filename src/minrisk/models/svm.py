@@ -282,9 +282,7 @@ class SVMClassifier(ScoredByAccuracy, TableReader):
 
     def constant(self, X: Any, y: Any, sample_weight: Any = None) -> LinearClassifier:
         """The model with this one's loss and only an intercept, fitted anew."""
-        return LinearClassifier(self.loss, formula="1", standard_errors=None).fit(
-            X if is_partitioned(X) else self.schema_.align(X), y, sample_weight
-        )
+        return LinearClassifier(self.loss).constant_on(self.schema_, X, y, sample_weight, None)
 
     def settled(self) -> Self:
         """An unfitted copy, with the knobs where this fit left them."""
