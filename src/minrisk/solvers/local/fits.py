@@ -12,6 +12,7 @@ from minrisk.objective.loss import Loss
 from minrisk.solvers.local.basis import Monomials
 from minrisk.solvers.local.cloud import Cloud
 from minrisk.solvers.local.newton import Prior, minimise, solve
+from minrisk.solvers.local.running import running_squares
 from minrisk.solvers.local.sums import Sample, Summer, Sums, Windows, weigh
 
 Array = np.ndarray
@@ -111,16 +112,24 @@ class Fits:
         """Settle the windows and their roots. Returns the coefficients of the target less its mean."""
         problem, windows = self.problem, self.windows
         sample = problem.sample._replace(y=problem.sample.y.astype(np.float64, copy=False), offset=None)
-        if proxies is None:
-            gradients, grams = self.summer.squares(sample, windows, problem.mean_target)
-        else:  # They round a little worse than the rows do, to which a delicate window goes back.
-            gradients, grams = proxies.squares(windows.queries[:, 0], windows.radii, problem.basis.size)
+        (cloud, level), delicate = (problem.cloud, problem.mean_target), np.empty(0, dtype=np.intp)
+        line = (windows.queries[:, 0], windows.radii, problem.basis.size)
+        if (
+            proxies is not None
+        ):  # They round a little worse than the rows do, to which a poor window goes back.
+            gradients, grams = proxies.squares(*line)
+        elif (cloud.is_small and cloud.n_axes == 1) and (
+            found := running_squares(sample.points[0], sample.weights, level - sample.y, *line)
+        ):
+            gradients, grams, delicate = found
+        else:
+            gradients, grams = self.summer.squares(sample, windows, level)
 
         def again(chosen: Array) -> None:
-            gradients[chosen], grams[chosen] = self.summer.squares(
-                sample, windows.take(chosen), problem.mean_target
-            )
+            gradients[chosen], grams[chosen] = self.summer.squares(sample, windows.take(chosen), level)
 
+        if len(delicate):
+            again(delicate)
         if len(empty := np.flatnonzero(grams[:, 0, 0] == 0)):  # The nearest rows tie, and lie on the edge.
             windows.radii[empty] *= 1 + 1e-4
             again(empty)
