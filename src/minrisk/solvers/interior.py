@@ -6,6 +6,7 @@ The lasso, bounds and a simplex are further corners: a steep enough one enforces
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,25 @@ class _Corners:
     def __init__(self, risk: Risk, rest: Rest | None) -> None:
         design, loss, size = risk.design, risk.loss, risk.size
         assert isinstance(loss, Cornered)
-        restraint, self.design = risk.restraint or Restraint.none(size), design
+        self.design, n_rows = design, design.n_rows
+        targets = design.y if design.offset is None else design.y - design.offset
+        self.targets, (self.low, self.high) = targets, loss.slope_range(design.y)
+        self.shares, self.widths = design.row_shares(), loss.width
+        self.terms, self.rows = np.empty(0, dtype=np.intp), np.empty((0, size))
+        self.has_extras = risk.restraint is not None or rest is not None
+        if self.has_extras:
+            extra = self._extras(risk, loss, rest)
+            self.targets, self.low, self.high = np.hstack([[targets, self.low, self.high], extra])
+            self.shares = np.append(self.shares, np.full(extra.shape[1], 1 / n_rows))
+            self.widths = loss.width and loss.width * (np.arange(len(self.shares)) < n_rows)
+        self.own, self.single = slice(n_rows), slice(n_rows, n_rows + len(self.terms))
+        self.whole = slice(self.single.stop, None)
+        self.bent = Risk(design, loss, None, risk.held)
+
+    def _extras(self, risk: Risk, loss: Cornered, rest: Rest | None) -> Array:
+        """Sets `terms` and `rows`, and returns their targets and their least and greatest slopes."""
+        design, size = self.design, risk.size
+        restraint = risk.restraint or Restraint.none(size)
         is_free = np.ones(size, dtype=bool) if risk.held is None else ~risk.held
         # No coefficient feels a stronger pull than this.
         pull = (
@@ -75,45 +94,48 @@ class _Corners:
         parts = [np.array(columns)[:, has & is_free] for has, *columns in singles]
         extra = np.hstack([*parts, np.reshape(extras, (-1, 3)).T])
         extra[1:] *= design.n_rows  # Each weighs as much as an average row.
-        self.rows, n_rows = np.reshape(rows, (-1, size)), design.n_rows
-        self.own, self.single = slice(n_rows), slice(n_rows, n_rows + len(self.terms))
-        self.whole = slice(self.single.stop, None)
-        targets = design.y if design.offset is None else design.y - design.offset
-        self.targets, self.low, self.high = np.hstack([[targets, *loss.slope_range(design.y)], extra])
-        self.shares = np.r_[design.row_shares(), np.full(extra.shape[1], 1 / n_rows)]
-        self.widths = loss.width and np.r_[np.full(n_rows, loss.width), np.zeros(extra.shape[1])]
+        self.rows = np.reshape(rows, (-1, size))
+        return extra
 
     def times(self, coef: Array) -> Array:
-        return np.concatenate([self.design.products(coef), coef[self.terms], self.rows.dot(coef)])
+        own = self.design.products(coef)
+        return np.concatenate([own, coef[self.terms], self.rows.dot(coef)]) if self.has_extras else own
 
     def pull(self, slopes: Array) -> Array:
+        if not self.has_extras:
+            return self.design.mean_products(slopes)
         extra = np.bincount(self.terms, slopes[self.single], self.design.n_terms) + slopes[self.whole].dot(
             self.rows
         )
         return self.design.mean_products(slopes[self.own]) + extra / self.design.n_rows
 
-    def solver(self, risk: Risk, curvature: Array, ridge: Array) -> Callable[[Array], Array]:
-        extra = curvature[self.own.stop :] / self.design.n_rows
-        ridge = ridge + np.bincount(self.terms, extra[: len(self.terms)], risk.size)
-        rows = self.rows * np.sqrt(extra[len(self.terms) :, None]) if len(self.rows) else None
-        return factorise(
-            Risk(self.design, risk.loss, ridge, risk.held), curvature[self.own], False, rows
-        ).solve
+    def solver(self, curvature: Array, ridge: Array) -> Callable[[Array], Array]:
+        rows = None
+        if self.has_extras:
+            extra = curvature[self.own.stop :] / self.design.n_rows
+            ridge = ridge + np.bincount(self.terms, extra[: len(self.terms)], len(ridge))
+            rows = self.rows * np.sqrt(extra[len(self.terms) :, None]) if len(self.rows) else None
+        self.bent.ridge = ridge
+        return factorise(self.bent, curvature[self.own], False, rows).solve
 
 
 def interior_point(
     risk: Risk,
     start: Array,
     rest: Rest | None = None,
-    on_step: Callable[[Array], bool] | None = None,
+    on_step: Callable[[Array, float], bool] | None = None,
     is_warm: bool = False,
+    tol: float = 0.0,
 ) -> Vertex:
-    """`on_step` sees each iterate, and says whether to stop. A warm start begins with a lower barrier."""
+    """`on_step` sees each iterate and its value, and says whether to stop.
+
+    A warm start begins with a lower barrier. A `tol` above 0 stops short of the corners.
+    """
     if risk.restraint is not None and risk.restraint.shape in ("diamond", "sphere"):
         return _within_ball(risk, start, rest)
     path = _CentralPath(risk, _Corners(risk, rest), start, is_warm)
     for _ in range(_MOST_STEPS):
-        if not (path.measure() and path.step()) or (on_step is not None and on_step(risk.inside(path.coef))):
+        if not (path.measure(tol) and path.step()) or (on_step is not None and on_step(*path.iterate())):
             break
     coef, slopes = _inside(risk, path.snapped_coef()), path.snapped_slopes()
     if risk.loss.is_margin and not risk.is_smooth and risk.restraint is None and risk.shrinks_every_slope:
@@ -134,64 +156,97 @@ class _CentralPath:
         self.residuals = corners.times(coef) - corners.targets
         own = np.abs(self.residuals[corners.own])
         self.typical = 1.0 if risk.loss.is_margin else typical_size(own)
-        self.barrier = self.spans[0] * max(self.typical, corners.shares[corners.own].dot(own)) / 2
+        self.barrier = float(self.spans[0] * max(self.typical, corners.shares[corners.own].dot(own))) / 2
         self.imbalance, self.barrier = 4 * self.barrier, self.barrier * (0.1 if is_warm else 1.0)
         self.slacks = _centred_slacks(self.residuals, self.spans, self.barrier)
         self.parts = self.barrier / self.slacks
         self.may_run_off = risk.loss.is_margin and not risk.shrinks_every_slope
-        self.is_linear = not (self.ridge.any() or self.may_run_off or np.any(corners.widths))
+        self.has_ridge, self.has_widths = bool(self.ridge.any()), bool(np.any(corners.widths))
+        self.is_linear = not (self.has_ridge or self.may_run_off or self.has_widths)
+        self.signs = _DOWN_AND_UP.repeat(len(self.spans), axis=1)
+        self.both_shares = np.concatenate([corners.shares, corners.shares])
+        self.whole_share, self.scale = float(self.both_shares.sum()), float(self.typical * self.spans[0])
 
-    def measure(self) -> bool:
+    def _twice_the_ridge(self) -> float:
+        return float(self.ridge.dot(self.coef * self.coef)) if self.has_ridge else 0.0
+
+    def iterate(self) -> tuple[Array, float]:
+        """The nearest allowed point, and the risk there."""
+        corners = self.corners
+        if corners.has_extras or self.has_widths:
+            return (coef := self.risk.inside(self.coef)), self.risk.value(coef)
+        losses = np.maximum(corners.low * self.residuals, corners.high * self.residuals)
+        return self.coef, float(corners.shares.dot(losses)) + 0.5 * self._twice_the_ridge()
+
+    def measure(self, tol: float) -> bool:
         """Returns whether the gap is still worth closing."""
-        corners, slacks, shares = self.corners, self.slacks, self.corners.shares
-        self.slopes = np.where(slacks[0] < slacks[1], corners.high - slacks[0], corners.low + slacks[1])
-        products = shares.dot((self.parts * slacks).sum(axis=0))
-        self.barrier = 0.5 * products / shares.sum()
-        self.gap = (1 + self.may_run_off) * products + self.imbalance
-        value = abs(shares.dot(self.slopes * self.residuals)) + self.ridge.dot(self.coef * self.coef)
-        scale = self.typical * self.spans[0]
-        return bool(self.gap > _ACCURACY * min(scale, value + 1e-5 * scale))
+        corners, above, below = self.corners, self.slacks[0], self.slacks[1]
+        self.slopes = np.where(above < below, corners.high - above, corners.low + below)
+        self.products = self.parts * self.slacks
+        total = float(self.both_shares.dot(self.products.ravel()))
+        self.barrier, self.gap = total / self.whole_share, (1 + self.may_run_off) * total + self.imbalance
+        value = abs(float(corners.shares.dot(self.slopes * self.residuals))) + self._twice_the_ridge()
+        return self.gap > max(
+            _ACCURACY * min(self.scale, value + 1e-5 * self.scale), tol * min(self.scale, value)
+        )
 
     def step(self) -> bool:
-        """A step without the barrier shows how far it may fall; a second goes there. False if that fails."""
-        shares, squares = self.corners.shares, self.risk.design.mean_squares
-        # Separable classes have minima out to infinity. The barrier times the size's log picks a near one.
-        self.anchor = self.may_run_off * 2 * squares / (200 + squares.dot(self.coef * self.coef))
-        self.ratios = self.parts / self.slacks
-        self.curvature = 1 / (self.ratios[0] + self.ratios[1] + self.corners.widths)
-        self.solve = self.corners.solver(self.risk, self.curvature, self.ridge + self.barrier * self.anchor)
-        _, _, part_steps, slack_steps = self._direction(np.zeros((2, 1)), 0.0)
+        """A step without the barrier shows how far it may fall; a second goes there. False if that fails.
+
+        Steps of parts and slacks are measured in shares of them.
+        """
+        corners, ridge, anchor = self.corners, self.ridge, None
+        if self.may_run_off:
+            # Separable classes have minima out to infinity. The barrier times the size's log picks one.
+            squares = self.risk.design.mean_squares
+            anchor = 2 * squares / (200 + squares.dot(self.coef * self.coef))
+        rates = self.signs / self.slacks
+        ratios, excess = self.parts * rates, self.residuals
+        softness = ratios[1] - ratios[0]
+        if self.has_widths:
+            softness, excess = softness + corners.widths, excess - corners.widths * self.slopes
+        curvature = np.reciprocal(softness)
+        solve = corners.solver(curvature, ridge if anchor is None else ridge + self.barrier * anchor)
+
+        def direction(excess: Array, ridge: Array) -> tuple[Array, Array, Array]:
+            step = -solve(corners.pull(self.slopes + curvature * excess) + ridge * self.coef)
+            moves = corners.times(step)
+            return step, moves, rates * (curvature * (moves + excess))
+
+        slack_steps = direction(excess, ridge)[2]
+        part_steps = -1.0 - slack_steps
         primal, dual = self._lengths(part_steps, slack_steps, 1.0)
-        hoped = ((self.parts + primal * part_steps) * (self.slacks + dual * slack_steps)).sum(axis=0)
-        level = self.barrier * max((0.5 * shares.dot(hoped) / shares.sum() / self.barrier) ** 3, 1e-6)
-        second_order = part_steps * slack_steps * min(10 * primal * dual, 1.0)
-        step, moves, part_steps, slack_steps = self._direction((level - second_order) / self.slacks, level)
+        second_order, weighted = part_steps * slack_steps, self.both_shares * self.products.ravel()
+        hoped = (dual - primal) * weighted.dot(slack_steps.ravel()) + primal * dual * weighted.dot(
+            second_order.ravel()
+        )
+        level = self.barrier * max((1 - primal + hoped / self.whole_share / self.barrier) ** 3, 1e-6)
+        aims = level / self.products - second_order * min(10 * primal * dual, 1.0)
+        aimed = aims * self.parts
+        step, moves, slack_steps = direction(
+            excess + (aimed[1] - aimed[0]), ridge if anchor is None else ridge + level * anchor
+        )
+        part_steps = aims - 1.0 - slack_steps
         primal, dual = self._lengths(part_steps, slack_steps, 0.9995 if min(primal, dual) > 0.8 else 0.99)
-        if not np.isfinite(step.sum() + primal + dual):
+        if not isfinite(step.sum() + primal + dual):
             return False
         self.coef, self.residuals = self.coef + primal * step, self.residuals + primal * moves
-        self.parts, self.slacks = self.parts + primal * part_steps, self.slacks + dual * slack_steps
+        self.parts *= 1.0 + primal * part_steps
+        self.slacks *= 1.0 + dual * slack_steps
         self.imbalance *= 1 - min(primal, dual)
         return True
 
-    def _direction(self, aims: Array, level: float) -> tuple[Array, Array, Array, Array]:
-        """To where parts * slacks = aims * slacks, to first order."""
-        corners = self.corners
-        pushed = self.curvature * (aims[0] - aims[1] - self.residuals + corners.widths * self.slopes)
-        step = self.solve(corners.pull(pushed - self.slopes) - (self.ridge + level * self.anchor) * self.coef)
-        moves = corners.times(step)
-        slack_steps = (self.curvature * moves - pushed) * _DOWN_AND_UP
-        return step, moves, aims - self.parts - self.ratios * slack_steps, slack_steps
-
     def _lengths(self, part_steps: Array, slack_steps: Array, share: float) -> tuple[float, float]:
         """That share of how far each kind can go and stay positive."""
-        primal = share / max(-(part_steps / self.parts).min(), share)
-        dual = share / max(-(slack_steps / self.slacks).min(), share)
+        primal = share / max(-part_steps.item(part_steps.argmin()), share)  # Half the time of `min`.
+        dual = share / max(-slack_steps.item(slack_steps.argmin()), share)
         return (primal, dual) if self.is_linear else (min(primal, dual),) * 2
 
     def snapped_coef(self) -> Array:
         """What is a rounding error from its corner, in the scores' units, is on it."""
         corners, single, coef = self.corners, self.corners.single, self.coef.copy()
+        if not len(corners.terms):
+            return coef
         distances = np.abs(self.residuals[single]) * np.sqrt(self.risk.design.mean_squares[corners.terms])
         is_on = distances <= self.typical * np.minimum(
             self.slacks.min(axis=0)[single] / self.spans[single], 1e-7

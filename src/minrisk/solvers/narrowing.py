@@ -28,14 +28,13 @@ def minimise_cornered(risk: Risk, start: Array | None, settings: Settings) -> So
         history.record(point.coef, point.value)
         return move_corners(risk, point.coef, settings, history)
     first = risk.on(_few_rows(risk.design)).start() if start is None else risk.inside(start)
-    progress, n_terms, reach = Progress(risk, first, settings), len(working_terms(risk, first)), 0.0
+    n_terms = len(working_terms(risk, first))
+    last_share = enough_rows(risk.n_rows, n_terms) / risk.n_rows
+    narrows = (n_terms <= MOST_TERMS and last_share < 1 / 3) or risk.design.is_partitioned
+    progress = Progress(risk, first, settings, is_measured=not narrows)
     if progress.value == 0:  # No loss is below zero.
         return progress.solution()
-    last_share = enough_rows(risk.n_rows, n_terms) / risk.n_rows
-    if (n_terms <= MOST_TERMS and last_share < 1 / 3) or risk.design.is_partitioned:
-        reach = _narrow(progress, min(last_share, 0.5), start is not None)
-    else:
-        progress.measure(first)
+    reach = _narrow(progress, min(last_share, 0.5), start is not None) if narrows else 0.0
     if progress.is_over or progress.may_stop or Screening(progress, reach, start is not None).solve():
         return progress.solution()
     return move_corners(risk, progress.coef, settings, progress.history)

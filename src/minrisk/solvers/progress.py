@@ -14,15 +14,20 @@ _EXACT, _MOST_STEPS = 1e-11, 2000
 class Progress:
     """`coef` is the last iterate. Once it is measured, its residuals and the loss's subgradient are known."""
 
+    value: float
     residuals: Array
     gradient: Array
     slopes: Array | None = None  # Each row's, in the dual solution behind the bound.
 
-    def __init__(self, risk: Risk, start: Array, settings: Settings) -> None:
+    def __init__(self, risk: Risk, start: Array, settings: Settings, is_measured: bool) -> None:
         assert isinstance(risk.loss, Cornered)
         self.risk, self.loss, self.design, self.settings = risk, risk.loss, risk.design, settings
         self.tol = _EXACT if settings.tol is None else max(settings.tol, _EXACT / 10)
-        self.coef, self.value, self.lower = start, risk.value(start), 0.0
+        self.coef, self.lower = start, 0.0
+        if is_measured:
+            self.measure(start)
+        else:
+            self.value = risk.value(start)
         self.size, self.best, self.history = self.value, (self.value, start), settings.history()
         self.history.record(start, self.value)
 
@@ -34,8 +39,12 @@ class Progress:
     def reach(self, coef: Array) -> bool:
         """Record an iterate, and return whether the steps are used up."""
         self.measure(coef)
-        self.history.record(coef, self.value)
-        self.best = (self.value, coef) if self.value <= self.best[0] else self.best
+        return self.note(coef, self.value)
+
+    def note(self, coef: Array, value: float) -> bool:
+        """The same for an iterate whose value is known, and from which nothing will start."""
+        self.history.record(coef, value)
+        self.best = (value, coef) if value <= self.best[0] else self.best
         return self.is_over
 
     def keep_slopes(self, residuals: Array, rows: Array, slopes: Array, factor: float = 1.0) -> None:

@@ -128,8 +128,11 @@ class Screening:
             None if risk.held is None else risk.held[terms],
             restraint and replace(restraint, lasso=scale * restraint.lasso),
         )
-        on_step = self.progress.reach if is_whole and has_all_terms else None
-        vertex = interior_point(reduced, self.start[terms], rest, on_step, self.is_warm)
+        on_step = self.progress.note if is_whole and has_all_terms else None
+        # Zeros, bounds and support vectors show only at the very end.
+        is_loose = self.progress.settings.tol is not None and not (restraint or self.loss.is_margin)
+        tol = self.progress.tol / 2 if is_loose else 0.0
+        vertex = interior_point(reduced, self.start[terms], rest, on_step, self.is_warm, tol)
         coef, pulls = np.zeros(risk.size), None
         coef[terms] = vertex.coef
         self.progress.keep_slopes(self.residuals, self.is_near, vertex.slopes, round(vertex.rest_slope, 9))
