@@ -56,13 +56,19 @@ class _SerialBlas:
     def _run(self, action: Callable[[], object]) -> None:
         action() if self.is_alone else self.keeper.submit(action).result()
 
+    def _limit(self) -> None:
+        """threadpoolctl's `limit` describes every library first, which takes as long as a small fit."""
+        for library in _blas().lib_controllers:
+            self.limits.callback(library.set_num_threads, library.num_threads)
+            library.set_num_threads(1)
+
     def __enter__(self) -> None:
         with self.lock:
             if self.callers == 0:
                 self.is_alone = (
                     sum(not thread.name.startswith(_NAME) for thread in threading.enumerate()) == 1
                 )
-                self._run(lambda: self.limits.enter_context(_blas().limit(limits=1)))
+                self._run(self._limit)
             self.callers += 1
 
     def __exit__(self, *_: object) -> None:
