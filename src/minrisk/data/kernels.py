@@ -106,7 +106,7 @@ def scores(
 
 
 @callee
-def _apply_loss(formula: Any, y: Array, weights: Array, eta: Array, curvature: Array) -> tuple[float, float]:
+def apply_loss(formula: Any, y: Array, weights: Array, eta: Array, curvature: Array) -> tuple[float, float]:
     """Turn `eta` into weighted slopes of the loss. Returns the sums of the loss and of the slopes."""
     total = total_slope = 0.0
     for i in range(len(eta)):
@@ -146,7 +146,7 @@ def loss_and_gradient(
         for first in range(runs[run, 0], runs[run, 1], chunk):
             part, eta = slice(first, first + chunk), buffer[: min(chunk, runs[run, 1] - first)]
             _fill_scores(dense, coded, sparse, first, coef, dense_coef, offset[part], eta)
-            value, slope = _apply_loss(
+            value, slope = apply_loss(
                 formula,
                 y[part],
                 weights[part] if len(weights) else ones,

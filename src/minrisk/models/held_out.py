@@ -15,6 +15,7 @@ from minrisk.objective.deviance import estimates_theta
 from minrisk.objective.loss import Loss
 
 Array = np.ndarray
+_MOST_JOINT_ENTRIES = 2**16
 
 
 class HeldOut:
@@ -27,10 +28,13 @@ class HeldOut:
         self.uncentred = centres - self.storage.term_centres()
         self.estimates_theta = estimates_theta(training.loss)
 
+    def _scores(self, coefs: Array) -> Array:
+        coefs[:, 0] -= coefs @ self.uncentred
+        return scores(self.storage, coefs[0] if len(coefs) == 1 else coefs, self.offset)
+
     def row_losses(self, coefs: Array, losses: Sequence[Loss]) -> list[Array]:
         """For each fit. `coefs` has a row for each, or for each of its classes, and is overwritten."""
-        coefs[:, 0] -= coefs @ self.uncentred
-        etas = scores(self.storage, coefs[0] if len(coefs) == 1 else coefs, self.offset)
+        etas = self._scores(coefs)
         width, measure = len(coefs) // len(losses), partial(_measure, self.estimates_theta)
         return [
             lazily(measure, loss, self.rows.y, etas, slice(k * width, (k + 1) * width), ndim=1)
@@ -38,7 +42,14 @@ class HeldOut:
         ]
 
     def mean_losses(self, coefs: Array, losses: Sequence[Loss]) -> list[float]:
-        return together(self.rows.y, self.mean, self.row_losses(coefs, losses))
+        y, loss, n_fits = self.rows.y, losses[0], len(losses)
+        is_few = not self.storage.is_partitioned and n_fits * len(y) <= _MOST_JOINT_ENTRIES
+        if not (is_few and all(other is loss for other in losses)):
+            return together(y, self.mean, self.row_losses(coefs, losses))
+        # The fits' rows, end to end, take one call of the loss.
+        etas = self._scores(coefs).reshape(n_fits, -1, len(y)).transpose(1, 0, 2).reshape(-1, n_fits * len(y))
+        values = _measure(self.estimates_theta, loss, np.tile(y, n_fits), etas, slice(None))
+        return np.average(values.reshape(n_fits, -1), axis=1, weights=self.rows.weights).tolist()
 
     def mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.rows.weights))

@@ -19,7 +19,7 @@ from minrisk.models.penalised import Penalised, Traced
 from minrisk.objective.deviance import Deviance, estimates_theta
 from minrisk.objective.multinomial import against_first_class
 from minrisk.objective.risk import make_risk
-from minrisk.runtime.threads import map_fits
+from minrisk.runtime.threads import chunks, map_fits
 from minrisk.selection.path import MOST_DENSE_TERMS, Path, choose
 from minrisk.solvers.history import History
 from minrisk.solvers.row_space import pays_for_one_fit
@@ -121,13 +121,12 @@ def trace_path(training: Training, alphas: Array | None) -> tuple[Path, list[Not
 
 
 def _unconverged(alphas: Array, traces: list[list[Traced]]) -> list[Notice]:
-    failed = [
-        f"{alpha:.3g}" for alpha, *steps in zip(alphas, *traces) if not all(s.point.converged for s in steps)
-    ]
-    message = (
-        f"The path did not converge at alpha {listed(failed)}. Raise max_iter, or stop at a larger alpha."
-    )
-    return [(message, ConvergenceWarning)] if failed else []
+    failed = sorted({k for traced in traces for k, step in enumerate(traced) if not step.point.converged})
+    if not failed:
+        return []
+    named = listed(f"{alpha:.3g}" for alpha in alphas[failed])
+    message = f"The path did not converge at alpha {named}. Raise max_iter, or stop at a larger alpha."
+    return [(message, ConvergenceWarning)]
 
 
 def make_path(
@@ -136,9 +135,7 @@ def make_path(
     """From one problem, or from one for each class."""
     problem = problems[0]
     training, design = problem.training, problem.design
-    train_loss = np.sum(
-        [together(design.y, partial(_training_loss, problem), traced) for traced in traces], axis=0
-    )
+    train_loss = np.sum([_training_losses(problem, traced) for traced in traces], axis=0)
     path = Path(
         np.array(alphas), train_loss, "alpha", measure_name(training.loss, estimates_theta(training.loss))
     )
@@ -148,17 +145,20 @@ def make_path(
     is_sparse = training.lasso_share > 0 and len(shown) > MOST_DENSE_TERMS
     slopes: list[Any] = []
     intercepts = []
-    for steps in zip(*traces):
-        rows = [each.coefficients(step.point) for each, step in zip(problems, steps)]
-        coef = rows[0] if len(rows) == 1 else np.array(rows)
-        intercepts.append(coef[..., 0] - coef @ centres)
-        values = coef[..., 1:] if len(shown) == design.n_terms - 1 else coef[..., shown]
-        slopes.append((at := np.flatnonzero(values != 0), values.ravel()[at]) if is_sparse else values)
-    shape = (len(alphas), *np.shape(intercepts[0]), len(shown))
+    for part in chunks(slice(0, len(alphas)), max(2**16 // design.n_terms, 1)):
+        each = [own.coefficients(traced[part]) for own, traced in zip(problems, traces)]
+        coefs = each[0] if len(each) == 1 else np.stack(each, axis=1)
+        intercepts.append(coefs[..., 0] - coefs @ centres)
+        values = coefs[..., 1:] if len(shown) == design.n_terms - 1 else coefs[..., shown]
+        if is_sparse:
+            slopes += [(at := np.flatnonzero(own != 0), own.ravel()[at]) for own in values]
+        else:
+            slopes.append(values)
+    shape = (len(alphas), *intercepts[0].shape[1:], len(shown))
     return replace(
         path,
-        coefs=_sparse_rows(slopes, shape) if is_sparse else np.array(slopes),
-        intercepts=np.array(intercepts),
+        coefs=_sparse_rows(slopes, shape) if is_sparse else np.concatenate(slopes),
+        intercepts=np.concatenate(intercepts),
         terms=None if len(shown) > MOST_DENSE_TERMS else [training.schema.term_names[j] for j in shown],
         scales=np.sqrt(design.moments.variance[shown]),
     )
@@ -174,9 +174,13 @@ def _sparse_rows(rows: list[tuple[Array, Array]], shape: tuple[int, ...]) -> sci
     return matrix if len(shape) == 2 else matrix.tocoo().reshape(shape)
 
 
-def _training_loss(problem: Penalised, step: Traced) -> float:
-    point, loss = step
+def _training_losses(problem: Penalised, traced: list[Traced]) -> list[float]:
     if not estimates_theta(problem.training.loss):
-        return point.mean_loss * loss.held_out_factor
-    assert isinstance(loss, Deviance)
-    return point.mean_loss - problem.design.mean_of(lazily(loss.family.saturated, problem.design.y, 1.0, 1.0))
+        return [point.mean_loss * loss.held_out_factor for point, loss in traced]
+    design = problem.design
+
+    def likelihood_loss(step: Traced) -> float:
+        assert isinstance(step.loss, Deviance)
+        return step.point.mean_loss - design.mean_of(lazily(step.loss.family.saturated, design.y, 1.0, 1.0))
+
+    return together(design.y, likelihood_loss, traced)

@@ -92,7 +92,7 @@ def _refit(problem: Penalised, alphas: Array, fold: Fold) -> FoldResult:
     per_batch = max(min(2**22 // part.design.n_terms, 2**23 // len(test.y)) // part.n_classes, 1)
 
     def score(batch: slice) -> list[float]:
-        coefs = np.vstack([part.coefficients(point) for point, _ in traced[batch]])
+        coefs = part.coefficients(traced[batch]).reshape(-1, part.design.n_terms)
         return held_out.mean_losses(coefs, [loss for _, loss in traced[batch]])
 
     losses = np.concatenate(together(test.y, score, chunks(slice(0, len(alphas)), per_batch)))

@@ -1,5 +1,6 @@
 """A penalised linear model on one training table, at any number of penalties."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -74,7 +75,7 @@ class Penalised:
     @cached_property
     def null(self) -> Null:
         """Unpenalised terms may be aliased or separated, as in any unpenalised fit; this marks them."""
-        training, design, own = self.training, self.design, np.r_[0, self.free]
+        training, design, own = self.training, self.design, np.append(0, self.free)
         if len(self.free):
             part = with_terms(design, self.free)
             bases = np.flatnonzero(np.isin(own, training.schema.base_terms(training.intercept)))
@@ -82,12 +83,13 @@ class Penalised:
                 part, training.loss, training.intercept, bases, Settings(), False
             )
         else:
+            bare = design.without_columns()
 
             def solve(loss: Loss, _: Array | None) -> Estimate:
-                risk, coef = fit_intercept(design, loss, training.intercept)
+                risk, coef = fit_intercept(bare, loss, training.intercept)
                 return Estimate(risk, Solution(coef, 0.0, 0.0, True, History(), None), self.status)
 
-            risk, solution, *_ = with_theta(solve, design.without_columns(), training.loss, None)
+            risk, solution, *_ = with_theta(solve, bare, training.loss, None)
         coef, prior = np.zeros((self.n_classes, design.n_terms)), np.zeros(design.n_terms)
         coef[:, own] = solution.coef if self.n_classes == 1 else over_all_classes(risk.shaped(solution.coef))
         prior[own] = 0.0 if risk.ridge is None else risk.ridge
@@ -171,18 +173,20 @@ class Penalised:
     def _as_traced(self, estimate: Estimate) -> Traced:
         return Traced(as_point(estimate.risk, estimate.solution), estimate.risk.loss)
 
-    def coefficients(self, point: PathPoint) -> Array:
-        """For the centred terms; with several classes a row for each, and unpenalised terms sum to zero."""
-        coef = point.dense(self.n_classes * self.design.n_terms)
+    def coefficients(self, traced: Sequence[Traced]) -> Array:
+        """For the centred terms, by points. Classes add a middle axis, and their free terms sum to 0."""
+        coefs = np.zeros((len(traced), self.n_classes * self.design.n_terms))
+        for coef, (point, _) in zip(coefs, traced):
+            coef[point.terms] = point.values
         if self.n_classes == 1:
-            return coef
-        matrix, own = coef.reshape(self.n_classes, -1), np.r_[0, self.free]
-        matrix[:, own] -= matrix[:, own].mean(axis=0)
-        return matrix
+            return coefs
+        coefs, own = coefs.reshape(len(traced), self.n_classes, -1), np.r_[0, self.free]
+        coefs[..., own] -= coefs[..., own].mean(axis=1, keepdims=True)
+        return coefs
 
     def estimate(self, traced: Traced) -> Estimate:
         point, loss = traced
-        coef = self.coefficients(point)
+        (coef,) = self.coefficients([traced])
         flat, first_class = against_first_class(coef), None if coef.ndim == 1 else coef[0]
         solution = Solution(
             flat, point.mean_loss, point.gap, point.converged, point.history, None, point.slopes

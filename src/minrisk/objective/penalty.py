@@ -21,9 +21,11 @@ class Penalty(NamedTuple):
     constraint: Restraint | None = None
 
     def for_outputs(self, n_outputs: int) -> "Penalty":
+        if n_outputs == 1:
+            return self
         parts = (self.lasso, self.ridge, self.prior, self.held)
         lasso, ridge, prior, held = (np.tile(part, n_outputs) for part in parts)
-        return self if n_outputs == 1 else Penalty(lasso, ridge, prior, held)
+        return Penalty(lasso, ridge, prior, held)
 
     def limits(self, terms: Array) -> Array:
         """The lower and upper bounds of these terms, as two rows."""

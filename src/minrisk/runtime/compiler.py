@@ -4,13 +4,16 @@ import os
 import platform
 import zlib
 from collections.abc import Callable
+from functools import wraps
+from inspect import isfunction
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numba import njit
-from numba.core import config
+from numba.core import config, types
 from numba.core.codegen import get_host_cpu_features
+from numba.extending import overload_method, register_jitable
 
 # Full fastmath would compile NaN checks away; these two flags are enough to vectorise sums.
 OPTIONS: Any = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
@@ -63,6 +66,26 @@ def inlined(function: Callable[..., Any]) -> Any:
 def summand(function: Callable[..., Any]) -> Any:
     """A callee that becomes part of its caller's sum, which may be reordered."""
     return callee(function, forceinline=True)
+
+
+def twofold(function: Callable[..., Any]) -> Any:
+    """A function that stays plain Python, and that kernels may call too."""
+    return register_jitable(**OPTIONS)(function)
+
+
+def with_compiled_methods(kind: Any) -> Any:
+    """Lets kernels call the methods of a NamedTuple."""
+
+    def register(method: Any) -> None:
+        @overload_method(types.NamedTuple, method.__name__, jit_options=OPTIONS)
+        @wraps(method)
+        def choose(self: Any, *_: Any) -> Any:
+            return method if self.instance_class is kind else None
+
+    for name, method in vars(kind).items():
+        if isfunction(method) and not name.startswith("_"):
+            register(method)
+    return kind
 
 
 @callee

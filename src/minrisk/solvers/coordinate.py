@@ -5,21 +5,27 @@ term. That checks optimality over all of them, and shows which should join the s
 """
 
 from dataclasses import dataclass
-from math import inf, isfinite, log
 
 import numpy as np
 
 from minrisk.data.by_column import largest_sizes, size_bounds
+from minrisk.data.design import ExpandedDesign
 from minrisk.objective.objective import Point
 from minrisk.objective.penalty import Penalty
 from minrisk.objective.risk import Risk
+from minrisk.runtime.caching import cached_property
+from minrisk.runtime.compiler import frozen
+from minrisk.solvers.active_factor import ActiveFactor
 from minrisk.solvers.column_descent import ColumnModel
+from minrisk.solvers.history import History
 from minrisk.solvers.local_models import FullGramModel, GramModel, GrowingGramModel, LocalModel
+from minrisk.solvers.proximal import Rules, Trail, settle
 from minrisk.solvers.settings import MOST_GRAM_TERMS, Settings
 from minrisk.solvers.solution import PathPoint
 
 Array = np.ndarray
 _MOST_STEPS = 300
+_MOST_COMPILED_PRODUCTS = 2**21  # In a Hessian. Beyond that BLAS, and reusing one, gain more than calls cost.
 
 
 def choose_model(risk: Risk, penalty: Penalty, random_state: Array) -> LocalModel:
@@ -36,7 +42,7 @@ def choose_model(risk: Risk, penalty: Penalty, random_state: Array) -> LocalMode
 
 @dataclass
 class CoordinateSolver:
-    """Call `solve` with falling penalties. `risk` has no penalty of its own."""
+    """Call `solve` with falling penalties. `risk` has no penalty of its own. It is a ground for `settle`."""
 
     risk: Risk
     penalty: Penalty
@@ -44,82 +50,78 @@ class CoordinateSolver:
     settings: Settings
 
     def __post_init__(self) -> None:
-        design = self.risk.design
-        self.tol = self.settings.path_tol(design.n_rows * design.n_terms)
-        self.model = choose_model(self.risk, self.penalty, self.settings.random_stream())
-        self.point = self.model.evaluate(self.start)
-        self.reach, self.reach_is_exact = size_bounds(design), np.ones(design.n_terms, dtype=bool)
-        self.reach_is_exact[design.storage.dense_terms] = False
-        self.size, self.solved = abs(self.point.value), [(0.0, self.start)]
-        self.inverse_lasso = np.where(self.model.outside, 1 / np.maximum(self.penalty.lasso, 1e-300), 0.0)
-        self.unpenalised = np.flatnonzero(self.model.outside & (self.penalty.lasso == 0))
+        design, loss, settings, penalty = self.risk.design, self.risk.loss, self.settings, self.penalty
+        self.tol = settings.path_tol(design.n_rows * design.n_terms)
+        self.model = choose_model(self.risk, penalty, settings.random_stream())
+        self.trail = Trail(self.model.evaluate(self.start), 0.0, self.start, 0.0, self.start)
+        limits = np.where(penalty.held, 0.0, penalty.limits(np.arange(self.risk.size)))
+        self.weights = np.array([penalty.lasso, penalty.ridge, penalty.prior, *limits])
+        sweeps = int((settings.coordinate and settings.coordinate.sweeps) or 0)
+        most_steps = min(int(settings.max_iter or _MOST_STEPS * (30 if sweeps else 1)), 2**62)
+        size, kind = abs(float(self.point.value)), (bool(loss.is_quadratic), bool(loss.has_limited_range))
+        self.rules = Rules(float(self.tol), size, most_steps, sweeps, design.n_rows, *kind)
+        self.inverse_lasso = np.where(self.model.outside, 1 / np.maximum(penalty.lasso, 1e-300), 0.0)
+        self.unpenalised = np.flatnonzero(self.model.outside & (penalty.lasso == 0))
 
-    def _objective(self, point: Point, alpha: float) -> float:
-        terms = np.flatnonzero(point.coef != 0)
-        return point.value + self.penalty.value(alpha, terms, point.coef[terms])
+    @property
+    def point(self) -> Point:
+        return self.trail.point
 
     def solve(self, alpha: float, is_rough: bool = False) -> PathPoint:
-        """A rough solution only has to be a good start for the next."""
-        point, value = self._first_point(alpha)
-        history, last_fall, best_fall, idle = self.settings.history(), inf, inf, 0
-        history.record(point.coef, value)
-        sweeps = (self.settings.coordinate and self.settings.coordinate.sweeps) or 0
-        is_slow = converged = False
-        while True:
-            target = (max(self.tol, 1e-4) if is_rough else self.tol) * abs(value) + 1e-20 * self.size
-            is_complete = self._prepare(point, alpha, is_slow)
-            tolerance, self.model.sweeps = min(1e-3 * target, 2e-7 * abs(value)), int(sweeps)
-            coef, fall = self.model.minimise(point, alpha, tolerance)
-            if sweeps and fall <= max(target, 1e-13 * self.size):  # A few sweeps do not show how far is left.
-                self.model.sweeps = 0
-                coef, fall = self.model.minimise(point, alpha, tolerance)
-            is_slow, last_fall = fall > 0.1 * last_fall, fall
-            gap = fall * (1 if point.curvature is None or self.model.is_fresh else 5 if is_slow else 2)
-            idle, best_fall = 0 if fall < 0.8 * best_fall else idle + 1, min(fall, best_fall)
-            is_close = gap <= target and (is_rough or self._is_balanced(point, alpha))
-            converged = is_complete and (is_close or (idle >= 5 and gap <= 1e-13 * self.size))
-            if converged and self._is_safe_untried(point, coef, fall / (abs(value) or inf)):
-                value -= fall
-                break
-            if history.is_over(self.settings.max_iter or _MOST_STEPS * (30 if sweeps else 1)):
-                coef = point.coef
-                break
-            following = self._search_line(point, value, coef, fall, alpha)
-            if following is not None:
-                point, value = following
-                history.record(point.coef, value)
-            if following is None or converged:
-                coef, converged = point.coef, converged or gap <= 1e-13 * self.size
-                break
+        self.history = self.settings.history()
+        self.trail, *outcome = settle(self, self.weights, self.rules, self.trail, alpha, is_rough)
+        coef = self.trail.coef
         if self.penalty.constraint is not None:
             coef = self.penalty.constraint.project(coef)
-        self.point, self.solved = point, [*self.solved[-1:], (alpha, coef)]
         terms = np.flatnonzero(coef != 0)
-        mean_loss = value - self.penalty.value(alpha, terms, coef[terms])
-        return PathPoint(terms, coef[terms], mean_loss, gap, converged, history)
+        return PathPoint(terms, coef[terms], outcome[0], outcome[1], outcome[2], self.history)
 
-    def _first_point(self, alpha: float) -> tuple[Point, float]:
-        """The last two solutions, carried on in a straight line."""
-        known = self.point, self._objective(self.point, alpha)
-        (earlier, before), (later, coef) = self.solved[0], self.solved[-1]
-        if self.risk.loss.is_quadratic or not earlier > later > alpha > 0:
-            return known
-        terms = np.flatnonzero(coef != 0)
-        reach = min(
-            ((later - alpha) / (earlier - later) + log(later / alpha) / log(earlier / later)) / 2, 2.0
+    def solve_each(self, alphas: list[float], are_rough: list[bool]) -> list[PathPoint]:
+        """On a small table their histories have values only."""
+        design, loss, size = self.risk.design, self.risk.loss, self.risk.size
+        is_plain = loss.formula is not None and not (loss.is_quadratic or self.settings.watch)
+        is_small = isinstance(design, ExpandedDesign) and design.n_rows * size**2 <= _MOST_COMPILED_PRODUCTS
+        if not (is_plain and is_small and alphas):
+            return list(map(self.solve, alphas, are_rough))
+        from minrisk.solvers.expanded_ground import settle_along
+
+        assert isinstance(design, ExpandedDesign)
+        rows = (
+            design.matrix,
+            design.y,
+            design.shares,
+            np.empty(0) if design.offset is None else design.offset,
         )
-        values = coef[terms] + reach * (coef[terms] - before[terms])
-        if np.array_equal(values, self.point.coef[terms]):
-            return known
-        guess = np.zeros(len(coef))
-        guess[terms] = np.where((values * coef[terms] < 0) & (self.penalty.lasso[terms] > 0), 0.0, values)
-        guess[terms] = np.clip(guess[terms], *self.penalty.limits(terms))
-        point = self.model.evaluate(guess)
-        value = self._objective(point, alpha)
-        return (point, value) if value < known[1] else known
+        space = (self.model.random_state, np.empty((size, size)), ActiveFactor.empty(size))
+        parts = (loss.formula, *map(frozen, rows), self.weights, *space)
+        coefs, outcomes = np.empty((len(alphas), size)), np.empty((len(alphas), 4))
+        self.trail, values = settle_along(
+            parts, self.rules, self.trail, np.array(alphas), np.array(are_rough), coefs, outcomes
+        )
+        ends = outcomes[:, 3].astype(np.intp).tolist()
+        return [
+            PathPoint(slice(None), coef, mean_loss, gap, converged > 0, History(values[first:last]))
+            for coef, (mean_loss, gap, converged, _), first, last in zip(
+                coefs, outcomes.tolist(), [0, *ends], ends
+            )
+        ]
 
-    def _prepare(self, point: Point, alpha: float, is_slow: bool) -> bool:
-        """Extend the working set. Returns whether it has every term that fails the optimality check."""
+    def evaluate(self, coef: Array) -> Point:
+        return self.model.evaluate(coef)
+
+    def record(self, coef: Array, value: float) -> bool:
+        """Returns whether to stop."""
+        self.history.record(coef, value)
+        return self.history.was_stopped
+
+    def minimise(self, point: Point, alpha: float, tolerance: float, sweeps: int) -> tuple[Array, float]:
+        self.model.sweeps = sweeps
+        return self.model.minimise(point, alpha, tolerance)
+
+    def prepare(self, point: Point, alpha: float, is_slow: bool) -> tuple[bool, bool]:
+        """Extend the working set. Returns whether it has every term that fails the optimality check, and
+        whether the model's curvature is that of this very point.
+        """
         model, is_complete = self.model, True
         wanted = model.terms[:0]
         if not isinstance(model, FullGramModel):
@@ -138,40 +140,19 @@ class CoordinateSolver:
             self.model = ColumnModel(self.risk, self.penalty, model.random_state)
             wanted = np.union1d(model.terms, wanted)
         self.model.prepare(point, wanted, is_slow)
-        return is_complete
+        return is_complete, self.model.is_fresh
 
-    def _is_balanced(self, point: Point, alpha: float) -> bool:
-        """Whether no slope is far beyond its threshold. One outlier's curvature can make a gap look small."""
-        terms = self.model.terms[self.penalty.lasso[self.model.terms] * alpha > 0]
-        slopes = point.gradient[terms] + alpha * self.penalty.ridge[terms] * point.coef[terms]
-        if self.penalty.constraint is not None:
-            slopes *= point.coef[terms] != np.where(slopes > 0, *self.penalty.limits(terms))
-        return bool(
-            np.all(np.abs(slopes) <= (1.01 + 100 * self.tol**0.5) * alpha * self.penalty.lasso[terms])
-        )
+    @cached_property
+    def _reach(self) -> tuple[Array, Array]:
+        """A bound on each term's size in any row, and which of the bounds could be closer."""
+        design = self.risk.design
+        return size_bounds(design), np.isin(np.arange(design.n_terms), design.storage.dense_terms)
 
-    def _search_line(
-        self, point: Point, value: float, coef: Array, fall: float, alpha: float
-    ) -> tuple[Point, float] | None:
-        noise, length = 1e-13 * (abs(value) + self.size), 1.0
-        while length > 1e-20 and isfinite(fall):
-            trial = self.model.evaluate(coef if length == 1 else point.coef + length * (coef - point.coef))
-            trial_value = self._objective(trial, alpha)
-            if trial_value <= value - 1e-4 * length * fall + noise:
-                return trial, trial_value
-            length *= 0.5 if isfinite(trial_value) and length > 0.1 else 0.1
-        return None
-
-    def _is_safe_untried(self, point: Point, coef: Array, relative_fall: float) -> bool:
-        """Whether the model can be trusted on this last step: no term moves any row's score by much."""
-        if self.risk.loss.has_limited_range:
-            return False
-        if point.curvature is None or relative_fall * self.risk.design.n_rows <= 0.1:
-            return True
-        moved = np.flatnonzero(coef != point.coef)
-        steps, terms = np.abs(coef[moved] - point.coef[moved]), moved % len(self.reach)
-        rough = np.unique(terms[(steps * self.reach[terms] > 1) & ~self.reach_is_exact[terms]])
+    def moves_little(self, before: Array, after: Array) -> bool:
+        """Whether no term moves any row's score by more than 1."""
+        (reach, is_rough), moved = self._reach, np.flatnonzero(after != before)
+        steps, terms = np.abs(after[moved] - before[moved]), moved % len(reach)
+        rough = np.unique(terms[(steps * reach[terms] > 1) & is_rough[terms]])
         if len(rough):
-            self.reach[rough] = largest_sizes(self.risk.design.storage, rough)
-            self.reach_is_exact[rough] = True
-        return bool(np.all(steps * self.reach[terms] <= 1))
+            reach[rough], is_rough[rough] = largest_sizes(self.risk.design.storage, rough), False
+        return bool(np.all(steps * reach[terms] <= 1))

@@ -77,7 +77,8 @@ def _suits_dual(risk: Risk) -> bool:
 
 def fit_intercept(design: Design, loss: Loss, is_fitted: bool) -> tuple[Risk, Array]:
     """The model with no other term, and its coefficients."""
-    risk = make_risk(design.without_columns(), loss, held=None if is_fitted else np.ones(1, dtype=bool))
+    bare = design if design.n_terms == 1 else design.without_columns()
+    risk = make_risk(bare, loss, held=None if is_fitted else np.ones(1, dtype=bool))
     is_known = design.offset is None and isinstance(loss, Deviance | Multinomial)
     if not is_fitted or is_known or (isinstance(loss, Cornered) and not loss.is_smooth):
         return risk, risk.start()

@@ -172,6 +172,25 @@ def descend(
 
 
 @kernel
+def quadratic_fall(
+    lasso: Array, ridge: Array, before: Array, after: Array, first_slope: Array, last_slope: Array
+) -> float:
+    """Along a straight line a quadratic changes by the step times its mean slope."""
+    fall = 0.0
+    for j in range(len(after)):
+        if after[j] != before[j]:
+            fall += _fall(lasso[j], ridge[j], before[j], after[j], 0.5 * (first_slope[j] + last_slope[j]))
+    return fall
+
+
+@inlined
+def _fall(lasso: float, ridge: float, before: float, after: float, mean_slope: float) -> float:
+    sign = 1.0 if after > 0 else -1.0 if after < 0 else 0.0
+    rate = mean_slope + 0.5 * ridge * (before + after) + lasso * sign
+    return lasso * (abs(before) - sign * before) - (after - before) * rate
+
+
+@kernel
 def descend_along(
     gram: Array,
     factor: ActiveFactor,

@@ -10,7 +10,7 @@ from minrisk.objective.penalty import Penalty
 from minrisk.objective.risk import Risk
 from minrisk.runtime.threads import parallel_map, split_evenly
 from minrisk.solvers.active_factor import ActiveFactor
-from minrisk.solvers.gram_descent import descend
+from minrisk.solvers.gram_descent import descend, quadratic_fall
 
 Array = np.ndarray
 
@@ -57,13 +57,6 @@ class LocalModel:
         if self.profiles_intercept:
             coef[0] -= pull / self._intercept_curvature() + self.means @ (values - point.coef[terms])
         return coef, fall + 0.5 * pull * pull / self._intercept_curvature()
-
-
-def quadratic_fall(lasso: Array, ridge: Array, before: Array, after: Array, mean_slope: Array) -> float:
-    """Along a straight line a quadratic changes by the step times its mean slope."""
-    signs = np.sign(after)
-    rates = mean_slope + 0.5 * ridge * (before + after) + lasso * signs
-    return float(lasso @ (np.abs(before) - signs * before) - (after - before) @ rates)
 
 
 class GramModel(LocalModel):
@@ -120,7 +113,7 @@ class GramModel(LocalModel):
         before, first_slope, scale = coef.copy(), slope.copy(), self.scale
         slope /= scale  # Dividing the objective instead of multiplying the Gram matrix keeps its factor.
         self.descend(lasso / scale, ridge / scale, tolerance / scale, coef, slope)
-        return quadratic_fall(lasso, ridge, before, coef, 0.5 * (first_slope + scale * slope))
+        return quadratic_fall(lasso, ridge, before, coef, first_slope, scale * slope)
 
 
 class FullGramModel(GramModel):

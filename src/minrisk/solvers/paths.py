@@ -166,7 +166,10 @@ def _descend(
     if risk.loss.is_quadratic and isinstance(solver.model, GrowingGramModel) and penalty.lasso.any():
         points = solve_in_batches(solver, np.array(stones))
     is_wanted = set(wanted)
-    points += [solver.solve(stones[k], is_rough=k not in is_wanted) for k in range(len(points), len(stones))]
+    left = range(len(points), len(stones) - (len(alphas) == 1))
+    points += solver.solve_each([stones[k] for k in left], [k not in is_wanted for k in left])
+    if len(points) < len(stones):  # A fit at one penalty keeps its iterates and their times.
+        points.append(solver.solve(stones[-1]))
     return [points[k] for k in wanted]
 
 

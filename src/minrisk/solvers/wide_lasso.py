@@ -111,5 +111,5 @@ def solve_in_batches(solver: CoordinateSolver, alphas: Array) -> list[PathPoint]
                 urgency + (urgency > 1), penalty.pulls(ahead, 0.0) * solver.inverse_lasso / horizon
             )
     if len(points) < len(alphas):
-        solver.point = solver.risk.evaluate(coef)
+        solver.trail = solver.trail._replace(point=solver.risk.evaluate(coef))
     return points
