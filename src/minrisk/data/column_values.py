@@ -1,5 +1,6 @@
 """One column, of any library, as numbers or as labels."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -88,10 +89,7 @@ def series_labels(series: nw.Series[Any]) -> Labels:
     """Each library hashes its own columns far faster than NumPy could."""
     native = series.to_native()
     if series.implementation.is_pandas():
-        if native.dtype == "category":
-            return Labels(native.array.codes, native.array.categories.tolist())
-        codes, values = native.factorize()
-        return Labels(codes, list(values.to_numpy()) if values.dtype == np.float32 else values.tolist())
+        return _pandas_labels(native)
     if series.dtype in (nw.String, nw.Categorical, nw.Enum):
         if series.implementation.is_polars():
             return _polars_labels(native)
@@ -103,6 +101,39 @@ def series_labels(series: nw.Series[Any]) -> Labels:
     if series.dtype.is_integer() and series.null_count():  # As floats, long codes would lose digits.
         return array_labels(np.array(series.to_list(), dtype=object))
     return array_labels(np.asarray(series.to_numpy()))
+
+
+def _pandas_labels(series: Any) -> Labels:
+    if series.dtype == "category":
+        return Labels(series.array.codes, series.array.categories.tolist())
+    codes, values = series.factorize()
+    return Labels(codes, list(values.to_numpy()) if values.dtype == np.float32 else values.tolist())
+
+
+class PandasColumns(Sequence[Any]):
+    """Arrays for the `plain` columns. A Narwhals wrapper costs more than predicting a small table, so each of
+    the others gets one only when it is asked for.
+    """
+
+    def __init__(self, frame: Any, plain: list[bool]) -> None:
+        self.natives = [
+            column.to_numpy() if is_plain else column for is_plain, (_, column) in zip(plain, frame.items())
+        ]
+        self.wrapped: dict[int, Any] = {}
+
+    def __len__(self) -> int:
+        return len(self.natives)
+
+    def __getitem__(self, position: Any) -> Any:
+        if isinstance(native := self.natives[position], np.ndarray):
+            return native
+        if position not in self.wrapped:
+            self.wrapped[position] = nw.from_native(native, series_only=True)
+        return self.wrapped[position]
+
+    def labels(self, position: int) -> Labels:
+        native = self.natives[position]
+        return array_labels(native) if isinstance(native, np.ndarray) else _pandas_labels(native)
 
 
 def _polars_labels(series: Any) -> Labels:

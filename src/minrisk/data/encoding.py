@@ -40,14 +40,17 @@ def encode(
         return Encoded(_plain_storage(table.matrix), None, [])
     if schema.formula is not None:
         suspects = schema.numbers
-    searched = np.union1d(schema.indicated, [] if suspects is None else suspects).astype(np.intp)
+    indicated = schema.indicated
+    searched = np.array(indicated, dtype=np.intp) if suspects is None else suspects
+    if indicated and suspects is not None:
+        searched = np.union1d(indicated, suspects).astype(np.intp)
     missing = missing_rows(table, searched, schema.refuse_missing)
     gaps = [Gap(schema.name(j), "missing", rows) for j, rows in missing.items()]
     codes, unseen = _encode_categories(schema, table, labels or {}, gaps)
     means = dict(zip(schema.numbers.tolist(), schema.means.tolist())) if missing else {}
     fills = {j: (rows, means[j]) for j, rows in missing.items()}
-    indicators = [np.zeros(table.n_rows, dtype=np.uint8) for _ in schema.indicated]
-    for j, indicator in zip(schema.indicated, indicators):
+    indicators = [np.zeros(table.n_rows, dtype=np.uint8) for _ in indicated]
+    for j, indicator in zip(indicated, indicators):
         indicator[missing.get(j, [])] = 1
     if schema.formula is not None:
         numbers = {j: _filled(table.numbers(j), fills.get(j)) for j in schema.numbers.tolist()}
@@ -125,7 +128,9 @@ def _number_storage(
     schema: Schema, table: Table, fills: dict[int, tuple[np.ndarray, float]], indicators: list[np.ndarray]
 ) -> Storage:
     starts, indicator_of = schema.first_terms(), dict(zip(schema.indicated, indicators))
-    terms = np.union1d(starts[schema.numbers], starts[schema.indicated] + 1)
+    terms = starts[schema.numbers]
+    if indicators:
+        terms = np.union1d(terms, starts[schema.indicated] + 1)
     storage = Storage.intercept_only(table.n_rows)
     storage.n_terms = int(starts[-1])
     if scipy.sparse.issparse(table.matrix):

@@ -10,10 +10,12 @@ import numpy as np
 from minrisk.data.table import Labels
 from minrisk.errors import InputError, listed
 
+_FLOATS = (float, np.floating)
+
 
 def label(value: Any) -> str:
     """A level's identity. 1, 1.0 and "1" are one level, since a missing value turns integers into floats."""
-    if isinstance(value, float | np.floating) and value.is_integer():
+    if isinstance(value, _FLOATS) and value.is_integer():
         return str(int(value))
     return str(value)
 

@@ -82,7 +82,7 @@ class Schema:
 
     @property
     def indicated(self) -> list[int]:
-        return sorted(self.n_missing.keys() - self.named_terms.keys())
+        return sorted(self.n_missing.keys() - self.named_terms.keys()) if self.n_missing else []
 
     @property
     def named_terms(self) -> dict[int, tuple[str | None, ...]]:

@@ -16,6 +16,7 @@ from minrisk.data.column_values import (
     NUMBER_TYPES,
     SECONDS_PER_DAY,
     Labels,
+    PandasColumns,
     array_labels,
     as_date,
     boxed,
@@ -114,8 +115,10 @@ class Table:
             raise InputError(f"The column {self.name(position)!r} must hold numbers: {error}.") from None
 
     def labels(self, position: int) -> Labels:
-        column = self._column(position)
         try:
+            if isinstance(self.columns, PandasColumns):
+                return self.columns.labels(position)
+            column = self._column(position)
             return series_labels(column) if isinstance(column, nw.Series) else array_labels(column)
         except TypeError as error:
             message = f"Each value of the column {self.name(position)!r} must be text or a number: {error}."
@@ -284,7 +287,6 @@ def _sparse_table(X: Any, names: Sequence[str] | None, keeps_integers: bool) -> 
 
 
 def _pandas_table(frame: Any, keeps_integers: bool) -> Table:
-    """A Narwhals wrapper costs more than predicting a small table, so plain numbers get none."""
     names = list(map(str, frame.columns.tolist()))
     if len(set(names)) < len(names):
         repeated = [name for name, count in Counter(names).items() if count > 1]
@@ -297,11 +299,7 @@ def _pandas_table(frame: Any, keeps_integers: bool) -> Table:
         return Table(len(frame), names, frame.to_numpy())
     # Integers beside labels may be codes, which pandas hashes quickly.
     plain = "iuf" if set(kinds) <= set("iuf") else "f"
-    columns = [
-        column.to_numpy() if kind in plain else nw.from_native(column, series_only=True)
-        for kind, (_, column) in zip(kinds, frame.items())
-    ]
-    return Table(len(frame), names, columns=columns)
+    return Table(len(frame), names, columns=PandasColumns(frame, [kind in plain for kind in kinds]))
 
 
 def _frame_table(frame: nw.DataFrame[Any]) -> Table:
