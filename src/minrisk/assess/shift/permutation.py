@@ -38,12 +38,14 @@ def squared_scores(sums: Array, splits: Array) -> Array:
     spread = np.sqrt((sums * sums).mean(axis=0))
     sums /= np.where(spread > 1e-5, spread, np.inf)  # Anything less is rounding.
     root = np.sqrt(n_blocks * share * (1 - share) * n_blocks / (n_blocks - 1))
-    skew = ((sums * sums * sums).mean(axis=0) * (1 - 2 * share) / (3 * root)).astype(np.float32)[:, None]
+    skew = ((sums * sums * sums).mean(axis=0) * (1 - 2 * share) / (6 * root)).astype(np.float32)[:, None]
     scaled, squares = (sums.T / root).astype(np.float32), np.empty((sums.shape[1], N_SPLITS), np.float32)
 
     def fill(part: slice) -> None:
         z = np.matmul(scaled[part], splits, out=squares[part])
-        discount = np.maximum(z * skew[part], 0) + 1
+        discount = z * skew[part]
+        discount += np.abs(discount)  # Twice its positive part, and quicker than a maximum.
+        discount += 1
         z *= z
         z /= discount
 
@@ -82,9 +84,16 @@ def step_down(evidence: Array) -> Array:
     return p_values
 
 
+def _ranks(values: Array) -> Array:
+    """How many are at least as large as each. A search is far quicker for keys that rise."""
+    order, ranks = values.argsort(), np.empty(len(values), np.intp)
+    ranks[order] = len(values) - (rising := values[order]).searchsorted(_at_least(rising))
+    return ranks
+
+
 def combined(statistics: list[tuple[Array, int]]) -> float:
     """The p-value of the least of several p-values, each over its weight. Their product breaks ties."""
-    ranks = np.array([N_SPLITS - np.searchsorted(np.sort(s), _at_least(s)) for s, _ in statistics])
+    ranks = np.array([_ranks(statistic) for statistic, _ in statistics])
     weights = np.array([[weight] for _, weight in statistics])
     least = np.where(ranks == 1, 0, ranks / weights).min(axis=0)  # Past every shuffle, no rank says how far.
     rarity = least + 0.01 * np.log(ranks).mean(axis=0) / np.log(N_SPLITS)
