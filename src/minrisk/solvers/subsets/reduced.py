@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from minrisk.solvers.subsets.growth import Growth
 from minrisk.solvers.subsets.least_squares import LeastSquares
@@ -34,10 +33,10 @@ def reduce_search(sums: LeastSquares) -> Reduced:
     free = np.flatnonzero(~candidates.kept)
     terms = np.flatnonzero(candidates.terms(~candidates.kept) & (candidates.owners >= 0))
     # A candidate without terms borrows the intercept's place, with a factor of zero.
-    owners = np.r_[candidates.owners[terms], free[candidates.widths[free] == 0]]
+    owners = np.append(candidates.owners[terms], free[candidates.widths[free] == 0])
     order = np.argsort(owners, kind="stable")
-    terms, owners = np.r_[terms, np.zeros(len(owners) - len(terms), np.intp)][order], owners[order]
-    rest = sums.gram[np.ix_(terms, terms)] - explained[:, terms].T @ explained[:, terms]
+    terms, owners = np.append(terms, np.zeros(len(owners) - len(terms), np.intp))[order], owners[order]
+    rest = sums.gram[terms[:, None], terms] - explained[:, terms].T @ explained[:, terms]
     pull, squares = growth.pull[terms], sums.squares[terms]
     is_live = (rest.diagonal() > SPANNED * squares) & (terms > 0)
     factors = np.where(is_live, 1 / np.sqrt(np.where(is_live, rest.diagonal(), 1.0)), 0.0)
@@ -52,14 +51,21 @@ def reduce_search(sums: LeastSquares) -> Reduced:
     rest *= factors * factors[:, None]
     starts = np.searchsorted(owners, free)
     needs = candidates.needs[~candidates.kept[candidates.needs[:, 1]]]
-    is_searched = ~_is_redundant(rest, starts, np.isin(free, needs))
+    is_searched = ~_is_redundant(
+        rest, starts, np.bincount(needs.ravel(), minlength=len(candidates))[free] > 0
+    )
     is_live[starts[np.add.reduceat(is_live, starts) == 0]] = True
-    slots, free = np.flatnonzero(is_live & np.isin(owners, free[is_searched])), free[is_searched]
+    slots, free = np.flatnonzero(is_live & is_searched[np.searchsorted(free, owners)]), free[is_searched]
     scale = max(growth.value, 1e3 * sums.tie, 1e-300)
-    products = block_diag(growth.value / scale, rest[np.ix_(slots, slots)])
+    products = np.empty((len(slots) + 1,) * 2)
+    products[0, 0], products[1:, 1:] = growth.value / scale, rest[slots[:, None], slots]
     products[0, 1:] = products[1:, 0] = (pull * factors)[slots] / np.sqrt(2 * scale)
     return Reduced(
-        products, np.r_[-1, np.searchsorted(free, owners[slots])], free, np.searchsorted(free, needs), scale
+        products,
+        np.append(-1, np.searchsorted(free, owners[slots])),
+        free,
+        np.searchsorted(free, needs),
+        scale,
     )
 
 
