@@ -20,7 +20,7 @@ from benchmarks.sweep.task import Task, build, decades, fitting, predicting, ser
 
 SKLEARN, INTEL = "sklearn.linear_model.", "sklearnex.linear_model."
 REGRESSOR, CLASSIFIER = "minrisk.LinearRegressor", "minrisk.LinearClassifier"
-OURS, ROUGH, PEERS = (1e-5, 1e-6, 1e-7, 1e-10), (1e-2, 1e-3, 1e-4, 1e-5), decades(-3, -8)
+OURS, ROUGH, PEERS = (*decades(-3, -7), 1e-10), (1e-2, 1e-3, 1e-4, 1e-5), decades(-3, -8)
 LONG = {"max_iter": 100_000}
 C = {"C": lambda problem: problem.C}
 ALPHA = {"alpha": lambda problem: problem.alpha}
@@ -157,7 +157,7 @@ TASKS = (
     fit("logistic", 2, plain("logistic"), ours(CLASSIFIER), LOGISTIC),
     fit("logistic-default", 2, plain("logistic"), fitting(CLASSIFIER), LOGISTIC),
     fit("logistic-ridge", 2, plain("logistic", 1), ours(CLASSIFIER),
-        [logistic("newton-cg"), replace(glm_contenders.liblinear(), tolerances=decades(-2, -6)),
+        [logistic("newton-cg"), replace(glm_contenders.liblinear(), tolerances=decades(0, -6)),
          INTEL_LOGISTIC]),
     fit("logistic-lasso", 2, lasso("logistic"), ours(CLASSIFIER), GLMSTAR),
     fit("probit", 2, plain("probit"), fitting(CLASSIFIER, link="probit"),
@@ -180,7 +180,7 @@ TASKS = (
         ours(REGRESSOR, loss=lambda problem: build("minrisk.Huber", problem, {"delta": problem.delta})),
         [serial(peer("SciPy L-BFGS-B float32", optimiser_contenders.scipy_huber, decades(-2, -6)),
                 "scipy.libs")]),
-    fit("hinge", "signs", plain("hinge", 1), margin(ROUGH),
+    fit("hinge", "signs", plain("hinge", 1), margin((0.1, *ROUGH)),
         [one_epoch("hinge", fit_intercept=False), liblinear(loss="hinge", max_iter=1000)], max_gap=1e-3),
     fit("hinge-dual", "signs", plain("hinge", 10), margin(ROUGH[:3], solver="dual"),
         [liblinear(loss="hinge")], max_gap=1e-3, usual=(2000, 20)),
