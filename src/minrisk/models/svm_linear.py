@@ -27,7 +27,7 @@ def fit_linear(
     alpha = float(alphas[0]) if cv is None else alphas
     model = LinearClassifier(options.loss, penalty="ridge", alpha=alpha, cv=cv or 5, **shared)
     training = model.training_on(rows._replace(kept=None))
-    training.penalises_sum = True
+    training.penalises_sum, training.settings = True, training.settings._replace(needs_slopes=True)
     if cv == []:
         return None, replace(model.path_of(training, alphas), values=values, knob="C")
     risk, solution, *_ = model.fit_training(training)

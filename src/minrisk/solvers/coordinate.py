@@ -77,7 +77,7 @@ class CoordinateSolver:
         return PathPoint(terms, coef[terms], outcome[0], outcome[1], outcome[2], self.history)
 
     def solve_each(self, alphas: list[float], are_rough: list[bool]) -> list[PathPoint]:
-        """On a small table their histories have values only."""
+        """For enough penalties to be worth compiling. On a small table, histories hold only values."""
         design, loss, size = self.risk.design, self.risk.loss, self.risk.size
         is_plain = loss.formula is not None and not (loss.is_quadratic or self.settings.watch)
         is_small = isinstance(design, ExpandedDesign) and design.n_rows * size**2 <= _MOST_COMPILED_PRODUCTS

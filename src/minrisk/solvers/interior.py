@@ -138,7 +138,8 @@ def interior_point(
         if not (path.measure(tol) and path.step()) or (on_step is not None and on_step(*path.iterate())):
             break
     coef, slopes = _inside(risk, path.snapped_coef()), path.snapped_slopes()
-    if risk.loss.is_margin and not risk.is_smooth and risk.restraint is None and risk.shrinks_every_slope:
+    has_support = risk.loss.is_margin and not risk.is_smooth and risk.restraint is None and not tol
+    if has_support and risk.shrinks_every_slope:
         slopes = _balanced(risk, path.corners, coef, slopes)
     value = risk.value(coef) + (0.0 if rest is None else max(rest.row.dot(coef) + rest.constant, 0.0))
     return Vertex(coef, value, path.gap, slopes[path.corners.own], slopes[-1] / risk.n_rows)

@@ -166,10 +166,12 @@ def _descend(
     if risk.loss.is_quadratic and isinstance(solver.model, GrowingGramModel) and penalty.lasso.any():
         points = solve_in_batches(solver, np.array(stones))
     is_wanted = set(wanted)
-    left = range(len(points), len(stones) - (len(alphas) == 1))
-    points += solver.solve_each([stones[k] for k in left], [k not in is_wanted for k in left])
-    if len(points) < len(stones):  # A fit at one penalty keeps its iterates and their times.
-        points.append(solver.solve(stones[-1]))
+    left, are_rough = stones[len(points) :], [k not in is_wanted for k in range(len(points), len(stones))]
+    points += (
+        solver.solve_each(left, are_rough)
+        if len(alphas) >= _LONG_PATH
+        else map(solver.solve, left, are_rough)
+    )
     return [points[k] for k in wanted]
 
 

@@ -130,7 +130,8 @@ class Screening:
         )
         on_step = self.progress.note if is_whole and has_all_terms else None
         # Zeros, bounds and support vectors show only at the very end.
-        is_loose = self.progress.settings.tol is not None and not (restraint or self.loss.is_margin)
+        settings = self.progress.settings
+        is_loose = settings.tol is not None and not (restraint or settings.needs_slopes)
         tol = self.progress.tol / 2 if is_loose else 0.0
         vertex = interior_point(reduced, self.start[terms], rest, on_step, self.is_warm, tol)
         coef, pulls = np.zeros(risk.size), None

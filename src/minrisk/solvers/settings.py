@@ -214,6 +214,7 @@ class Settings(NamedTuple):
     solver: Solver = Auto()
     random_state: Any = 0
     watch: Watch | None = None
+    needs_slopes: bool = False  # Whether each row's must solve the dual, as support vectors do.
 
     @property
     def coordinate(self) -> Coordinate | None:
