@@ -39,6 +39,8 @@ def group_extremes(
         values, row_groups = storage.dense_values(rows, columns), groups[rows]
         values = values.astype(np.float64, copy=False)
         parts = [values] if n_groups == 1 else [values[row_groups == group] for group in range(n_groups)]
+        if values.shape[1] <= 16:  # NumPy reduces along short rows several times more slowly.
+            parts = [np.asfortranarray(part) for part in parts]
         return (
             np.array([part.min(axis=0, initial=np.inf) for part in parts]),
             np.array([part.max(axis=0, initial=-np.inf) for part in parts]),

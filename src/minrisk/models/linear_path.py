@@ -159,7 +159,7 @@ def make_path(
         path,
         coefs=_sparse_rows(slopes, shape) if is_sparse else np.concatenate(slopes),
         intercepts=np.concatenate(intercepts),
-        terms=None if len(shown) > MOST_DENSE_TERMS else [training.schema.term_names[j] for j in shown],
+        terms=None if len(shown) > MOST_DENSE_TERMS else list(map(training.schema.term_name, shown.tolist())),
         scales=np.sqrt(design.moments.variance[shown]),
     )
 

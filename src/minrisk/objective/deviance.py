@@ -86,8 +86,9 @@ class Deviance(Loss):
         return intercept - (design.offset.min() if "inverse" in self.link else design.mean_of(design.offset))
 
     def first_stride(self, gap: float) -> float:
-        """That logistic step is least squares with R^2 = 2 gap. Over 1 - R^2 it is the discriminant."""
-        return 1 / max(1 - 2 * gap, 0.3) if self.link == "logit" and self.formula is not None else 1.0
+        """That step is least squares with R^2 = 2 gap. Over 1 - R^2 it is the discriminant."""
+        is_symmetric = isinstance(self.family, Binomial) and self.link in ("logit", "probit")
+        return 1 / max(1 - 2 * gap, 0.3) if is_symmetric else 1.0
 
     def is_in_range(self, eta: Array) -> Array:
         """Whether the family can have the mean that these scores give."""
