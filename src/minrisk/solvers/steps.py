@@ -226,7 +226,9 @@ def choose_stepper(risk: Risk, is_penalised: bool) -> Stepper:
     design, n_outputs = risk.design, risk.loss.n_outputs
     sweep, grams = risk.costs()
     exact = (grams + _factor_cost(risk, risk.size)) / sweep
-    if exact <= design.cheap_hessian or (
+    # Near a narrow corner the rows' own curvature is noisy, and a sample's at a wide one guides as well.
+    is_guided = risk.loss.for_samples is not None and not design.is_partitioned and design.sample is not None
+    if exact <= (1.2 if is_guided else design.cheap_hessian) or (
         risk.loss.is_quadratic and (design.has_plain_gram or (exact <= 8 and gram_is_cheap(design)))
     ):
         return Exact(risk)
