@@ -134,13 +134,7 @@ class LinearFit:
         return coef
 
     def given_offset(self, offset: Any, n_rows: int) -> Array | None:
-        if offset is None and self.needs_offset:
-            raise InputError("This model was fitted with an offset, so it needs one here: pass offset=.")
-        if offset is not None and self.coef.ndim == 2:
-            raise InputError("An offset has no meaning with three or more classes.")
-        if offset is not None and not self.needs_offset:
-            raise InputError("This model was fitted without offset=, so it takes none here.")
-        return None if offset is None else as_numbers(offset, "offset", n_rows)
+        return checked_offset(offset, n_rows, self.needs_offset, self.coef.ndim == 2)
 
     def encoded(self, X: Any) -> tuple[Storage, Array | None]:
         """New rows, with their gaps filled and reported, and the offset that their columns give."""
@@ -207,6 +201,17 @@ def held_out_measure(loss: Loss, theta_was_estimated: bool, y: Array, eta: Array
 
 def measure_name(loss: Loss, theta_was_estimated: bool) -> str:
     return "negative log-likelihood" if theta_was_estimated else loss.name
+
+
+def checked_offset(offset: Any, n_rows: int, is_needed: bool, has_many_classes: bool) -> Array | None:
+    """The one given for new rows."""
+    if offset is None and is_needed:
+        raise InputError("This model was fitted with an offset, so it needs one here: pass offset=.")
+    if offset is not None and has_many_classes:
+        raise InputError("An offset has no meaning with three or more classes.")
+    if offset is not None and not is_needed:
+        raise InputError("This model was fitted without offset=, so it takes none here.")
+    return None if offset is None else as_numbers(offset, "offset", n_rows)
 
 
 def add_offsets(first: Array | None, second: Array | None) -> Array | None:

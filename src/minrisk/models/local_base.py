@@ -10,13 +10,12 @@ from sklearn.base import ClassifierMixin
 from minrisk.data.columns import Columns
 from minrisk.data.schema import Gap, Schema
 from minrisk.data.table import refuse_partitions
-from minrisk.data.vectors import as_numbers
 from minrisk.errors import ConvergenceWarning, InputError, SeparationWarning, check_choice, counted, notify
 from minrisk.inference.summary import Summary
 from minrisk.models import by_partition
 from minrisk.models.fitted_linear import Unfitted
 from minrisk.models.linear import LinearClassifier, LinearRegressor
-from minrisk.models.linear_fit import add_offsets, measure_name
+from minrisk.models.linear_fit import add_offsets, checked_offset, measure_name
 from minrisk.models.local_evidence import separation_notice
 from minrisk.models.local_fit import LocalFit, LocalRows
 from minrisk.models.local_path import DEFAULT_SPANS, Recipe, span_path, usable_spans
@@ -145,14 +144,8 @@ class LocalModel(TableReader):
     def _scores(self, X: Any, offset: Any) -> tuple[Array, Array]:
         """New rows' points, and their scores by rows, or by outputs and rows."""
         fit = self.fitted_
-        if offset is None and fit.needs_offset:
-            raise InputError("This model was fitted with an offset, so it needs one here: pass offset=.")
-        if offset is not None and fit.loss.n_outputs > 1:
-            raise InputError("An offset has no meaning with three or more classes.")
-        if offset is not None and not fit.needs_offset:
-            raise InputError("This model was fitted without offset=, so it takes none here.")
         located = fit.rows.space.locate(X)
-        offset = None if offset is None else as_numbers(offset, "offset", located.points.shape[1])
+        offset = checked_offset(offset, located.points.shape[1], fit.needs_offset, fit.loss.n_outputs > 1)
         fit.rows.space.report_new(located)
         with own_threads(self._jobs()):
             eta, flags = fit.scores(located.points, add_offsets(offset, located.offset))

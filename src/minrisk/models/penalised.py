@@ -175,7 +175,7 @@ class Penalised:
 
     def coefficients(self, traced: Sequence[Traced]) -> Array:
         """For the centred terms, by points. Classes add a middle axis, and their free terms sum to 0."""
-        coefs = np.zeros((len(traced), self.n_classes * self.design.n_terms))
+        coefs: Array = np.zeros((len(traced), self.n_classes * self.design.n_terms))
         for coef, (point, _) in zip(coefs, traced):
             coef[point.terms] = point.values
         if self.n_classes == 1:

@@ -75,9 +75,10 @@ def twofold(function: Callable[..., Any]) -> Any:
 
 def with_compiled_methods(kind: Any) -> Any:
     """Lets kernels call the methods of a NamedTuple."""
+    options: Any = {"jit_options": OPTIONS}
 
     def register(method: Any) -> None:
-        @overload_method(types.NamedTuple, method.__name__, jit_options=OPTIONS)
+        @overload_method(types.NamedTuple, method.__name__, **options)
         @wraps(method)
         def choose(self: Any, *_: Any) -> Any:
             return method if self.instance_class is kind else None

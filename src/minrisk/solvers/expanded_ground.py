@@ -96,7 +96,7 @@ def settle_along(
     """Fills a row of `coefs` for each penalty, and one of `outcomes`: the mean loss, the gap, whether it
     converged, and where its recorded values end. `parts` are those of `Expanded`, but for the last.
     """
-    ground = Expanded(*parts, [0.0 for _ in range(0)])
+    ground = Expanded(*parts, [0.0 for _ in range(0)])  # type: ignore[call-arg]
     for k in range(len(alphas)):
         trail, mean_loss, gap, converged = settle(
             ground, ground.weights, rules, trail, alphas[k], are_rough[k]

@@ -49,7 +49,8 @@ class _Corners:
         self.design, n_rows = design, design.n_rows
         targets = design.y if design.offset is None else design.y - design.offset
         self.targets, (self.low, self.high) = targets, loss.slope_range(design.y)
-        self.shares, self.widths = design.row_shares(), loss.width
+        self.shares = design.row_shares()
+        self.widths: Array | float = loss.width
         self.terms, self.rows = np.empty(0, dtype=np.intp), np.empty((0, size))
         self.has_extras = risk.restraint is not None or rest is not None
         if self.has_extras:

@@ -129,7 +129,7 @@ def settle(ground: Any, weights: Array, rules: Rules, trail: Trail, alpha: float
         tolerance = min(1e-3 * target, 2e-7 * abs(value))
         coef, fall = ground.minimise(point, alpha, tolerance, rules.sweeps)
         if rules.sweeps and fall <= max(target, rounding):  # A few sweeps do not show how far is left.
-            coef, fall = ground.minimise(point, alpha, tolerance, rules.sweeps * 0)
+            coef, fall = ground.minimise(point, alpha, tolerance, np.intp(0))
         is_slow, last_fall = fall > 0.1 * last_fall, fall
         gap = fall * (1 if rules.is_quadratic or is_fresh else 5 if is_slow else 2)
         idle, best_fall = 0 if fall < 0.8 * best_fall else idle + 1, min(fall, best_fall)

@@ -112,11 +112,10 @@ class Fits:
         """Settle the windows and their roots. Returns the coefficients of the target less its mean."""
         problem, windows = self.problem, self.windows
         sample = problem.sample._replace(y=problem.sample.y.astype(np.float64, copy=False), offset=None)
-        (cloud, level), delicate = (problem.cloud, problem.mean_target), np.empty(0, dtype=np.intp)
+        cloud, level, delicate = problem.cloud, problem.mean_target, np.empty(0, dtype=np.intp)
         line = (windows.queries[:, 0], windows.radii, problem.basis.size)
-        if (
-            proxies is not None
-        ):  # They round a little worse than the rows do, to which a poor window goes back.
+        # Proxies and running sums round worse than the rows do, to which a delicate window goes back.
+        if proxies is not None:
             gradients, grams = proxies.squares(*line)
         elif (cloud.is_small and cloud.n_axes == 1) and (
             found := running_squares(sample.points[0], sample.weights, level - sample.y, *line)
