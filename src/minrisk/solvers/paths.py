@@ -166,7 +166,12 @@ def _descend(
     if risk.loss.is_quadratic and isinstance(solver.model, GrowingGramModel) and penalty.lasso.any():
         points = solve_in_batches(solver, np.array(stones))
     is_wanted = set(wanted)
-    points += [solver.solve(stones[k], is_rough=k not in is_wanted) for k in range(len(points), len(stones))]
+    left, are_rough = stones[len(points) :], [k not in is_wanted for k in range(len(points), len(stones))]
+    points += (
+        solver.solve_each(left, are_rough)
+        if len(alphas) >= _LONG_PATH
+        else map(solver.solve, left, are_rough)
+    )
     return [points[k] for k in wanted]
 
 
