@@ -11,6 +11,7 @@ from partitioned import N_ROWS, cut, dask, dd, fit_both, mixed_table, small_samp
 
 import minrisk as mr
 from minrisk.data import value_tally
+from minrisk.models import penalised
 from minrisk.runtime.lockstep import Lockstep
 
 pytestmark = pytest.mark.filterwarnings("ignore::minrisk.MinriskWarning")
@@ -119,3 +120,28 @@ def test_ctrl_c_leaves_no_task_waiting():
         signal.signal(signal.SIGINT, before)
     was_heard.set()
     assert all(ended.acquire(timeout=5) for _ in range(2))
+
+
+@pytest.mark.parametrize("target", ["amount", "event", "quarter"])
+def test_equal_lasso_solutions_are_settled_alike(target, monkeypatch):
+    """Four levels, or four classes, can move together at no cost."""
+    rng = np.random.default_rng(3)
+    codes = rng.integers(4, size=N_ROWS)
+    amount = TABLE.a + codes + rng.normal(size=N_ROWS)
+    table = TABLE[PLAIN].assign(
+        site=np.array(list("nesw"))[codes],
+        amount=amount,
+        event=amount > 1.5,
+        quarter=pd.qcut(amount, 4, labels=False),
+    )
+    kind, columns = mr.LinearRegressor if target == "amount" else mr.LinearClassifier, [*PLAIN, "site"]
+    local, spread = fit_both(kind(alpha=0.002, l1_ratio=1), table, target, columns, HALVES)
+    backwards = kind(alpha=0.002, l1_ratio=1).fit(table[columns][::-1], table[target][::-1])
+    assert_allclose(spread.coef_, local.coef_, atol=2e-6)
+    assert_allclose(backwards.coef_, local.coef_, atol=2e-6)
+
+    monkeypatch.setattr(penalised, "settle_ties", lambda coefs, *_: coefs)
+    unsettled = kind(alpha=0.002, l1_ratio=1).fit(table[columns], table[target])
+    method = "predict" if target == "amount" else "predict_proba"
+    assert_allclose(getattr(unsettled, method)(table[columns]), getattr(local, method)(table[columns]))
+    assert abs(unsettled.coef_).sum() == pytest.approx(abs(local.coef_).sum())

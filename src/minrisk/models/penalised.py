@@ -10,6 +10,7 @@ from minrisk.data.cross_products import CrossProducts
 from minrisk.data.lazy import lazily, together
 from minrisk.models.additive import estimate_additive, smooth_beside_penalty
 from minrisk.models.estimation import Estimate, Status, estimate_unpenalised, screen, with_theta
+from minrisk.models.lasso_ties import settle_ties
 from minrisk.models.linear_training import Training
 from minrisk.objective.corners import Cornered, may_be_sharp, spread_curvature
 from minrisk.objective.deviance import estimates_theta
@@ -184,9 +185,12 @@ class Penalised:
         coefs[..., own] -= coefs[..., own].mean(axis=1, keepdims=True)
         return coefs
 
+    def shown_coefficients(self, traced: Sequence[Traced]) -> Array:
+        return settle_ties(self.coefficients(traced), self.design, self.penalty)
+
     def estimate(self, traced: Traced) -> Estimate:
         point, loss = traced
-        (coef,) = self.coefficients([traced])
+        (coef,) = self.shown_coefficients([traced])
         flat, first_class = against_first_class(coef), None if coef.ndim == 1 else coef[0]
         solution = Solution(
             flat, point.mean_loss, point.gap, point.converged, point.history, None, point.slopes
