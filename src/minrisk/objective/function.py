@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from math import isfinite, nan
+from math import isfinite, nan, prod
 from typing import Any
 
 import numpy as np
@@ -37,10 +37,12 @@ class Function(Objective):
     n_rows: int = 1
 
     def __post_init__(self) -> None:
-        self.size = int(np.prod(self.shape))
+        self.size = prod(self.shape)
+        self._last_bends: tuple[Array, Array] | None = None
 
     def _call(self, function: Callable[..., Any], coef: Any) -> Any:
-        return function(np.array(coef).reshape(self.shape)[()], *self.arguments)
+        x = np.array(coef)
+        return function(x if len(self.shape) == 1 == x.ndim else x.reshape(self.shape)[()], *self.arguments)
 
     def check(self, coef: Array) -> None:
         """Raise if the function fails here, or a derivative that the user gave is wrong."""
@@ -55,7 +57,8 @@ class Function(Objective):
     def value(self, coef: Array) -> float:
         """NaN outside the function's domain."""
         try:
-            value = np.asarray(self._call(self.f, coef)).item()
+            value = self._call(self.f, coef)
+            value = value if isinstance(value, float) else np.asarray(value).item()
         except (ValueError, ArithmeticError):
             return nan
         is_valid = not isinstance(value, complex) and abs(value) < HUGE and np.abs(coef).max() < HUGE
@@ -95,8 +98,38 @@ class Function(Objective):
             restraint,
         )
 
-    def second_derivatives(self, point: Point) -> Array | None:
-        """None if there are too many to work out."""
+    def second_derivatives(self, point: Point, is_rough: bool = False) -> Array | None:
+        """None if there are too many to work out. Rough ones are enough to judge a point, not to polish it."""
+        if not (is_rough and self.hess is None and self.size <= _MOST_FORMED):
+            return self._second_derivatives(point)
+        if self._last_bends is None or not np.array_equal(self._last_bends[0], point.coef):
+            matrix = None if self.grad is None else self._clearly_convex(point)
+            matrix = self._second_derivatives(point) if matrix is None else matrix
+            assert matrix is not None
+            self._last_bends = point.coef.copy(), matrix
+        return self._last_bends[1]
+
+    def _clearly_convex(self, point: Point) -> Array | None:
+        """The Hessian from one gradient a variable, if its errors are far below its least curvature.
+
+        They show in its asymmetry, and in a longer step back along all axes at once.
+        """
+        coef, gradient = point.coef, point.gradient
+        steps = (coef + 1e-7 * np.maximum(np.abs(coef), 1.0)) - coef
+        try:
+            changes = np.array([self._gradient(x) for x in coef + np.diag(steps)]) - gradient
+            misses = (self._gradient(coef - 7 * steps) - gradient) / 7 + changes.sum(axis=0)
+        except (ValueError, ArithmeticError):
+            return None
+        matrix = changes / steps[:, None]
+        scales = 1 / np.sqrt(matrix.diagonal())
+        scaled = matrix * scales * scales[:, None]
+        error = np.linalg.norm(scaled - scaled.T) + np.abs(misses * scales * scales / steps).max()
+        if not error < 1e-3 or lapack.dpotrf(scaled - (100 * error + 1e-6) * np.eye(self.size))[1]:
+            return None
+        return (matrix + matrix.T) / 2
+
+    def _second_derivatives(self, point: Point) -> Array | None:
         if self.hess is not None:
             matrix = np.array(_dense(self._call(self.hess, point.coef)), dtype=np.float64)
         elif self.size > _MOST_FORMED:
@@ -118,7 +151,7 @@ class Function(Objective):
 
     def hessian_at(self, point: Point, is_rough: bool = False) -> Hessian:
         """Where the function is not convex, curvature counts by its size, so every step leads downhill."""
-        matrix = self.second_derivatives(point)
+        matrix = self.second_derivatives(point, is_rough)
         # Without curvature, a step is about as long as x.
         least = np.linalg.norm(point.gradient * self._unpinned(point)) / max(
             float(np.linalg.norm(point.coef)), 1.0
@@ -128,9 +161,8 @@ class Function(Objective):
             shift = 0.0 if values[0] > 0 else least - 2 * values[0]
             diagonal = np.full(self.size, max(np.abs(values).mean() + shift, 1e-300))
             return Hessian(lambda direction: self.times(point, direction) + shift * direction, diagonal)
-        if lapack.dpotrf(matrix)[
-            1
-        ]:  # What presses on a bound stays there, so its curvature must not spoil the rest.
+        # What presses on a bound stays there, so its curvature must not spoil the rest.
+        if lapack.dpotrf(matrix)[1]:
             pinned = ~self._unpinned(point)
             matrix = np.where(pinned | pinned[:, None], np.diag(np.abs(matrix.diagonal())), matrix)
         if not lapack.dpotrf(matrix)[1]:

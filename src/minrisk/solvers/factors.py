@@ -151,7 +151,8 @@ class Ridged:
 
 
 def shifted_cholesky(matrix: Array, free: Array | None, diagonal_terms: slice | None = None) -> Factor:
-    return Ridged(matrix, free, diagonal_terms)(np.zeros(len(matrix)))
+    factor = cholesky(matrix.copy(), free) if diagonal_terms is None else None
+    return factor or Ridged(matrix, free, diagonal_terms)(np.zeros(len(matrix)))
 
 
 def eliminated_terms(risk: Risk) -> int:

@@ -19,24 +19,24 @@ class QuasiNewtonSteps(Stepper):
 
     def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
         metric, secants, gradient = self.metric, self.secants, point.gradient
-        free = np.ones(len(gradient), dtype=bool)
-        if (bounds := self.objective.restraint) is not None:
-            free = bounds.may_descend(point.coef, gradient)
+        bounds = self.objective.restraint
+        free = None if bounds is None else bounds.may_descend(point.coef, gradient)
 
         def scaled(vector: Array) -> Array:
-            return metric.solve(vector * free) * free
+            return metric.solve(vector) if free is None else metric.solve(vector * free) * free
 
         if secants.learn(point):
-            _, changed, curvature = secants.pairs[-1]
+            _, changed, curvature = secants.latest
             self.scale = curvature / (float(changed.dot(scaled(changed))) or curvature / self.scale)
         elif self.scale:  # No curvature, or a negative one: what was learnt only holds the steps back.
             self.scale *= 2
-            secants.pairs.clear()
+            secants.forget()
         else:
             self.scale = min(1.0, 1 / (np.sqrt(gradient.dot(scaled(gradient))) or 1.0))
-        step = (secants if free.all() else secants.on(free)).solve(
-            gradient * free, lambda v: self.scale * scaled(v)
+        known, pull = (
+            (secants, gradient) if free is None or free.all() else (secants.on(free), gradient * free)
         )
+        step = known.solve(pull, lambda vector: self.scale * scaled(vector))
         if bounds is not None:
             step = self._within_bounds(point, step)
         estimate = 0.5 * float(step.dot(gradient))

@@ -89,7 +89,7 @@ def _curvatures(function: Function, point: Point) -> tuple[Array, Array]:
     def tangent(vectors: Array) -> Array:
         return vectors * free - np.multiply.outer(vectors @ normal, normal)
 
-    if (matrix := function.second_derivatives(point)) is None:
+    if (matrix := function.second_derivatives(point, is_rough=True)) is None:
         times = partial(function.times, point)
         values, vectors = lanczos(lambda v: tangent(times(tangent(v)) + bend * v), function.size)
     else:
@@ -101,14 +101,13 @@ def _curvatures(function: Function, point: Point) -> tuple[Array, Array]:
 
 def _levels_off(function: Function, point: Point, direction: Array, noticeable: float) -> bool:
     """Whether it keeps falling, however little, as exp does to the left."""
-    lengths = max(np.abs(point.coef).max(), 1.0) * 2.0 ** np.arange(-7, -1)
-    values = [
-        point.value,
-        *(function.value(function.inside(point.coef + length * direction)) for length in lengths),
-    ]
-    return bool(
-        np.all(np.diff(values) < -1e-13 * abs(point.value)) and point.value - values[-1] <= noticeable
-    )
+    least = point.value
+    for length in max(np.abs(point.coef).max(), 1.0) * 2.0 ** np.arange(-7, -1):
+        value = function.value(function.inside(point.coef + length * direction))
+        if not value - least < -1e-13 * abs(point.value):
+            return False
+        least = value
+    return point.value - least <= noticeable
 
 
 def _lower_point(function: Function, point: Point, direction: Array, noticeable: float) -> Array | None:

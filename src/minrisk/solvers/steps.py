@@ -82,7 +82,7 @@ class Modelled(Stepper):
             self.hessian = old = None  # Free the old one before building the next.
             self.hessian = self.objective.hessian_at(point)
         elif has_learnt and not old.is_exact and old.matrix is not None:
-            moved, changed, curvature = self.secants.pairs[-1]
+            moved, changed, curvature = self.secants.latest
             bent = old.times(moved)
             update = np.outer(changed, changed / curvature) - np.outer(bent, bent / moved.dot(bent))
             self.hessian = Hessian.of(old.matrix + update, is_exact=False)
@@ -167,7 +167,7 @@ class Corrected(RiskStepper):
             self.base = None  # Free the old factor before building the next.
             source = self.sources.pop(0) if len(self.sources) > 1 else self.sources[0]
             self.base, self.is_exact = source.build(point), source.is_exact
-            self.secants.pairs.clear()
+            self.secants.forget()
             step = self._solve(point.gradient)
             self.gaps = [0.5 * float(step @ point.gradient)]
         # Slow progress shows that the curvature is overstated somewhere, and so the gap understated.
