@@ -4,23 +4,12 @@ import numpy as np
 
 from minrisk.data.kernels import Coded, Dense, Sparse, add_indexed_products
 from minrisk.data.turning import copy_to_columns, fetch_rows
-from minrisk.runtime.compiler import HAS_FEW_REGISTERS, callee, kernel, scratch, summand
+from minrisk.runtime.compiler import LANES, callee, kernel, scratch
+from minrisk.runtime.dot_tiles import HEIGHT, WIDTH, dot_tile
 
 Array = np.ndarray
-Four = tuple[float, float, float, float]
 _CHUNK = 256
-_TILE = 2 if HAS_FEW_REGISTERS else 4
 _PANEL = 96  # Columns of a chunk that stay in the cache together.
-
-
-@summand
-def _plus_multiple(sums: Four, factor: float, values: Four) -> Four:
-    return (
-        sums[0] + factor * values[0],
-        sums[1] + factor * values[1],
-        sums[2] + factor * values[2],
-        sums[3] + factor * values[3],
-    )
 
 
 @callee
@@ -30,29 +19,26 @@ def add_dot_products(columns: Array, n_rows: int, out: Array, dense: Dense | Non
     BLAS repacks its input for each call, which makes it the slower on up to a few hundred columns.
     Meanwhile memory is asked, a little at each tile, for as many rows of `dense` from `next_row` on.
     """
-    n_tiles, fetched, done = len(columns) * (len(columns) + 4) // (8 * _TILE), 0, 0
-    for panel in range(0, len(columns), _PANEL):
-        panel_end = min(panel + _PANEL, len(columns))
-        for j in range(0, panel_end, _TILE):
-            for k in range(max(j // 4 * 4, panel), panel_end, 4):
+    size, fetched, done, tile = len(columns), 0, 0, np.empty((HEIGHT, WIDTH))
+    n_tiles = size * (size + WIDTH) // (2 * HEIGHT * WIDTH)
+    for i in range(n_rows, n_rows + -n_rows % LANES):
+        for j in range(size):
+            columns[j, i] = 0.0
+    for panel in range(0, size, _PANEL):
+        for k in range(panel, size, WIDTH):
+            # These columns stay in the first-level cache while a panel of others passes by.
+            for j in range(panel, min(panel + _PANEL, k + WIDTH), HEIGHT):
                 done += 1
                 if dense is not None and fetched * n_tiles < done * n_rows:
                     count = n_rows // n_tiles + 1
                     fetch_rows(dense.values, next_row + fetched, count, len(dense.centres))
                     fetched += count
-                left, right = columns[j:], columns[k:]
-                a = b = c = d = (0.0, 0.0, 0.0, 0.0)
-                for i in range(n_rows):
-                    values = (right[0, i], right[1, i], right[2, i], right[3, i])
-                    a, b = _plus_multiple(a, left[0, i], values), _plus_multiple(b, left[1, i], values)
-                    if _TILE == 4:
-                        c, d = _plus_multiple(c, left[2, i], values), _plus_multiple(d, left[3, i], values)
-                for m in range(4):
-                    out[j, k + m] += a[m]
-                    out[j + 1, k + m] += b[m]
-                    if _TILE == 4:
-                        out[j + 2, k + m] += c[m]
-                        out[j + 3, k + m] += d[m]
+                first = min(j, size - HEIGHT)  # The last tile overlaps the one before.
+                dot_tile(columns, tile, first, k, n_rows)
+                for row in range(HEIGHT):
+                    if first + row >= j:
+                        for m in range(WIDTH):
+                            out[np.uintp(first + row), np.uintp(k + m)] += tile[row, m]
 
 
 @kernel

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from minrisk.data.dense_kernels import by_layout, columns_by_column
+from minrisk.data.dense_kernels import COLUMN_TYPES, by_layout, columns_by_column
 from minrisk.runtime.compiler import in_place, kernel, summand
 from minrisk.runtime.memory import prefetch
 from minrisk.runtime.tiles import SIDE, turn_tile
 
 Array = np.ndarray
 AHEAD = 16  # Rows between those that are read and those that are asked for.
+_ITEM_SIZES = np.array([kind.itemsize for kind in COLUMN_TYPES])
 
 
 @summand
@@ -46,11 +47,13 @@ def _fetch_matrix_rows(matrix: Array, first: int, count: int, width: int) -> Non
         fetch_row(matrix, row, width)
 
 
-def _fetch_nothing(columns: Array, first: int, count: int, width: int) -> None:
-    """Separate columns ask for their next part as they are read."""
+def _fetch_columns(columns: Array, first: int, count: int, width: int) -> None:
+    for row in range(first + -first % 8, first + count, 8):
+        for j in range(width):
+            prefetch(columns[j, 0] + np.uintp(row * _ITEM_SIZES[columns[j, 1]]))
 
 
-fetch_rows = by_layout(_fetch_matrix_rows, _fetch_nothing)
+fetch_rows = by_layout(_fetch_matrix_rows, _fetch_columns)
 # Centred and scaled, from a row `start` on, into a contiguous `out`.
 copy_to_columns = by_layout(_run_to_columns, columns_by_column)
 

@@ -19,6 +19,7 @@ _NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 # x86 without AVX-512 has 16 vector registers; other targets have 32. Numba's cache is per set of features.
 _FEATURES = getattr(config, "CPU_FEATURES", None) or get_host_cpu_features()
 HAS_FEW_REGISTERS = "+avx512f" not in _FEATURES and platform.machine().lower() in ("x86_64", "amd64")
+LANES = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES else 2  # Of float64, in one of them.
 
 # Numba's cache misses an edit to a callee in another file, so cache names carry a checksum of them all.
 _SOURCES = [
