@@ -8,7 +8,7 @@ import numpy as np
 
 from minrisk.data.design import Design
 from minrisk.errors import InputError
-from minrisk.objective.corners import Cornered, may_be_sharp
+from minrisk.objective.corners import Cornered, SquaredHinge, may_be_sharp
 from minrisk.objective.deviance import Deviance
 from minrisk.objective.loss import Loss
 from minrisk.objective.multinomial import Multinomial
@@ -26,6 +26,7 @@ from minrisk.solvers.solution import Solution
 Array = np.ndarray
 DEFAULT_TOL = {"quasi_newton": 1e-14, "gradient": 1e-11, "stochastic": 1e-3, "subgradient": 1e-2}
 HUBER_STEPS = 40
+_DUAL_CHECKS, _MOST_DUAL_STIFFNESS = 20, 30
 
 
 def minimise_risk(
@@ -51,6 +52,13 @@ def minimise_risk(
     if not risk.is_smooth:
         return minimise_cornered(risk, start, settings)
     tol, max_iter = settings.tol, settings.max_iter
+    if start is None and _dual_is_quick(risk, settings):
+        from minrisk.solvers.dual import dual_ascent
+
+        found = dual_ascent(risk, None, settings._replace(tol=max(tol or 0.0, 1e-11), max_iter=_DUAL_CHECKS))
+        if found.converged and found.gap <= (tol or 0.0) * found.value:
+            return found
+        start = found.coef  # Newton's method settles the last digits.
     if not (may_be_sharp(risk.loss) and isinstance(settings.solver, Auto)):
         return newton(risk, is_penalised, start, tol, max_iter, has_no_minimum, settings.watch)
     found = newton(risk, is_penalised, start, tol, min(max_iter or HUBER_STEPS, HUBER_STEPS))
@@ -73,6 +81,24 @@ def _suits_dual(risk: Risk) -> bool:
     """A corner, and too many terms for the interior point method."""
     is_sharp = isinstance(risk.loss, Cornered) and not risk.is_smooth
     return is_sharp and risk.size > MOST_TERMS and risk.restraint is None and risk.shrinks_every_slope
+
+
+def _dual_is_quick(risk: Risk, settings: Settings) -> bool:
+    """A squared hinge on many sparse terms, whose dual has a small condition number."""
+    design, loss = risk.design, risk.loss
+    is_plain = isinstance(settings.solver, Auto) and not (
+        settings.watch or settings.max_iter or risk.restraint
+    )
+    if not (
+        is_plain and isinstance(loss, SquaredHinge) and risk.size > MOST_TERMS and risk.shrinks_every_slope
+    ):
+        return False
+    if design.is_partitioned or design.storage.is_small or design.storage.dense is not None:
+        return False
+    assert risk.ridge is not None
+    is_shrunk = (risk.ridge > 0) & (design.storage.sparse is not None)
+    stiffness = np.sum(design.mean_squares[is_shrunk] / risk.ridge[is_shrunk]) / (design.n_rows * loss.width)
+    return bool(0 < stiffness <= _MOST_DUAL_STIFFNESS)
 
 
 def fit_intercept(design: Design, loss: Loss, is_fitted: bool) -> tuple[Risk, Array]:

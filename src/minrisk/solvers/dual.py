@@ -14,7 +14,7 @@ from minrisk.objective.corners import Cornered, typical_size
 from minrisk.objective.risk import Risk
 from minrisk.runtime.compiler import frozen, unsigned
 from minrisk.runtime.threads import parallel_map, split_evenly
-from minrisk.solvers.dual_kernel import LEAST, MOST, NORM, PULL, SOFTNESS, TARGET, epoch, squared_norms
+from minrisk.solvers.dual_kernel import LEAST, MOST, NORM, PULL, SOFTNESS, TARGET, epochs, squared_norms
 from minrisk.solvers.settings import Settings
 from minrisk.solvers.solution import Solution
 
@@ -43,16 +43,12 @@ def dual_ascent(risk: Risk, slopes: Array | None, settings: Settings) -> Solutio
     active, margin, optimism, gap = np.arange(design.n_rows, dtype=np.uint32), np.inf, 1.0, np.inf
     visits = max(settings.max_iter or 0, _MOST_EPOCHS) * max(design.n_rows, 10_000)
     while True:
-        for n_epochs in range(1, 2 if settings.watch else 200):
-            n_kept, met, square = epoch(sparse, rows, active, inverse_ridge, stiffness, margin, stream, coef)
-            visits, active, margin = visits - len(active), active[:n_kept], 2 * np.sqrt(square)
-            coef[0] += stiffness * rows[:, PULL].sum()
-            # Rows that were dropped may be wrong by now, so a check is due after any large gain.
-            if (
-                met * optimism <= max(tol * value, 0.002 * min(gap, history[0]))
-                or n_epochs * len(active) > 6 * design.n_rows
-            ):
-                break
+        # Rows that were dropped may be wrong by now, so a check is due after any large gain.
+        enough = np.inf if settings.watch else max(tol * value, 0.002 * min(gap, history[0])) / optimism
+        n_visits, met, margin = epochs(
+            sparse, rows, active, inverse_ridge, stiffness, margin, enough, stream, coef
+        )
+        visits -= n_visits
         value, _, residuals = design.evaluate(loss.reporting_residuals(), own := scales * coef)
         assert residuals is not None
         pulls, penalty = rows[:, PULL].copy(), risk.penalty(own)
@@ -72,13 +68,20 @@ def dual_ascent(risk: Risk, slopes: Array | None, settings: Settings) -> Solutio
 
 
 def _scaled_rows(risk: Risk) -> tuple[Sparse, Array, float]:
-    """The slopes' terms as CSR, scaled so that one ridge serves all; the scales; and 1 / that ridge."""
+    """The slopes' terms as CSR, scaled so that one ridge serves all; the scales; and 1 / that ridge.
+
+    A dense table's rows are full, and name no columns.
+    """
     storage, ridge = risk.design.storage, risk.ridge
     assert ridge is not None
     is_used = ridge > 0 if risk.held is None else (ridge > 0) & ~risk.held
     largest = float(ridge.max())
     scales = np.sqrt(np.divide(largest, ridge, out=np.zeros(risk.size), where=is_used))
     matrix, scales[0] = storage.sparse, 1.0
+    if storage.is_all_dense:
+        values = (storage.dense_values(slice(None)) - storage.centres) * scales[1:]
+        starts, no_columns = np.arange(0, values.size + 1, risk.size - 1), np.empty(0, dtype=np.int32)
+        return Sparse(unsigned(starts), unsigned(no_columns), frozen(values.ravel())), scales, 1 / largest
     if storage.dense is not None or storage.codes is not None:
         matrix = scipy.sparse.csr_array(compressed_columns(storage)[:, 1:])
     is_as_stored = np.all((scales == 1) | (risk.design.mean_squares == 0))
