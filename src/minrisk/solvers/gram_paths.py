@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh, lapack
 
 from minrisk.data.cross_products import CrossProducts
 from minrisk.objective.penalty import Penalty
 from minrisk.solvers.settings import Settings
 
 Array = np.ndarray
+_MOST_DIAGONALISED = 60
 
 
 class Profiled(NamedTuple):
@@ -30,20 +31,24 @@ def profile(sums: CrossProducts, held: Array) -> Profiled:
     return Profiled(terms, means, target_mean, gram, sums.with_target[terms] / weight - means * target_mean)
 
 
+def _even_scales(gram: Array, ridge: Array) -> Array | None:
+    """Those that make the ridge 1. None if columns' units differ so much that rounding would hide some."""
+    if not np.all(ridge > 0):
+        return None
+    spreads = gram.diagonal() / ridge
+    return 1 / np.sqrt(ridge) if np.all(spreads > 1e-6 * spreads.max(initial=0.0)) else None
+
+
 class RidgeBasis:
     """One factorisation that inverts gram + alpha * diag(ridge) for every alpha: T diag(gains) T'."""
 
     def __init__(self, gram: Array, ridge: Array) -> None:
         spreads = gram.diagonal()
-        if np.all(ridge > 0):
-            scales = 1 / np.sqrt(ridge)
-            scaled = gram * scales * scales[:, None]
-            # Columns in very different units would lose the small eigenvalues to rounding.
-            if np.all(scaled.diagonal() > 1e-6 * scaled.diagonal().max(initial=0.0)):
-                self.data_part, vectors = np.linalg.eigh(scaled)
-                self.data_part, self.ridge_part = np.maximum(self.data_part, 0.0), np.ones(len(ridge))
-                self.vectors = vectors * scales[:, None]
-                return
+        if (scales := _even_scales(gram, ridge)) is not None:
+            self.data_part, vectors = np.linalg.eigh(gram * scales * scales[:, None])
+            self.data_part, self.ridge_part = np.maximum(self.data_part, 0.0), np.ones(len(ridge))
+            self.vectors = vectors * scales[:, None]
+            return
         pivot = float(np.median(spreads[ridge > 0] / ridge[ridge > 0])) / 100 if ridge.any() else 1.0
         total = gram + np.diag(pivot * ridge + 1e-14 * spreads)
         self.ridge_part, self.vectors = eigh(np.diag(ridge), total, check_finite=False)
@@ -54,13 +59,34 @@ class RidgeBasis:
         return 1 / (self.data_part + alphas[:, None] * self.ridge_part)
 
 
+def _ridge_slopes(gram: Array, ridge: Array, with_target: Array, alphas: Array) -> Array:
+    """On many terms, a tridiagonal form serves every alpha at a fraction of the eigenvectors' cost."""
+    size = len(gram)
+    if size > _MOST_DIAGONALISED and (scales := _even_scales(gram, ridge)) is not None:
+        scaled = gram * scales * scales[:, None]
+        packed, diagonal, beside, factors, _ = lapack.dsytrd(scaled.T, 1, 32 * size, overwrite_a=1)
+        reflectors = np.asfortranarray(packed[1:, :-1])
+
+        def rotated(rows: Array, transposed: str) -> Array:
+            room = 32 * len(rows) + 8192
+            rows[:, 1:] = lapack.dormqr("L", transposed, reflectors, factors, rows[:, 1:].T, room)[0].T
+            return rows
+
+        targets = np.tile(rotated((scales * with_target)[None], "T")[0], len(alphas))
+        bands = (diagonal + alphas[:, None]).ravel(), np.tile(np.append(beside, 0.0), len(alphas))[:-1]
+        *_, solved, failed = lapack.dptsv(*bands, targets[:, None])
+        if not failed:
+            return rotated(solved.reshape(-1, size), "N") * scales
+    basis = RidgeBasis(gram, ridge)
+    return (basis.gains(alphas) * (with_target @ basis.vectors)) @ basis.vectors.T
+
+
 def gram_path(sums: CrossProducts, penalty: Penalty, alphas: Array, settings: Settings) -> tuple[Array, bool]:
     """Coefficients for each of the falling `alphas`, and whether they all converged."""
     terms, means, target_mean, gram, with_target = profile(sums, penalty.held)
     lasso, ridge, converged = penalty.lasso[terms], penalty.ridge[terms], True
     if not lasso.any() and settings.coordinate is None and penalty.constraint is None:
-        basis = RidgeBasis(gram, ridge)
-        slopes = (basis.gains(alphas) * (with_target @ basis.vectors)) @ basis.vectors.T
+        slopes = _ridge_slopes(gram, ridge, with_target, alphas)
     else:
         from minrisk.solvers.active_factor import ActiveFactor
         from minrisk.solvers.gram_descent import descend_along

@@ -128,7 +128,7 @@ def solve_path(
         and design.n_rows**3 < 3e4 * design.costs.sweep
         and row_space.is_worthwhile(design, penalty)
     ):
-        space = row_space.RowSpace(design, penalty, len(alphas) == 1)
+        space = row_space.RowSpace(design, penalty, len(alphas) == 1 or loss.is_quadratic)
         reduced_start = space.reduce_start(start.reshape(-1, design.n_terms)).ravel()
         points = solve_path(space.design, loss, space.penalty, alphas, reduced_start, settings)
         coefs = space.restore(
@@ -224,7 +224,11 @@ def _one_by_one(
         slopes = solution.slopes
         solved = [*solved[-1:], (alpha, solution.coef)]
         points.append(as_point(risk, solution))
-        if loss.is_smooth or settings.is_first_order or not 0 < k < len(alphas) - 2:
+        if loss.is_smooth or settings.is_first_order:
+            continue
+        if k < len(alphas) - 1 and (extra := _extra_gap(risk, penalty, solution, alphas[-1])) < np.inf:
+            return points + [points[-1]._replace(gap=solution.gap + extra)] * (len(alphas) - k - 1)
+        if not 0 < k < len(alphas) - 2:
             continue
         # Under a corner the solution stops moving at some penalty. A repeat hints that this may be it.
         if last is None and _is_as_good(points[-2], points[-1], penalty, alpha):
@@ -260,6 +264,21 @@ def _side_by_side(
 def most_side_by_side(n_coef: int) -> int:
     """How many fits can hold their Hessians at once."""
     return min(max(_MOST_SHARED_ENTRIES // min(n_coef, MOST_MODEL_TERMS) ** 2, 1), MOST_AT_ONCE)
+
+
+def _extra_gap(risk: Risk, penalty: Penalty, solution: Solution, least_alpha: float) -> float:
+    """What a ridge solution's gap may grow by down to this penalty, if that is negligible; or infinity.
+
+    A class that lies among the others has no slopes at any penalty, and the rows' own slopes prove it.
+    """
+    negligible = 1e-12 * solution.value
+    is_flat = solution.converged and risk.penalty(solution.coef) <= negligible
+    if not (is_flat and risk.restraint is None and risk.shrinks_every_slope) or solution.slopes is None:
+        return np.inf
+    is_shrunk = (penalty.ridge > 0) & ~penalty.held
+    pulls = risk.design.mean_products(solution.slopes)[is_shrunk]
+    extra = 0.5 * float(np.sum(pulls * pulls / (least_alpha * penalty.ridge[is_shrunk])))
+    return extra if extra <= negligible else np.inf
 
 
 def _is_as_good(point: PathPoint, best: PathPoint, penalty: Penalty, alpha: float) -> bool:

@@ -36,11 +36,11 @@ def pays_for_one_fit(design: Design) -> bool:
 class RowSpace:
     """Ridge coefficients lie in the span of the rows, so the rows' principal components lose nothing.
 
-    The reduced terms are the intercept, the unpenalised terms, and the components. For one fit any
-    orthonormal basis of that span will do, and is quicker to find.
+    The reduced terms are the intercept, the unpenalised terms, and the components. For one fit, or least
+    squares, any orthonormal basis of that span will do, and is quicker to find.
     """
 
-    def __init__(self, design: Design, penalty: Penalty, is_for_one_fit: bool = False) -> None:
+    def __init__(self, design: Design, penalty: Penalty, takes_any_basis: bool = False) -> None:
         storage, self.original = design.storage, design
         self.inverse_ridge = np.where((penalty.ridge > 0) & ~penalty.held, 1 / penalty.ridge, 0.0)
         self.free = np.flatnonzero((penalty.ridge == 0) & ~penalty.held)
@@ -56,7 +56,7 @@ class RowSpace:
             halves = split_evenly(len(storage.dense_terms), 2 if not storage.is_small else 1)
             kernel += parallel_sum(lambda half: _dense_kernel(storage, scales, half), halves)
         roots = np.sqrt(design.row_shares())
-        root, inverse = (_triangular_root if is_for_one_fit else _principal_root)(
+        root, inverse = (_triangular_root if takes_any_basis else _principal_root)(
             kernel * roots * roots[:, None]
         )
         self.to_rows = inverse * roots[:, None]
