@@ -125,7 +125,9 @@ class Storage:
 
     def centred_on(self, centres: np.ndarray) -> "Storage":
         """With these centres for its terms. A sparse term that has one becomes dense."""
-        sparse_terms = np.setdiff1d(np.flatnonzero(centres), self.dense_terms)
+        is_sparse = centres != 0
+        is_sparse[self.dense_terms] = False
+        sparse_terms = np.flatnonzero(is_sparse)
         storage = self.with_dense(sparse_terms) if len(sparse_terms) else self
         return replace(storage, centres=centres[storage.dense_terms])
 

@@ -10,18 +10,21 @@ import scipy.sparse
 from minrisk.data.lazy import lazily, together
 from minrisk.errors import ConvergenceWarning, listed
 from minrisk.models.additive import estimate_additive
-from minrisk.models.estimation import Estimate, Status
+from minrisk.models.estimation import Estimate, Status, screen
 from minrisk.models.linear_fit import measure_name
 from minrisk.models.linear_notices import Notice, status_notices
 from minrisk.models.linear_training import Training
 from minrisk.models.linear_validation import cross_validate
 from minrisk.models.penalised import Penalised, Traced
+from minrisk.objective.corners import EachAgainstRest
 from minrisk.objective.deviance import Deviance, estimates_theta
 from minrisk.objective.multinomial import against_first_class
 from minrisk.objective.risk import make_risk
 from minrisk.runtime.threads import map_fits
 from minrisk.selection.path import MOST_DENSE_TERMS, Path, choose
+from minrisk.solvers.all_classes import fit_all_classes
 from minrisk.solvers.history import History
+from minrisk.solvers.paths import suits_cross_products
 from minrisk.solvers.row_space import pays_for_one_fit
 from minrisk.solvers.solution import Solution
 
@@ -35,6 +38,8 @@ def estimate_model(
 
     A `spacing` takes only every so many values of the grid.
     """
+    if isinstance(alpha, float) and alpha > 0 and _shares_a_factor(training):
+        return _estimate_all_classes(training, alpha), alpha, None, []
     options, parts = training.options, training.binary_parts()
     each = partial(together, training.design.y)
     if isinstance(alpha, str):
@@ -80,6 +85,27 @@ def _estimate_at(training: Training, alpha: float) -> Estimate:
         return training.estimate_ridge(alpha)
     problem = Penalised(training)
     return problem.estimate(*problem.trace(np.array([alpha])))
+
+
+def _shares_a_factor(training: Training) -> bool:
+    """Whether it is a plain ridge, by least squares on three or more classes of a tall table."""
+    loss, design, settings = training.loss, training.design, training.settings
+    if not (isinstance(loss, EachAgainstRest) and suits_cross_products(design, loss.binary)):
+        return False
+    is_newton = settings.solver.name in ("auto", "newton") and not (settings.watch or training.restrain)
+    is_plain = training.lasso_share == 0 and training.options.penalty_weights is None
+    return is_newton and is_plain and training.roughness is None and not design.is_partitioned
+
+
+def _estimate_all_classes(training: Training, alpha: float) -> Estimate:
+    design, loss, status = training.design, training.loss, screen(training.design, training.intercept)
+    assert isinstance(loss, EachAgainstRest)
+    ridge, held = alpha * training.penalty_scales(design.moments), status > 0 if status.any() else None
+    one = make_risk(design, loss.binary, ridge, held)
+    found, mean_loss = fit_all_classes(one, loss.n_classes, training.settings)
+    coef = found.coef.reshape(loss.n_classes, -1)
+    solution = found._replace(coef=against_first_class(coef), value=mean_loss)
+    return Estimate(make_risk(design, loss), solution, status, first_class=coef[0])
 
 
 def _suits_row_space(training: Training) -> bool:

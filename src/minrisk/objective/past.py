@@ -34,20 +34,48 @@ class Past:
         return self.value + float(move.dot(self.gradient + 0.5 * bent)), self.gradient + bent
 
 
+class Batch:
+    """A batch's mean loss. The last point and Hessian are kept, since a late step hardly changes either."""
+
+    def __init__(self, plain: Risk) -> None:
+        self.plain = plain
+        self._point: Point | None = None
+        self._bent: tuple[Array | None, Array] | None = None
+
+    def evaluate(self, coef: Array) -> Point:
+        if self._point is None or self._point.coef is not coef:
+            self._point = self.plain.evaluate(coef)
+        return self._point
+
+    def curvature(self, rows: Array | None) -> Array:
+        """The Hessian or its diagonal, for rows whose own curvatures are within a fifth of these."""
+        plain, bent = self.plain, self._bent
+        if bent is None or not (rows is None or np.all(np.abs(rows - bent[0]) <= 0.2 * rows)):
+            is_formed = plain.size <= MOST_FORMED
+            self._bent = bent = (
+                rows,
+                plain.hessian(rows) if is_formed else plain.unformed_hessian(rows).diagonal,
+            )
+        return bent[1]
+
+
 class WithPast(Objective):
     """The risk of a new batch, plus the past."""
 
-    def __init__(self, risk: Risk, past: Past) -> None:
-        self.risk, self.past = risk, past
+    def __init__(self, risk: Risk, batch: Batch, past: Past) -> None:
+        self.risk, self.batch, self.past = risk, batch, past
         self.size, self.n_rows, self.free, self.restraint = risk.size, risk.n_rows, risk.free, risk.restraint
 
     def evaluate(self, coef: Array) -> Point:
-        point, (value, gradient) = self.risk.evaluate(coef), self.past.at(coef)
-        return Point(coef, point.value + value, point.gradient + gradient, point.curvature)
+        own, (value, gradient), risk = self.batch.evaluate(coef), self.past.at(coef), self.risk
+        return risk.penalised(coef, own.value + value, risk.shaped(own.gradient + gradient), own.curvature)
 
     def hessian_at(self, point: Point, is_rough: bool = False) -> Hessian:
-        past = self.past
-        if past.curvature.ndim == 2:
-            return Hessian.of(self.risk.hessian(point.curvature) + past.curvature)
-        own = self.risk.unformed_hessian(point.curvature)
-        return Hessian(lambda move: own.times(move) + past.times(move), own.diagonal + past.curvature)
+        own = self.batch.curvature(point.curvature)
+        risk, total = self.risk, own + self.past.curvature
+        if own.ndim == 2:
+            return Hessian.of(risk.plus_ridge(total))
+        diagonal = total if risk.ridge is None else total + np.resize(risk.ridge, risk.size)
+        return Hessian(
+            lambda move: risk.hessian_product(point.curvature, move) + self.past.times(move), diagonal
+        )

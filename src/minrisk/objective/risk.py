@@ -78,10 +78,10 @@ class Risk(Objective):
         return np.ones((1, 1))
 
     def evaluate(self, coef: Array) -> Point:
-        return self._penalised(coef, *self.design.evaluate(self.loss, self.shaped(coef)))
+        return self.penalised(coef, *self.design.evaluate(self.loss, self.shaped(coef)))
 
     def evaluate_batch(self, coef: Array, starts: Array, run: int) -> Point:
-        return self._penalised(
+        return self.penalised(
             coef, *self.design.evaluate_batch(self.loss, self.shaped(coef), starts, run), None
         )
 
@@ -91,7 +91,7 @@ class Risk(Objective):
             return self.evaluate(coef).value
         return self.design.constant_loss(self.loss, shaped[0])
 
-    def _penalised(self, coef: Array, value: float, gradient: Array, curvature: Array | None) -> Point:
+    def penalised(self, coef: Array, value: float, gradient: Array, curvature: Array | None) -> Point:
         if self.restraint is not None:
             value += self.restraint.value(coef)
         if self.held is not None:
@@ -155,13 +155,24 @@ class Risk(Objective):
         product = self.design.hessian_product(self.loss, curvature, self.shaped(direction))
         if self.held is not None:
             product[..., self.held] = 0.0
-        return product.ravel() if self.ridge is None else product.ravel() + self.pull(direction)
+        if self.ridge is None:
+            return product.ravel()
+        pull = self.shaped(self.pull(direction))
+        pull += product
+        return pull.ravel()
 
     def hessian(self, curvature: Array | None) -> Array:
         """A new matrix, which the caller may overwrite."""
-        hessian = self.design.plain_gram.copy() if curvature is None else self.design.gram(curvature)
+        return self.plus_ridge(
+            self.design.plain_gram.copy() if curvature is None else self.design.gram(curvature)
+        )
+
+    def plus_ridge(self, hessian: Array) -> Array:
+        """Overwrites it."""
         if self.ridge is not None:
-            hessian.ravel()[:: self.size + 1] += self.ridge
+            hessian.flat[:: self.size + 1] += (
+                np.resize(self.ridge, self.size) if self.has_first_class else self.ridge
+            )
         return hessian
 
     def costs(self) -> Costs:
@@ -192,7 +203,9 @@ class MultinomialRisk(Risk):
 
     def pull(self, coef: Array) -> Array:
         matrix = self.shaped(coef)
-        return ((matrix - matrix.sum(axis=0) / (len(matrix) + 1)) * self.ridge).ravel()
+        pull = matrix - matrix.sum(axis=0) / (len(matrix) + 1)
+        pull *= self.ridge
+        return pull.ravel()
 
     def class_penalty(self) -> Array:
         return np.eye(self.loss.n_outputs) - 1 / (self.loss.n_outputs + 1)
@@ -215,10 +228,17 @@ class MultinomialRisk(Risk):
             if k > 0:
                 blocks[k - 1, :, k - 1] += gram
                 blocks[k - 1, :, m - 1] = blocks[m - 1, :, k - 1] = -gram
-        if self.ridge is not None:
-            terms = np.arange(n_terms)
-            blocks[:, terms, :, terms] += self.ridge[:, None, None] * self.class_penalty()
-        return blocks.reshape(self.size, self.size)
+        return self.plus_ridge(blocks.reshape(self.size, self.size))
+
+    def plus_ridge(self, hessian: Array) -> Array:
+        if self.ridge is None:
+            return hessian
+        blocks, terms = (
+            hessian.reshape((self.loss.n_outputs, len(self.ridge)) * 2),
+            np.arange(len(self.ridge)),
+        )
+        blocks[:, terms, :, terms] += self.ridge[:, None, None] * self.class_penalty()
+        return blocks.reshape(hessian.shape)
 
     def separable_curvature(self, probabilities: Array | None) -> tuple[Array, Array]:
         """A class matrix and a number per row, whose product stands in for each row's curvature."""
@@ -278,7 +298,7 @@ class AllClassesRisk(Risk):
         return self._widened(coef, self.contrasts.evaluate_batch(contrasts, starts, run))
 
     def _widened(self, coef: Array, point: Point) -> Point:
-        return self._penalised(
+        return self.penalised(
             coef, point.value, _with_first_class(self.shaped(point.gradient)), point.curvature
         )
 
@@ -290,7 +310,7 @@ class AllClassesRisk(Risk):
         hessian = self.contrasts.hessian(curvature)
         for _ in range(2):  # The rows, and then the columns.
             hessian = _with_first_class(hessian.reshape(self.loss.n_outputs, -1)).reshape(self.size, -1).T
-        return hessian if self.ridge is None else hessian + np.diag(np.resize(self.ridge, self.size))
+        return self.plus_ridge(hessian)
 
 
 def _with_first_class(derivatives: Array) -> Array:

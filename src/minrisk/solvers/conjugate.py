@@ -13,7 +13,10 @@ def conjugate_gradients(
     gradient: Array,
     leeway: Callable[[float], float],
 ) -> tuple[Array, float]:
-    """H^-1 gradient and the fall that it brings. `leeway(fall)` is the share of that which may be missed."""
+    """H^-1 gradient and the fall that it brings. `leeway(fall)` is the share of that which may be missed.
+
+    `times` and `precondition` must return new arrays.
+    """
     step, residual = np.zeros(len(gradient)), gradient.copy()
     direction = precondition(residual)
     first = size = float(residual @ direction)
@@ -22,12 +25,13 @@ def conjugate_gradients(
         bent = times(direction)
         if not (curvature := float(direction @ bent)) > 0:
             break
-        step += size / curvature * direction
-        residual -= size / curvature * bent
+        residual -= np.multiply(bent, size / curvature, out=bent)  # In place, since fresh memory is slow.
+        step += np.multiply(direction, size / curvature, out=bent)
         gain, scaled = 0.5 * size * size / curvature, precondition(residual)
         size, before, fall, n_steps = float(residual @ scaled), size, fall + gain, n_steps + 1
         share = leeway(fall)
         if size <= share * first and n_steps * gain <= max(10 * share, 0.5) * fall:
             break
-        direction = scaled + size / before * direction
+        direction *= size / before
+        direction += scaled
     return (step, fall) if n_steps else (direction, 0.5 * first)

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from minrisk.objective.corners import Cornered, may_be_sharp, typical_size
-from minrisk.objective.past import MOST_FORMED, Past, WithPast
+from minrisk.objective.past import MOST_FORMED, Batch, Past, WithPast
 from minrisk.objective.risk import Risk
 from minrisk.solvers.history import History
 from minrisk.solvers.newton import first_point, take_steps
@@ -38,35 +38,34 @@ def online_step(
     tol = None if is_exact else 0.01 * share * min(risk.size / n_rows, 1.0)
     for _ in range(4 if may_be_sharp(risk.loss) and not seen else 1):  # The first residuals are no noise yet.
         spread, smooth = _rounded(risk, past, coef, share, n_rows)
-        plain = type(risk)(design, smooth.loss, None, None)
-        past = past or (_imagined(smooth, plain, coef, is_lopsided, spread) if seen else None)
+        batch = Batch(plain := type(risk)(design, smooth.loss, None, None))
+        past = past or (_imagined(smooth, batch, coef, is_lopsided, spread) if seen else None)
         before = _weighted(plain, past, coef, (1 - share) / share)
-        prior = _prior(plain, before, share) * (1e-12 if is_exact else 1.0)
+        prior = _prior(batch, before, share) * (1e-12 if is_exact else 1.0)
         held_back = replace(before, curvature=before.curvature + (np.diag(prior) if is_formed else prior))
-        objective = WithPast(_scaled_penalties(smooth, 1 / share, n_rows), held_back)
+        objective = WithPast(_scaled_penalties(smooth, 1 / share, n_rows), batch, held_back)
         point = objective.evaluate(risk.inside(coef))
         coef = take_steps(objective, Modelled(objective), point, abs(point.value), tol, 50, History()).coef
     # The prior stays in the model, or the part of the gradient that it balances would have no curvature.
-    kept, point = before if is_exact else held_back, plain.evaluate(coef)
+    kept, point = before if is_exact else held_back, batch.evaluate(coef)
     value, gradient = share * (before.at(coef)[0] + point.value), share * (kept.at(coef)[1] + point.gradient)
-    curvature = share * (kept.curvature + _curvature(plain, coef, is_lopsided))
+    curvature = share * (kept.curvature + _curvature(batch, coef, is_lopsided))
     return Past(coef, value, gradient, curvature, spread, is_exact), value + risk.penalty(coef)
 
 
-def _curvature(plain: Risk, coef: Array, is_lopsided: bool) -> Array:
-    at_even_odds = is_lopsided and plain.n_rows >= 20 and not plain.loss.has_limited_range
-    rows = plain.evaluate(np.zeros(plain.size) if at_even_odds else coef).curvature
-    return plain.hessian(rows) if plain.size <= MOST_FORMED else plain.unformed_hessian(rows).diagonal
+def _curvature(batch: Batch, coef: Array, is_lopsided: bool) -> Array:
+    at_even_odds = is_lopsided and batch.plain.n_rows >= 20 and not batch.plain.loss.has_limited_range
+    return batch.curvature(batch.evaluate(np.zeros(len(coef)) if at_even_odds else coef).curvature)
 
 
-def _imagined(risk: Risk, plain: Risk, coef: Array, is_lopsided: bool, spread: float) -> Past:
+def _imagined(risk: Risk, batch: Batch, coef: Array, is_lopsided: bool, spread: float) -> Past:
     """Rows that `coef` is the optimum of, with this batch's curvature and the known spread of each term."""
     gradient = np.zeros(risk.size) if risk.ridge is None else -risk.pull(coef)
     gradient -= 0.0 if risk.restraint is None else risk.restraint.lasso * np.sign(coef)
-    curvature, doubt = _curvature(plain, coef, is_lopsided), risk.size / (risk.size + risk.n_rows)
+    curvature, doubt = _curvature(batch, coef, is_lopsided), risk.size / (risk.size + risk.n_rows)
     known = curvature.flat[0] * np.resize(risk.design.mean_squares, risk.size)
     curvature = (1 - doubt) * curvature + doubt * (np.diag(known) if curvature.ndim == 2 else known)
-    return Past(coef, plain.value(coef), gradient, curvature, spread)
+    return Past(coef, batch.evaluate(coef).value, gradient, curvature, spread)
 
 
 def _weighted(plain: Risk, past: Past | None, coef: Array, weight: float) -> Past:
@@ -78,19 +77,18 @@ def _weighted(plain: Risk, past: Past | None, coef: Array, weight: float) -> Pas
     return Past(coef, weight * value, weight * gradient, weight * past.curvature)
 
 
-def _prior(plain: Risk, before: Past, share: float) -> Array:
+def _prior(batch: Batch, before: Past, share: float) -> Array:
     """A diagonal that tops each term's curvature up to that of a row, and renews what fades."""
+    plain = batch.plain
     design, bend = plain.design, 0.25 if plain.loss.name == "log loss" else 1.0
     diagonal = before.curvature.diagonal() if before.curvature.ndim == 2 else before.curvature
     if not (plain.loss.is_quadratic or plain.loss.name == "log loss"):
-        curvature = plain.evaluate(before.coef).curvature
+        curvature = batch.evaluate(before.coef).curvature
         assert curvature is not None
         bend = share * (design.mean_of(curvature) + diagonal[0]) or 1.0
     squares = design.mean_squares.copy()
-    for (
-        levels
-    ) in design.storage.level_terms:  # However rare a level is, its rows move by its whole coefficient.
-        squares[levels] = 0.25
+    for levels in design.storage.level_terms:
+        squares[levels] = 0.25  # However rare a level is, its rows move by its whole coefficient.
     least = _PRIOR_ROWS * bend * np.resize(squares, plain.size) / design.n_rows
     return np.maximum(least - diagonal, share * least)
 

@@ -1,0 +1,59 @@
+"""Least squares of each class against the rest. The classes share one Hessian, and every pass."""
+
+from typing import Any
+
+import numpy as np
+
+from minrisk.objective.objective import Point
+from minrisk.objective.risk import Risk
+from minrisk.solvers.factors import factorise
+from minrisk.solvers.history import History
+from minrisk.solvers.newton import take_steps
+from minrisk.solvers.settings import Settings
+from minrisk.solvers.solution import Solution
+from minrisk.solvers.steps import Exact
+
+Array = np.ndarray
+
+
+class _SquaredSigns:
+    """Summed over the classes, whose targets are 1 for a row's own and -1 for the others."""
+
+    is_quadratic, formula = True, None
+
+    def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Any]:
+        residuals = eta + 1.0
+        residuals[y, np.arange(len(y))] -= 2.0
+        return 0.5 * np.einsum("ki,ki->i", residuals, residuals), residuals, 1.0
+
+    def bend(self, curvature: Array, move: Array) -> Array:
+        return move
+
+
+class _AllClasses(Risk):
+    """One class's risk, with a row of coefficients for each."""
+
+    def shaped(self, coef: Array) -> Array:
+        return coef.reshape(-1, self.design.n_terms)
+
+    def pull(self, coef: Array) -> Array:
+        return (self.shaped(coef) * self.ridge).ravel()
+
+    def evaluate(self, coef: Array) -> Point:
+        return self.penalised(coef, *self.design.evaluate(_SquaredSigns(), self.shaped(coef)))
+
+
+class _SharedFactor(Exact):
+    def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
+        self.factor = self.factor or factorise(self.risk, None)
+        step = np.concatenate([self.factor.solve(row) for row in self.risk.shaped(point.gradient)])
+        return step, 0.5 * float(step.dot(point.gradient))
+
+
+def fit_all_classes(one: Risk, n_classes: int, settings: Settings) -> tuple[Solution, float]:
+    """The solution and its mean loss. The design's targets are class numbers, and the loss is one class's."""
+    risk = _AllClasses(one.design, one.loss, one.ridge, one.held)
+    point = risk.evaluate(np.zeros(n_classes * one.size))
+    limits = settings.tol, settings.max_iter
+    found = take_steps(risk, _SharedFactor(risk), point, point.value, *limits, History())
+    return found, found.value - risk.penalty(found.coef)
