@@ -18,7 +18,7 @@ _MOST_BLOCKS = 32
 _LEAST_SPLIT_ENTRIES = 2**17  # Waking a thread takes as long as reading these.
 
 
-def _whole(vector: np.ndarray | None) -> np.ndarray:
+def whole(vector: np.ndarray | None) -> np.ndarray:
     return _ABSENT if vector is None else frozen(vector)
 
 
@@ -125,7 +125,7 @@ class Blocks:
 
         `runs`, pairs of a first row and an end, pick rows out.
         """
-        per_row = (_whole(y), _whole(weights), _whole(offset), curvature)
+        per_row = (whole(y), whole(weights), whole(offset), curvature)
 
         def block(runs: np.ndarray) -> np.ndarray:
             out = np.zeros(self.n_terms + 1)
@@ -184,7 +184,7 @@ class Blocks:
 
     def moments(self, weights: np.ndarray | None) -> np.ndarray:
         """Weighted sums of the centred dense and the sparse columns, and of their squares: 2 by terms."""
-        all_weights = _whole(weights)
+        all_weights = whole(weights)
 
         def block(rows: slice) -> np.ndarray:
             out = np.zeros((self.n_terms, 2))
@@ -206,7 +206,7 @@ class Blocks:
         self, weights: np.ndarray | None, target: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """In the same pass, a target's products with the dense columns, the intercept and itself."""
-        packed_terms, all_weights = np.append(self.storage.dense_terms, 0), _whole(weights)
+        packed_terms, all_weights = np.append(self.storage.dense_terms, 0), whole(weights)
         width, indexed = len(packed_terms), self.coded is not None or self.sparse is not None
         padded = -(-(width + (target is not None)) // 4) * 4
         size = padded**2 + indexed * self.n_terms * width
@@ -217,7 +217,7 @@ class Blocks:
         def block(rows: slice) -> np.ndarray:
             sums = np.zeros(size)
             gram_kernels.dense_strip(
-                *self.parts, rows.start, rows.stop, all_weights, _whole(target), *parts(sums)
+                *self.parts, rows.start, rows.stop, all_weights, whole(target), *parts(sums)
             )
             return sums
 

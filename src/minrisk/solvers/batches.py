@@ -3,7 +3,7 @@
 import numpy as np
 
 Array = np.ndarray
-_LARGE = 2**17
+_LARGE = 2**14
 _STRATA, _LONGEST_RUN = 16, 128
 
 
@@ -22,6 +22,14 @@ class Batches:
     @property
     def ends_epoch(self) -> bool:
         return not len(self.starts)
+
+    def ahead(self, size: int, most: int) -> Array:
+        """The starts of the next batches, a row for each, short of the epoch's last. None is yet drawn."""
+        count = max(size // self.run, 1)
+        return self.starts[: count * min(most, max(len(self.starts) // count - 2, 0))].reshape(-1, count)
+
+    def skip(self, batches: Array) -> None:
+        self.starts = self.starts[batches.size :]
 
     def draw(self, size: int) -> Array:
         """The first row of each run. A remainder of under half a batch joins it."""

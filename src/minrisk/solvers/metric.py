@@ -6,6 +6,7 @@ from minrisk.data.lazy import lazily
 from minrisk.objective.corners import may_be_sharp, spread_curvature
 from minrisk.objective.objective import Objective
 from minrisk.objective.risk import Risk
+from minrisk.runtime.caching import cached_property
 from minrisk.solvers.factors import shifted_cholesky
 
 Array = np.ndarray
@@ -26,9 +27,12 @@ class Metric:
 
     def solve(self, gradient: Array) -> Array:
         if self.means is not None:
-            gradient = gradient - np.outer(gradient[:: len(self.means)], self.means).ravel()
-        step = gradient * self.steps
-        return step if self.means is None else self._shift_intercepts(step, -step)
+            step = np.outer(-gradient[:: len(self.means)], self.means).ravel()
+            step += gradient
+            step *= self.steps
+            step[:: len(self.means)] -= step.reshape(-1, len(self.means)).dot(self.means)
+            return step
+        return gradient * self.steps
 
     def squared_length(self, move: Array) -> float:
         return float(np.square(self._shift_intercepts(move.copy(), move)).dot(self.scales))
@@ -54,6 +58,11 @@ class Whitened(Metric):
 
     def solve(self, gradient: Array) -> Array:
         return self.factor.solve(gradient)
+
+    @cached_property
+    def inverse(self) -> Array:
+        root = self.factor.inverse_root()
+        return root @ root.T
 
     def squared_length(self, move: Array) -> float:
         return float(move.dot(self.matrix.dot(move)))

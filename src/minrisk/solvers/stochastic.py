@@ -1,7 +1,8 @@
 """Stochastic descent: steps on batches of rows, checked on all rows after each epoch."""
 
 from dataclasses import dataclass
-from math import inf, isfinite, sqrt
+from math import inf, isfinite
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from minrisk.solvers.subgradient import subgradient_descent
 Array = np.ndarray
 MOST_EPOCHS = 1000
 _ROUND = 6  # Steps between one look at the noise and the next.
+_MOST_PLAIN_ENTRIES = 2**16  # A larger batch outweighs Python's share of its step.
 
 
 @dataclass
@@ -87,13 +89,18 @@ class StochasticDescent:
         """To its end, or until the average should be good enough. Returns whether all stayed finite."""
         grows, n_rows = self.options.batch_size is None, self.objective.n_rows
         while True:
-            first, lengths, values = self.coef, 0.0, 0.0
-            for k in range(_ROUND):
-                is_settled = self.needed < inf or (not grows and self.n_steps >= 60)
-                length, value = self._step(is_tried=self.is_tuned and k == 0 and not is_settled)
+            first, lengths, values, began = self.coef, 0.0, 0.0, self.n_steps
+            is_settled = self.needed < inf or (not grows and self.n_steps >= 60)
+            # A fixed batch's noise changes slowly, so once it is known it needs fewer looks.
+            count = max(_ROUND, self.n_steps // 4 * (is_settled and not grows and self.is_tuned))
+            while (left := began + count - self.n_steps) > 0:
+                is_tried = self.is_tuned and left == count and not is_settled
+                due = max(self.needed, self.checked)
+                most = int(min(left, (due - self.seen) / self.size + 1)) if due < n_rows / 2 else left
+                length, value = (is_settled and self._plain_steps(most)) or self._step(is_tried)
                 if not isfinite(length + value):
                     return False
-                if self.batches.ends_epoch or max(self.needed, self.checked) <= self.seen < n_rows / 2:
+                if self.batches.ends_epoch or due <= self.seen < n_rows / 2:
                     self.checked = 2 * self.seen
                     return True
                 lengths, values = lengths + length, values + value
@@ -105,25 +112,52 @@ class StochasticDescent:
                 self.metric, self.renewed = make_metric(self.objective, self.coef, True, True), self.seen
             elif self._is_white and is_noise:
                 # The average of m rows' steps is about noise / 2m above the minimum.
-                step = self._step_size()
-                noise = lengths / _ROUND / step**2 * self.size * (1 - min(step, 1.0) / 2)
-                self.needed = noise / self.audit.target(values / _ROUND)
+                step = self._step_size(self.n_steps - count // 2 * (count > _ROUND))
+                noise = lengths / count / step**2 * self.size * (1 - min(step, 1.0) / 2)
+                self.needed = noise / self.audit.target(values / count)
             if is_noise and grows and 24 * self.size <= n_rows:
                 self.size *= 2
 
-    def _step_size(self) -> float:
+    def _step_size(self, n_steps: Any) -> Any:
+        """A tuned one may be asked for many steps at once."""
         if not self.is_tuned:
-            return self.scale * self.options.step_at(self.n_steps)
+            return self.scale * self.options.step_at(n_steps)
         is_fixed = self.options.batch_size is not None and self.options.growth == 1
         if is_fixed and self._is_white and self.objective.is_smooth:  # Near Newton's, steps may fade faster.
-            return self.scale / (1 + self.n_steps / 20)
-        return self.scale / sqrt(1 + self.n_steps / 30) if is_fixed else self.scale
+            return self.scale / (1 + n_steps / 20)
+        return self.scale / (1 + is_fixed * n_steps / 30) ** 0.5
+
+    def _plain_steps(self, most: int) -> tuple[float, float] | None:
+        """As `_step`, summed over several that need no trial. None unless they are worth compiling."""
+        risk, metric, run = self.objective, self.metric, self.batches.run
+        if not (self.options.batch_size and isinstance(risk, Risk) and isinstance(metric, Whitened)):
+            return None
+        design, size = risk.design, int(self.size)
+        if design.storage.is_small or design.storage.patches or risk.loss.formula is None:
+            return None
+        if size * risk.size > _MOST_PLAIN_ENTRIES or not len(
+            starts := self.batches.ahead(size, max(most, 1))
+        ):
+            return None
+        from minrisk.solvers.stochastic_kernel import take_plain_steps
+
+        steps = self._step_size(self.n_steps + np.arange(len(starts)))
+        coefs, lengths, values, self.usual_length = take_plain_steps(
+            risk, self.coef, metric.inverse, starts, run, steps, self.usual_length
+        )
+        if not len(coefs):
+            return None
+        self.batches.skip(starts[: len(coefs)])
+        n_rows = starts.shape[1] * run
+        weights = self._weight_of(n_rows, n_rows * np.arange(1, len(coefs) + 1))
+        self._move_on(coefs[-1], len(coefs), n_rows, weights.dot(coefs) / weights.sum(), weights.sum())
+        return lengths, values
 
     def _step(self, is_tried: bool) -> tuple[float, float]:
         """Returns the step's squared length, and the batch's objective before it."""
         starts, run = self.batches.draw(int(self.size)), self.batches.run
         point = self.objective.evaluate_batch(self.coef, starts, run)
-        step = full = self._step_size()
+        step = full = self._step_size(self.n_steps)
         for _ in range(60):
             coef = self.metric.advance(self.coef, point.gradient, step, self.options.strategy)
             length = self.metric.squared_length(coef - self.coef)
@@ -141,15 +175,20 @@ class StochasticDescent:
             self.scale *= 2.0 if is_short else step / full
         self.usual_length += 0.2 * (length - self.usual_length)
         n_rows = len(starts) * run
-        self.coef, self.n_steps, self.seen = coef, self.n_steps + 1, self.seen + n_rows
-        self.averaged_rows += n_rows
-        # Far from white, early iterates stay off for long, and so must be forgotten sooner.
-        weight = n_rows * self.averaged_rows ** (
-            0.5 if self.seen <= self.objective.n_rows and self._is_white else 3.0
-        )
-        self.weight += weight
-        self.average = self.average + weight / self.weight * (coef - self.average)
+        self._move_on(coef, 1, n_rows, coef, self._weight_of(n_rows, n_rows))
         return length, point.value
+
+    def _weight_of(self, n_rows: int, further: Any) -> Any:
+        """In the average, of the iterate after a batch that ends so many rows further on."""
+        # Far from white, early iterates stay off for long, and so must be forgotten sooner.
+        power = 0.5 if self.seen < self.objective.n_rows and self._is_white else 3.0
+        return n_rows * (self.averaged_rows + further) ** power
+
+    def _move_on(self, coef: Array, n_steps: int, n_rows: int, mean: Array, weight: float) -> None:
+        """By steps of `n_rows` each, whose iterates have this mean and this weight in all."""
+        self.coef, self.n_steps, self.weight = coef, self.n_steps + n_steps, self.weight + weight
+        self.seen, self.averaged_rows = self.seen + n_steps * n_rows, self.averaged_rows + n_steps * n_rows
+        self.average = self.average + weight / self.weight * (mean - self.average)
 
     @property
     def _is_white(self) -> bool:
@@ -177,5 +216,5 @@ def _first_batch(objective: Objective) -> int:
     """Large enough that a step's fixed cost, which grows with the coefficients, is worth paying."""
     size = objective.n_rows / 256
     if isinstance(objective, Risk):
-        size = max(size, min(objective.size, objective.n_rows / 64))
+        size = max(size, min(objective.size, objective.n_rows / 64), min(objective.n_rows / 8, 512))
     return int(2 ** np.floor(np.log2(max(size, min(objective.n_rows / 8, 32), 1))))
