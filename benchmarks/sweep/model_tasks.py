@@ -67,19 +67,24 @@ def loess(n_rows: int, n_columns: int) -> Task:
     return Task(name, "waves", minrisk, peers, scores.squared_error, 1e-3, (n_rows, n_columns), is_curve=True)
 
 
-def bag(name: str, own: Any, theirs: Any, usual: tuple[int, int]) -> Task:
+def bag(name: str, own: Any, theirs: Any, usual: tuple[int, int], out_of_bag: bool = False) -> Task:
+    """Either both sides predict the out-of-bag rows, or neither does."""
+
     def fit_and_use(estimator: Any, X: Any, problem: Posed) -> Any:
         return estimator.fit(X, problem.y).predict(problem.X_new)
 
     def score(problem: Posed, predictions: np.ndarray) -> float:
         return np.mean((predictions - problem.y_new) ** 2)
 
-    bagging = partial(fitting, "sklearn.ensemble.BaggingRegressor", estimator=theirs, n_estimators=ROUNDS)
+    options = {"estimator": theirs, "n_estimators": ROUNDS, "oob_score": out_of_bag}
+    bagging = partial(fitting, "sklearn.ensemble.BaggingRegressor", **options)
     peers = [
         replace(bagging(use=fit_and_use, n_jobs=n, random_state=0), name=f"BaggingRegressor n_jobs={n}")
         for n in (1, 2)
     ]
-    minrisk = fitting("minrisk.BaggedRegressor", use=fit_and_use, model=own, rounds=ROUNDS)
+    minrisk = fitting(
+        "minrisk.BaggedRegressor", use=fit_and_use, model=own, rounds=ROUNDS, out_of_bag=out_of_bag
+    )
     return Task(f"bag-{name}", "numbers", minrisk, peers, score, 0.1, usual, new_rows=1000)
 
 
@@ -175,6 +180,7 @@ TASKS = (
              [searched(BOOSTING + "Regressor", BOOSTING_GRID)], 5e-2, usual=(3000, 10)),
     bag("ridge", model(REGRESSOR, alpha=1e-4), model(SKLEARN + "Ridge"), (20_000, 50)),
     bag("neighbours", NEIGHBOURS, NEIGHBOURS, (5000, 10)),
+    bag("neighbours-default", NEIGHBOURS, NEIGHBOURS, (5000, 10), out_of_bag=True),
     bag("trees", TREE, TREE, (3000, 10)),
     Task("bias-variance", "numbers",
          calling("minrisk", lambda p, mr: mr.bias_variance(

@@ -70,6 +70,7 @@ PLAN = {
     "auto-regressor": "small",
     "bag-ridge": "small usual large",
     "bag-neighbours": "small usual",
+    "bag-neighbours-default": "usual",
     "bag-trees": "usual",
     "bias-variance": "small usual",
     "compare": "small usual",

@@ -48,6 +48,7 @@ class Bag(MetaEstimatorMixin, BaseEstimator):
     model: Any
     _: KW_ONLY
     rounds: int = 100
+    out_of_bag: bool = True
     n_jobs: int | None = None
     random_state: Any = 0
 
@@ -59,6 +60,8 @@ class Bag(MetaEstimatorMixin, BaseEstimator):
             X, type(self).__name__, "one fit of a linear model, since with so many rows a bag adds little"
         )
         self._check_model()
+        if not isinstance(self.out_of_bag, bool | np.bool_):
+            raise InputError(f"out_of_bag must be True or False; got {self.out_of_bag!r}.")
         data = Labelled.of(X, y, sample_weight, offset, groups, self._classifies)
         rounds, refitter = (
             Rounds(data, self.rounds, self.random_state, self.n_jobs),
@@ -74,19 +77,23 @@ class Bag(MetaEstimatorMixin, BaseEstimator):
                 for k, own, each in zip(numbers, counts, solved):
                     members[k] = shared.member(each, int(np.count_nonzero(own)))
                     members[k].random_state = int(rounds.bootstrap.seeds[k])
+                if not self.out_of_bag:
+                    continue
                 coefs, design = np.array([each.coefs for each in solved]), shared.design
                 of_scores = answer_of_scores(shared.training.loss, self._classifies)
                 tally.merge(
                     slice(None), *linear_spread(coefs, design.storage, design.offset, counts, of_scores)
                 )
 
-        def answer(member: Any, rows: Array) -> Array:
+        def answer(member: Any, rows: Array) -> Array | None:
+            if not self.out_of_bag:
+                return None
             offset = None if data.sample.offset is None else data.sample.offset[rows]
             return answers(member, take_rows(refitter.X, rows), offset, data.classes)
 
         for k, member, rows, values in rounds.refitted([refitter], refitter.fit, answer, tally.mean.size):
             members[k] = member
-            if len(rows):
+            if values is not None:
                 tally.add(rows, values.reshape(1, len(rows), -1))
         rounds.report()
         return self.adopt(members, data.classes, _judge(tally, members, data, rounds.bootstrap))
@@ -182,6 +189,8 @@ def _judge(tally: Tally, members: list[Any], data: Labelled, bootstrap: Bootstra
 @dataclass(eq=False, repr=False)
 class BaggedRegressor(ScoredByR2, Bag):
     """The mean prediction of `rounds` fits of any regressor or pipeline, each to a bootstrap resample.
+
+    out_of_bag: False skips the predictions behind the `oob_` attributes, which are then NaN.
 
     Fitted:
     estimators_, counts_: the members, and how often each drew each row.
