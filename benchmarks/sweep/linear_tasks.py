@@ -102,7 +102,9 @@ def path(model: Any, X: Any, problem: Posed) -> Any:
 def sgd(use: Any = stream, loss: str = "log_loss", **options: Any) -> Any:
     """Its ladder is the constant step."""
     options |= {"loss": loss, "learning_rate": "constant", "average": True, "tolerance_name": "eta0"}
-    return fitting(SKLEARN + "SGDClassifier", (1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3), use, **ALPHA, **options)
+    return fitting(
+        SKLEARN + "SGDClassifier", (10, 3, 1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3), use, **ALPHA, **options
+    )
 
 
 def one_epoch(loss: str, **options: Any) -> Any:

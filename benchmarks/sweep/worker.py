@@ -93,13 +93,12 @@ def attempt(name: str, peer: int | None, tol: float | None, best: Any, hopeless:
     is_warm = contender.name in _warm and peer is not None
     _warm.add(contender.name)
     is_last = gap <= case.task.max_gap or tol == contender.tolerances[-1]
-    if (is_last and not (is_warm and seconds > min(LONG_RUN, hopeless))) or (
-        not is_warm and seconds > hopeless
-    ):
+    # One slow run may be a stall, so whatever could be the fastest peer is repeated.
+    if (is_last and seconds <= hopeless) or (not is_warm and (is_last or seconds > hopeless)):
         times = [_timed(call)[0]] if seconds < LONGEST_REPEATED or peer is None else [seconds]
         while sum(times) < MIN_SECONDS or (len(times) < 3 and times[0] < LONG_RUN):
             times.append(_timed(call)[0])
-        seconds = min(times)
+        seconds = min(seconds, *times)
     return {"seconds": seconds, "tolerance": tol, "gap": gap, "scores": scores}
 
 

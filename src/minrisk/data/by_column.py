@@ -1,5 +1,6 @@
 """The model matrix by columns, for solvers that walk them one at a time."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -74,6 +75,8 @@ def _only_terms(storage: Storage, terms: Array) -> Storage:
     if storage.is_all_dense and len(terms):
         values, own = storage.dense_values(slice(None), terms - 1), np.arange(1, len(terms) + 1)
         return Storage(storage.n_rows, len(terms) + 1, values, own, storage.centres[terms - 1])
+    if len(terms) and storage.dense is None and storage.codes is None and not storage.patches:
+        return replace(storage, n_terms=len(terms) + 1, sparse=storage.sparse[:, terms - 1])
     if any(np.isin(np.r_[patch.terms], terms).any() for patch in storage.patches):
         storage = storage.flattened()
     subset, place = Storage.intercept_only(storage.n_rows), np.zeros(storage.n_terms, dtype=np.intp)

@@ -2,6 +2,7 @@
 
 Each function covers the rows from `start` on, as many as its per-row argument has, and subtracts a
 column's centre before any product. Sums run in float64 whatever the storage.
+The next chunk begins `ahead` rows on.
 """
 
 from collections.abc import Callable
@@ -31,14 +32,15 @@ def _convert(source: Array, start: int, out: Array) -> None:
 
 
 @callee
-def _column(columns: Array, j: int, start: int, buffer: Array, share: int) -> Array:
+def _column(columns: Array, j: int, start: int, buffer: Array, ahead: int, share: int) -> Array:
     """Part of a column as float64: in place if it is stored so, otherwise in `buffer`.
 
     Asks memory for the first or second `share` of the next part.
     """
     address, stored_as, stop = columns[j, 0], columns[j, 1], start + len(buffer)
     if stored_as == 0:
-        for line in range(8 * stop + share * 4 * len(buffer), 8 * stop + (share + 1) * 4 * len(buffer), 64):
+        first = 8 * (start + ahead) + share * 4 * len(buffer)
+        for line in range(first, first + 4 * len(buffer), 64):
             prefetch(address + np.uintp(line))
         return carray(pointer(address + np.uintp(8 * start)), len(buffer), np.float64)
     if stored_as == 1:
@@ -75,18 +77,21 @@ def by_layout(for_matrix: Callable[..., None], for_columns: Callable[..., None])
 
 @inlined
 def _fetch_ahead(matrix: Array, first_row: int, n_rows: int, width: int) -> None:
-    """Keeps memory busy while a chunk is worked on. Scores and products each ask for half of the next."""
+    """Keeps memory busy while a chunk is worked on. Scores and products each ask for half of the next.
+
+    They ask in order: a pass that took turns among the rows was a quarter slower.
+    """
     for i in range(first_row, first_row + n_rows):
         address = matrix.ctypes.data + np.uintp(i * matrix.strides[0])
         for line in range(0, width * matrix.itemsize, 64):
             prefetch(address + np.uintp(line))
 
 
-def _matrix_scores(matrix: Array, start: int, centres: Array, coef: Array, out: Array) -> None:
+def _matrix_scores(matrix: Array, start: int, ahead: int, centres: Array, coef: Array, out: Array) -> None:
     rows = matrix[start : start + len(out)]
     in_fours = len(out) // 4 * 4
     for i in range(0, in_fours, 4):  # Four rows share each load of a centre and a coefficient.
-        _fetch_ahead(rows, i + len(out), 2, len(coef))
+        _fetch_ahead(rows, i // 2 + ahead, 2, len(coef))
         a = b = c = d = 0.0
         for j in range(len(coef)):
             a += (rows[i, j] - centres[j]) * coef[j]
@@ -102,19 +107,21 @@ def _matrix_scores(matrix: Array, start: int, centres: Array, coef: Array, out: 
             out[i] += (rows[i, j] - centres[j]) * coef[j]
 
 
-def _column_scores(columns: Array, start: int, centres: Array, coef: Array, out: Array) -> None:
+def _column_scores(columns: Array, start: int, ahead: int, centres: Array, coef: Array, out: Array) -> None:
     buffer = scratch(len(out), 0.0)
     for j in range(len(coef)):
-        column, centre, slope = _column(columns, j, start, buffer, 0), centres[j], coef[j]
+        column, centre, slope = _column(columns, j, start, buffer, ahead, 0), centres[j], coef[j]
         for i in range(len(out)):
             out[i] += (column[i] - centre) * slope
 
 
-def _matrix_products(matrix: Array, start: int, centres: Array, values: Array, out: Array) -> None:
+def _matrix_products(
+    matrix: Array, start: int, ahead: int, centres: Array, values: Array, out: Array
+) -> None:
     rows = matrix[start : start + len(values)]
     in_fours = len(values) // 4 * 4
     for i in range(0, in_fours, 4):
-        _fetch_ahead(rows, i + 2 + len(values), 2, len(out))
+        _fetch_ahead(rows, (len(values) + i) // 2 + ahead, 2, len(out))
         a, b, c, d = values[i], values[i + 1], values[i + 2], values[i + 3]
         for j in range(len(out)):
             centre = centres[j]
@@ -129,10 +136,12 @@ def _matrix_products(matrix: Array, start: int, centres: Array, values: Array, o
             out[j] += (rows[i, j] - centres[j]) * values[i]
 
 
-def _column_products(columns: Array, start: int, centres: Array, values: Array, out: Array) -> None:
+def _column_products(
+    columns: Array, start: int, ahead: int, centres: Array, values: Array, out: Array
+) -> None:
     buffer = scratch(len(values), 0.0)
     for j in range(len(out)):
-        column, centre, total = _column(columns, j, start, buffer, 1), centres[j], 0.0
+        column, centre, total = _column(columns, j, start, buffer, ahead, 1), centres[j], 0.0
         for i in range(len(values)):
             total += (column[i] - centre) * values[i]
         out[j] += total
@@ -156,7 +165,12 @@ def _matrix_moments(matrix: Array, start: int, centres: Array, weights: Array, o
 def _column_moments(columns: Array, start: int, centres: Array, weights: Array, out: Array) -> None:
     buffer = scratch(len(weights), 0.0)
     for j in range(len(centres)):
-        column, centre, first, second = _column(columns, j, start, buffer, 0), centres[j], 0.0, 0.0
+        column, centre, first, second = (
+            _column(columns, j, start, buffer, len(buffer), 0),
+            centres[j],
+            0.0,
+            0.0,
+        )
         for i in range(len(weights)):
             deviation = column[i] - centre
             first += weights[i] * deviation
@@ -176,7 +190,7 @@ def _matrix_by_row(matrix: Array, start: int, centres: Array, out: Array) -> Non
 def columns_by_column(columns: Array, start: int, centres: Array, scales: Array, out: Array) -> None:
     buffer = scratch(len(scales), 0.0)
     for j in range(len(centres)):
-        column, centre = _column(columns, j, start, buffer, 0), centres[j]
+        column, centre = _column(columns, j, start, buffer, len(buffer), 0), centres[j]
         for i in range(len(scales)):
             out[j, i] = (column[i] - centre) * scales[i]
 

@@ -64,6 +64,7 @@ def _fill_scores(
     coded: Coded | None,
     sparse: Sparse | None,
     start: int,
+    ahead: int,
     coef: Array,
     dense_coef: Array,
     offset: Array,
@@ -72,7 +73,7 @@ def _fill_scores(
     for i in range(len(eta)):
         eta[i] = coef[0] + offset[i] if len(offset) else coef[0]
     if dense is not None:
-        dense_kernels.add_scores(dense.values, start, dense.centres, dense_coef, eta)
+        dense_kernels.add_scores(dense.values, start, ahead, dense.centres, dense_coef, eta)
     if coded is not None:
         for c in range(len(coded.codes)):
             codes, effects = coded.codes[c, start:], coef[coded.first_terms[c] :]
@@ -102,7 +103,7 @@ def scores(
     dense_coef = coef if dense is None else _gather(coef, dense.terms)
     for low in range(0, len(eta), chunk):
         part = slice(low, low + chunk)
-        _fill_scores(dense, coded, sparse, start + low, coef, dense_coef, offset[part], eta[part])
+        _fill_scores(dense, coded, sparse, start + low, chunk, coef, dense_coef, offset[part], eta[part])
 
 
 @callee
@@ -145,7 +146,9 @@ def loss_and_gradient(
     for run in range(len(runs)):
         for first in range(runs[run, 0], runs[run, 1], chunk):
             part, eta = slice(first, first + chunk), buffer[: min(chunk, runs[run, 1] - first)]
-            _fill_scores(dense, coded, sparse, first, coef, dense_coef, offset[part], eta)
+            is_last = first + chunk >= runs[run, 1] and run + 1 < len(runs)
+            ahead = runs[run + 1, 0] - first if is_last else len(eta)
+            _fill_scores(dense, coded, sparse, first, ahead, coef, dense_coef, offset[part], eta)
             value, slope = _apply_loss(
                 formula,
                 y[part],
@@ -156,7 +159,7 @@ def loss_and_gradient(
             total += value
             out[0] += slope
             if dense is not None:
-                dense_kernels.add_products(dense.values, first, dense.centres, eta, dense_out)
+                dense_kernels.add_products(dense.values, first, ahead, dense.centres, eta, dense_out)
             _add_indexed_products(coded, sparse, first, eta, out)
     if dense is not None:
         for j in range(len(dense.terms)):

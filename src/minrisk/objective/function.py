@@ -99,7 +99,7 @@ class Function(Objective):
         )
 
     def second_derivatives(self, point: Point, is_rough: bool = False) -> Array | None:
-        """None if there are too many to work out. Rough ones are enough to judge a point, not to polish it."""
+        """None if there are too many. Rough ones are enough to judge a point, but not to polish it."""
         if not (is_rough and self.hess is None and self.size <= _MOST_FORMED):
             return self._second_derivatives(point)
         if self._last_bends is None or not np.array_equal(self._last_bends[0], point.coef):

@@ -29,6 +29,8 @@ class Past:
         return self.curvature.dot(move) if self.curvature.ndim == 2 else self.curvature * move
 
     def at(self, coef: Array) -> tuple[float, Array]:
+        if coef is self.coef:
+            return self.value, self.gradient
         move = coef - self.coef
         bent = self.times(move)
         return self.value + float(move.dot(self.gradient + 0.5 * bent)), self.gradient + bent
@@ -50,7 +52,7 @@ class Batch:
     def curvature(self, rows: Array | None) -> Array:
         """The Hessian or its diagonal, for rows whose own curvatures are within a fifth of these."""
         plain, bent = self.plain, self._bent
-        if bent is None or not (rows is None or np.all(np.abs(rows - bent[0]) <= 0.2 * rows)):
+        if bent is None or not (rows is bent[0] or np.all(np.abs(rows - bent[0]) <= 0.2 * rows)):
             is_formed = plain.size <= MOST_FORMED
             self._bent = bent = (
                 rows,

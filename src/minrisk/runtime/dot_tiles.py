@@ -1,4 +1,4 @@
-"""Dot products of a few rows with four others, whose sums fill the vector registers. LLVM would spill them."""
+"""Dot products of a few rows with four others, summed in vector registers. LLVM would spill them."""
 
 from typing import Any
 

@@ -21,6 +21,7 @@ from minrisk.solvers.narrowing import minimise_cornered
 from minrisk.solvers.newton import first_point, newton, take_steps
 from minrisk.solvers.screening import MOST_TERMS
 from minrisk.solvers.settings import Auto, Dual, Gradient, QuasiNewton, Settings, Stochastic, Subgradient
+from minrisk.solvers.shortcuts import from_cross_products, without_empty_terms
 from minrisk.solvers.solution import Solution
 
 Array = np.ndarray
@@ -52,6 +53,18 @@ def minimise_risk(
     if not risk.is_smooth:
         return minimise_cornered(risk, start, settings)
     tol, max_iter = settings.tol, settings.max_iter
+    if (
+        tol is not None
+        and start is None
+        and not settings.watch
+        and (direct := from_cross_products(risk, tol))
+    ):
+        return direct
+    if has_no_minimum is None and not settings.watch and (reduced := without_empty_terms(risk)):
+        (part, places), coef = reduced, np.zeros(risk.size)
+        found = minimise_risk(part, None if start is None else start[places], settings, is_penalised)
+        coef[places] = found.coef
+        return found._replace(coef=coef, history=found.history.with_points(None))
     if start is None and _dual_is_quick(risk, settings):
         from minrisk.solvers.dual import dual_ascent
 

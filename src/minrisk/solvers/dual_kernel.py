@@ -3,13 +3,14 @@
 import numpy as np
 
 from minrisk.data.kernels import Sparse
-from minrisk.runtime.compiler import callee, inlined, kernel, scratch
+from minrisk.runtime.compiler import in_place, inlined, kernel, scratch
 from minrisk.runtime.memory import prefetch
 from minrisk.solvers.gram_descent import shuffle
 
 Array = np.ndarray
 # What is known of a row lies together, so that a visit in random order misses the cache once.
 PULL, LEAST, MOST, TARGET, SOFTNESS, NORM = range(6)
+_CACHED_ENTRIES = 2**16
 
 
 @inlined
@@ -39,7 +40,7 @@ def epochs(
     random_state: Array,
     coef: Array,
 ) -> tuple[int, float, float]:
-    """Until one meets a gap of `enough`, or a check is due. Returns the visits, that gap and the next margin."""
+    """Until one meets a gap of `enough`, or a check is due. Returns the visits, that gap and a margin."""
     visits, met, slopes, excess = 0, 0.0, scratch(len(coef) - 1, 0.0), 0.0
     for j in range(len(slopes)):
         slopes[j] = coef[j + 1]
@@ -63,7 +64,7 @@ def epochs(
     return visits, met, margin
 
 
-@callee
+@in_place
 def _epoch(
     sparse: Sparse,
     rows: Array,
@@ -82,15 +83,16 @@ def _epoch(
     rows that moved, and the sum of those changes.
     """
     starts, columns, values = sparse
-    flat, pulled = rows.ravel(), 0.0
+    pulled, is_far = 0.0, len(active) * len(values) > _CACHED_ENTRIES * len(rows)
     is_full = len(columns) == 0  # Then every row has every term in order, and its loops vectorise.
+    stride = 1.5 if is_full else 1.0  # Dense rows are alike, and then overshooting saves epochs.
     shuffle(active, random_state)
     n_kept, n_moved, gap, squares = 0, 0, 0.0, 0.0
     for place in range(len(active)):
-        if place + 12 < len(active):
+        if is_far and place + 12 < len(active):
             later, next_up = np.intp(active[place + 12]), np.intp(active[place + 3])
             _fetch(starts, later, later)
-            _fetch(flat, 6 * later, 6 * later + 5)
+            _fetch(rows, 6 * later, 6 * later + 5)
             if not is_full:
                 _fetch(columns, np.intp(starts[next_up]), np.intp(starts[next_up + 1]))
             _fetch(values, np.intp(starts[next_up]), np.intp(starts[next_up + 1]))
@@ -114,7 +116,7 @@ def _epoch(
         loosest = min(abs(room), abs(shortfall) / row[SOFTNESS])
         gap += loosest * (abs(shortfall) - 0.5 * row[SOFTNESS] * loosest)
         squares, n_moved = squares + shortfall * shortfall, n_moved + 1
-        step = shortfall / (inverse_ridge * row[NORM] + stiffness + row[SOFTNESS])
+        step = stride * shortfall / (inverse_ridge * row[NORM] + stiffness + row[SOFTNESS])
         row[PULL] = min(max(pull + step, row[LEAST]), row[MOST])
         pulled += row[PULL] - pull
         factor = inverse_ridge * (row[PULL] - pull)

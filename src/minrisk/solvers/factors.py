@@ -151,8 +151,8 @@ class Ridged:
 
 
 def shifted_cholesky(matrix: Array, free: Array | None, diagonal_terms: slice | None = None) -> Factor:
-    factor = cholesky(matrix.copy(), free) if diagonal_terms is None else None
-    return factor or Ridged(matrix, free, diagonal_terms)(np.zeros(len(matrix)))
+    plain = None if diagonal_terms else cholesky(matrix.copy() if free is None else matrix, free)
+    return plain or Ridged(matrix, free, diagonal_terms)(np.zeros(len(matrix)))
 
 
 def eliminated_terms(risk: Risk) -> int:

@@ -9,15 +9,34 @@ from dataclasses import replace
 import numpy as np
 
 from minrisk.objective.corners import Cornered, may_be_sharp, typical_size
+from minrisk.objective.objective import Point
 from minrisk.objective.past import MOST_FORMED, Batch, Past, WithPast
 from minrisk.objective.risk import Risk
+from minrisk.solvers.factors import shifted_cholesky
 from minrisk.solvers.history import History
 from minrisk.solvers.newton import first_point, take_steps
 from minrisk.solvers.separation import PRIOR_SD
-from minrisk.solvers.steps import Modelled
+from minrisk.solvers.steps import Modelled, Stepper
 
 Array = np.ndarray
 _PRIOR_ROWS = 1.0  # What holds back a coefficient that no row has settled yet.
+
+
+class _Refactored(Stepper):
+    """Newton's steps, from a factor that is kept for as long as the batch keeps its Hessian."""
+
+    settled, is_exact = Modelled.settled, True
+
+    def __init__(self, objective: WithPast) -> None:
+        self.objective, self.hessian = objective, np.empty(0)
+
+    def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
+        objective = self.objective
+        if (hessian := objective.batch.curvature(point.curvature)) is not self.hessian:
+            total = objective.risk.plus_ridge(hessian + objective.past.curvature)
+            self.hessian, self.factor = hessian, shifted_cholesky(total, objective.free)
+        step = self.factor.solve(point.gradient)
+        return step, 0.5 * float(step.dot(point.gradient))
 
 
 def online_step(
@@ -42,10 +61,12 @@ def online_step(
         past = past or (_imagined(smooth, batch, coef, is_lopsided, spread) if seen else None)
         before = _weighted(plain, past, coef, (1 - share) / share)
         prior = _prior(batch, before, share) * (1e-12 if is_exact else 1.0)
-        held_back = replace(before, curvature=before.curvature + (np.diag(prior) if is_formed else prior))
+        curvature = before.curvature + (np.diag(prior) if is_formed else prior)
+        held_back = Past(before.coef, before.value, before.gradient, curvature)
         objective = WithPast(_scaled_penalties(smooth, 1 / share, n_rows), batch, held_back)
+        stepper = _Refactored(objective) if is_formed and risk.restraint is None else Modelled(objective)
         point = objective.evaluate(risk.inside(coef))
-        coef = take_steps(objective, Modelled(objective), point, abs(point.value), tol, 50, History()).coef
+        coef = take_steps(objective, stepper, point, abs(point.value), tol, 50, History()).coef
     # The prior stays in the model, or the part of the gradient that it balances would have no curvature.
     kept, point = before if is_exact else held_back, batch.evaluate(coef)
     value, gradient = share * (before.at(coef)[0] + point.value), share * (kept.at(coef)[1] + point.gradient)
@@ -89,7 +110,7 @@ def _prior(batch: Batch, before: Past, share: float) -> Array:
     squares = design.mean_squares.copy()
     for levels in design.storage.level_terms:
         squares[levels] = 0.25  # However rare a level is, its rows move by its whole coefficient.
-    least = _PRIOR_ROWS * bend * np.resize(squares, plain.size) / design.n_rows
+    least = _PRIOR_ROWS * bend * np.tile(squares, plain.size // len(squares)) / design.n_rows
     return np.maximum(least - diagonal, share * least)
 
 

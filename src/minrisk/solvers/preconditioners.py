@@ -1,23 +1,19 @@
 """Cheap stand-ins for a Hessian."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 
 from minrisk.objective.risk import MultinomialRisk, Risk
+from minrisk.runtime.threads import chunks, parallel_sum
 from minrisk.solvers.factors import Preconditioner, cholesky, shifted_cholesky
 
 Array = np.ndarray
-Solve = Callable[[Array], Array]
 
 
 class Uncorrelated:
-    """The Hessian if the terms were uncorrelated. Terms that are stored uncentred are centred here.
-
-    With several `scales` for the data's part, it solves a row of the vector for each.
-    """
+    """The Hessian if the terms were uncorrelated. Terms that are stored uncentred are centred here."""
 
     def __init__(self, risk: Risk, curvature: Array | None, scales: Any = 1.0) -> None:
         (first_row, diagonal), held = risk.design.gram_diagonal(curvature), risk.held
@@ -31,52 +27,63 @@ class Uncorrelated:
         self.inverse = np.divide(usable, np.maximum(variances, 1e-300, out=variances), out=variances)
 
     def solve(self, vector: Array) -> Array:
-        solution = np.multiply.outer(-vector[..., 0], self.means)
-        solution += vector
-        solution *= self.inverse
-        solution[..., 0] -= solution @ self.means
+        solution = (vector - self.means * vector[0]) * self.inverse
+        solution[0] -= self.means @ solution
         return solution
 
 
-class Kronecker:
-    """A class matrix times one Gram matrix, plus the penalty. A change of basis separates the classes.
+def _class_basis(risk: MultinomialRisk, probabilities: Array | None) -> tuple[Array, Array, Array]:
+    """The Hessian is taken as a class matrix times one Gram matrix, plus the penalty.
 
-    From each class's scale, `build` makes the function that solves a row for each.
+    Returns a basis that separates the classes, the Gram matrix's scale in each, and the rows' curvature.
     """
+    classes, per_row = risk.separable_curvature(probabilities)
+    scales, basis = scipy.linalg.eigh(classes, risk.class_penalty(), check_finite=False)
+    return basis, np.maximum(scales, 1e-14 * scales.max()), per_row
 
-    def __init__(self, risk: MultinomialRisk, classes: Array, build: Callable[[Array], Solve]) -> None:
-        scales, self.basis = scipy.linalg.eigh(classes, risk.class_penalty(), check_finite=False)
-        self.solve_rows = build(np.maximum(scales, 1e-14 * scales.max()))
+
+class UncorrelatedClasses(Uncorrelated):
+    """The same for each class of that basis. A tile of terms stays in the cache through both its changes."""
+
+    def __init__(self, risk: MultinomialRisk, probabilities: Array | None) -> None:
+        self.basis, scales, per_row = _class_basis(risk, probabilities)
+        super().__init__(risk, per_row, scales)
 
     def solve(self, vector: Array) -> Array:
-        return (self.basis @ self.solve_rows(self.basis.T @ vector.reshape(len(self.basis), -1))).ravel()
+        rows, solution = vector.reshape(self.inverse.shape), np.empty(self.inverse.shape)
+
+        def solve_tile(terms: slice) -> Array:
+            rotated = self.basis.T @ (rows[:, terms] - rows[:, :1] * self.means[terms])
+            rotated *= self.inverse[:, terms]
+            return np.matmul(self.basis, rotated, out=solution[:, terms]) @ self.means[terms]
+
+        shifts = parallel_sum(solve_tile, chunks(slice(0, rows.shape[1]), max(2**15 // len(rows), 64)))
+        solution[:, 0] -= shifts
+        return solution.ravel()
+
+
+class Kronecker:
+    """A factor of the Gram matrix for each class of that basis."""
+
+    def __init__(self, risk: MultinomialRisk, probabilities: Array | None) -> None:
+        self.basis, scales, per_row = _class_basis(risk, probabilities)
+        gram, ridge = risk.design.gram(per_row), 0.0 if risk.ridge is None else np.diag(risk.ridge)
+        self.parts = [
+            shifted_cholesky(s * gram + ridge, risk.free_terms, risk.diagonal_terms) for s in scales
+        ]
+
+    def solve(self, vector: Array) -> Array:
+        rotated = self.basis.T @ vector.reshape(len(self.parts), -1)
+        return (self.basis @ np.array([part.solve(row) for part, row in zip(self.parts, rotated)])).ravel()
 
 
 def uncorrelated(risk: Risk, curvature: Array | None) -> Preconditioner:
-    if not isinstance(risk, MultinomialRisk):
-        return Uncorrelated(risk, curvature)
-    classes, per_row = risk.separable_curvature(curvature)
-    return Kronecker(risk, classes, lambda scales: Uncorrelated(risk, per_row, scales).solve)
+    if isinstance(risk, MultinomialRisk):
+        return UncorrelatedClasses(risk, curvature)
+    return Uncorrelated(risk, curvature)
 
 
 def by_contested_rows(risk: MultinomialRisk, probabilities: Array | None) -> Preconditioner:
     """Where classes lie well apart, few rows matter to each pair, and no one Gram matrix suits all pairs."""
     hessian = risk.hessian(probabilities, is_rough=True)
     return cholesky(hessian, risk.free) or shifted_cholesky(risk.hessian(probabilities), risk.free)
-
-
-def kronecker(risk: MultinomialRisk, probabilities: Array | None) -> Preconditioner:
-    classes, per_row = risk.separable_curvature(probabilities)
-    gram = risk.design.gram(per_row)
-
-    def factor(scale: float) -> Preconditioner:
-        matrix = scale * gram
-        if risk.ridge is not None:
-            matrix.ravel()[:: len(matrix) + 1] += risk.ridge
-        return shifted_cholesky(matrix, risk.free_terms, risk.diagonal_terms)
-
-    def build(scales: Array) -> Solve:
-        factors = list(map(factor, scales))
-        return lambda rows: np.array([each.solve(row) for each, row in zip(factors, rows)])
-
-    return Kronecker(risk, classes, build)

@@ -116,7 +116,7 @@ class Stochastic(FirstOrder):
     """Descent on the mean gradient of batches, which take each row once in an epoch.
 
     step, decay, strategy: as for `Gradient`. A step of None is found by trial, and decays in a fixed batch.
-    batch_size: None starts small, and doubles whenever noise outweighs progress.
+    batch_size: None starts small, and doubles whenever noise outweighs progress or an epoch is not enough.
     growth: what a batch size that you give is multiplied by after each epoch.
     average: whether to return an average of the iterates, weighted towards the later ones.
     """

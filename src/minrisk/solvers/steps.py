@@ -20,7 +20,7 @@ from minrisk.solvers.factors import (
     factorise,
     hessian_fits,
 )
-from minrisk.solvers.preconditioners import by_contested_rows, kronecker, uncorrelated
+from minrisk.solvers.preconditioners import Kronecker, by_contested_rows, uncorrelated
 from minrisk.solvers.quadratic import minimise_model
 from minrisk.solvers.secants import Secants
 
@@ -247,7 +247,7 @@ def choose_stepper(risk: Risk, is_penalised: bool) -> Stepper:
         cost = (rows.design.costs.gram + n_outputs * _factor_cost(risk, design.n_terms)) / sweep
         if cost > limit or n_outputs * design.n_terms**2 > MOST_HESSIAN_TERMS**2:
             return Conjugate(risk)
-        separable = Source(lambda point: kronecker(rows, curvature(point)), cost + 6)
+        separable = Source(lambda point: Kronecker(rows, curvature(point)), cost + 6)
         last = sources if hessian_fits(risk) else []
         if last and isinstance(risk, MultinomialRisk) and risk.shrinks_every_slope:
             rough = (grams / 8 + _factor_cost(risk, risk.size) / 2) / sweep

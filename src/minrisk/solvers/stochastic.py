@@ -20,6 +20,7 @@ from minrisk.solvers.subgradient import subgradient_descent
 Array = np.ndarray
 MOST_EPOCHS = 1000
 _ROUND = 6  # Steps between one look at the noise and the next.
+_LAST_CHECK = 0.7  # The share of the first epoch after which a check may as well wait for its end.
 _MOST_PLAIN_ENTRIES = 2**16  # A larger batch outweighs Python's share of its step.
 
 
@@ -79,8 +80,13 @@ class StochasticDescent:
             converged = best is point and audit.passes(point, estimate)
             if options.batch_size is not None:
                 self.size = min(self.size * options.growth, objective.n_rows)
-            elif self.batches.ends_epoch and least - point.value < 0.2 * audit.gap:
-                self.size = min(2 * self.size, objective.n_rows)
+            elif self.batches.ends_epoch:
+                # After one epoch, most of a smooth objective's gap is noise.
+                has_stalled = least - point.value < 0.2 * audit.gap
+                growth = 2 ** (
+                    has_stalled + (objective.is_smooth and self.is_tuned and isinstance(objective, Risk))
+                )
+                self.size = min(growth * self.size, objective.n_rows)
         best = best or objective.evaluate(start)
         converged = converged or (not history.was_stopped and audit.passes(best, 0.0, True))
         return Solution(best.coef, best.value, audit.gap, converged, history, best.curvature)
@@ -96,11 +102,13 @@ class StochasticDescent:
             while (left := began + count - self.n_steps) > 0:
                 is_tried = self.is_tuned and left == count and not is_settled
                 due = max(self.needed, self.checked)
-                most = int(min(left, (due - self.seen) / self.size + 1)) if due < n_rows / 2 else left
+                most = (
+                    int(min(left, (due - self.seen) / self.size + 1)) if due < _LAST_CHECK * n_rows else left
+                )
                 length, value = (is_settled and self._plain_steps(most)) or self._step(is_tried)
                 if not isfinite(length + value):
                     return False
-                if self.batches.ends_epoch or due <= self.seen < n_rows / 2:
+                if self.batches.ends_epoch or due <= self.seen < _LAST_CHECK * n_rows:
                     self.checked = 2 * self.seen
                     return True
                 lengths, values = lengths + length, values + value
@@ -111,10 +119,10 @@ class StochasticDescent:
             ):
                 self.metric, self.renewed = make_metric(self.objective, self.coef, True, True), self.seen
             elif self._is_white and is_noise:
-                # The average of m rows' steps is about noise / 2m above the minimum.
+                # The average of m rows' steps is about noise * (1 / m - 1 / n) / 2 above the minimum.
                 step = self._step_size(self.n_steps - count // 2 * (count > _ROUND))
                 noise = lengths / count / step**2 * self.size * (1 - min(step, 1.0) / 2)
-                self.needed = noise / self.audit.target(values / count)
+                self.needed = noise / (self.audit.target(values / count) + noise / n_rows or 1.0)
             if is_noise and grows and 24 * self.size <= n_rows:
                 self.size *= 2
 
@@ -216,5 +224,5 @@ def _first_batch(objective: Objective) -> int:
     """Large enough that a step's fixed cost, which grows with the coefficients, is worth paying."""
     size = objective.n_rows / 256
     if isinstance(objective, Risk):
-        size = max(size, min(objective.size, objective.n_rows / 64), min(objective.n_rows / 8, 512))
+        size = max(size, min(objective.size, objective.n_rows / 64), min(objective.n_rows / 4, 512))
     return int(2 ** np.floor(np.log2(max(size, min(objective.n_rows / 8, 32), 1))))

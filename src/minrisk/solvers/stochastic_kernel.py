@@ -1,4 +1,4 @@
-"""Many small steps of stochastic descent in one call, where Python's share of each would outweigh its rows'."""
+"""Many small steps of stochastic descent in one call, since Python would cost more than their rows."""
 
 from typing import Any
 
