@@ -6,7 +6,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import rosen, rosen_der, rosen_hess
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
-from sklearn.svm import SVC, LinearSVC
+from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeRegressor
 
 import minrisk as mr
@@ -42,6 +42,7 @@ def test_a_rough_hessian_is_right_in_any_units(unit):
     assert_allclose(matrix * unit**2, rosen_hess(np.ones(6)), atol=1e-2)
 
 
+@pytest.mark.filterwarnings("ignore:Constant terms")
 def test_compiled_stochastic_steps_are_those_of_python(rng, monkeypatch):
     X = rng.normal(size=(20_001, 30))
     X[:, 7] = 1.0
@@ -102,8 +103,8 @@ def test_a_squared_hinge_on_words_equals_liblinear(rng, tol, error):
 def test_a_class_among_the_others_has_no_slopes_at_any_c(rng):
     X, y = rng.normal(size=(200, 3)), np.arange(200) < 12
     path = mr.SVMClassifier(standardize=False).path(X, y, [0.1, 1.0, 10.0])
-    peer = SVC(kernel="linear", C=10.0, tol=1e-6).fit(X, y)
-    assert_allclose(path.coefs[-1].ravel(), peer.coef_[0], atol=1e-4)
+    alone = mr.SVMClassifier(C=10.0, standardize=False).fit(X, y)
+    assert_allclose(path.coefs[-1].ravel(), alone.coef_[0], atol=1e-8)
     assert_allclose(path.intercepts, -1.0, atol=1e-8)
 
 

@@ -100,7 +100,8 @@ def minimize(
     (function if check else replace(function, grad=None, hess=None)).check(first)
     if not isfinite(function.evaluate(first).value):
         raise InputError("The function's value and gradient at x0 must be finite, and below 1e150.")
-    runs = [_run(function, x, settings) for x in (first, *others) if isfinite(function.evaluate(x).value)]
+    usable = [first, *(x for x in others if isfinite(function.evaluate(x).value))]
+    runs = [_run(function, x, settings) for x in usable]
     best = min(runs, key=lambda run: run.fun)
     best = next(
         (

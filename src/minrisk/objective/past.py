@@ -36,6 +36,12 @@ class Past:
         return self.value + float(move.dot(self.gradient + 0.5 * bent)), self.gradient + bent
 
 
+def _are_alike(rows: Array | None, before: Array | None) -> bool:
+    if rows is None or before is None:  # A quadratic loss has one Hessian.
+        return True
+    return rows is before or bool(np.all(np.abs(rows - before) <= 0.2 * rows))
+
+
 class Batch:
     """A batch's mean loss. The last point and Hessian are kept, since a late step hardly changes either."""
 
@@ -52,7 +58,7 @@ class Batch:
     def curvature(self, rows: Array | None) -> Array:
         """The Hessian or its diagonal, for rows whose own curvatures are within a fifth of these."""
         plain, bent = self.plain, self._bent
-        if bent is None or not (rows is bent[0] or np.all(np.abs(rows - bent[0]) <= 0.2 * rows)):
+        if bent is None or not _are_alike(rows, bent[0]):
             is_formed = plain.size <= MOST_FORMED
             self._bent = bent = (
                 rows,

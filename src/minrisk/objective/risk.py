@@ -38,6 +38,12 @@ class Risk(Objective):
         if held is not None and n_vectors > 1:
             self.free = np.flatnonzero(~np.tile(held, n_vectors))
 
+    @cached_property
+    def _held_terms(self) -> Array:
+        """Several times quicker to assign through than the mask."""
+        assert self.held is not None
+        return np.flatnonzero(self.held)
+
     def on(self, design: Design) -> "Risk":
         return type(self)(design, self.loss, self.ridge, self.held, self.restraint)
 
@@ -95,7 +101,7 @@ class Risk(Objective):
         if self.restraint is not None:
             value += self.restraint.value(coef)
         if self.held is not None:
-            gradient[..., self.held] = 0.0
+            gradient[..., self._held_terms] = 0.0
         gradient = gradient.ravel()
         if self.ridge is not None:
             pull = self.pull(coef)
@@ -154,7 +160,7 @@ class Risk(Objective):
     def hessian_product(self, curvature: Array | None, direction: Array) -> Array:
         product = self.design.hessian_product(self.loss, curvature, self.shaped(direction))
         if self.held is not None:
-            product[..., self.held] = 0.0
+            product[..., self._held_terms] = 0.0
         if self.ridge is None:
             return product.ravel()
         pull = self.shaped(self.pull(direction))

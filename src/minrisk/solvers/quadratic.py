@@ -103,7 +103,7 @@ def _newton_step(hessian: Hessian, face: Face, residual: Array, added: Array, ne
         solve = shifted_cholesky(matrix, np.flatnonzero(face.free)).solve
     else:
         diagonal = hessian.diagonal + added
-        inverse = np.divide(face.free, diagonal, out=np.zeros(len(added)), where=diagonal > 0)
+        inverse = (face.free & (diagonal > 0)) / np.maximum(diagonal, 1e-300)
         added = added + 1e-12 * diagonal
 
         def solve(vector: Array) -> Array:

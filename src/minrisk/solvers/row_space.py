@@ -124,7 +124,7 @@ def _centred(storage: Storage, part: slice) -> Array:
 
 def _dense_kernel(storage: Storage, scales: Array, columns: slice) -> Array:
     kernel = np.zeros((storage.n_rows, storage.n_rows))
-    for part in chunks(columns, _tile_width(storage)):
+    for part in chunks(columns, 4 * _tile_width(storage)):  # Each product also costs passes over the kernel.
         tile = _centred(storage, part)
         tile *= scales[storage.dense_terms[part]]
         kernel += tile @ tile.T
