@@ -83,7 +83,8 @@ def _fetch_ahead(matrix: Array, first_row: int, n_rows: int, width: int) -> None
     """
     for i in range(first_row, first_row + n_rows):
         address = matrix.ctypes.data + np.uintp(i * matrix.strides[0])
-        for line in range(0, width * matrix.itemsize, 64):
+        # A row that lies apart, as a sample's does, may end in one more line.
+        for line in range(0, width * matrix.itemsize + 56 * (matrix.shape[1] > width), 64):
             prefetch(address + np.uintp(line))
 
 

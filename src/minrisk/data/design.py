@@ -75,6 +75,7 @@ class Design:
 
     costs: Costs
     cheap_hessian = 2.5  # One that costs up to so many passes is worth forming at every step.
+    spacing = 0  # Of a sample's rows in the table that it was taken from, where they are evenly spaced.
 
     def __init__(
         self, storage: Storage, moments: Moments, y: Array, weights: Array | None, offset: Array | None
@@ -268,7 +269,9 @@ class Design:
             return None
         # Evenly spaced rows need no copy, and a prime spacing is the least likely to follow a period.
         rows = slice(None, None, max(stride for stride in strides if stride * size <= self.n_rows))
-        return sample if self._is_like(sample := self.take(rows)) else None
+        sample = self.take(rows)
+        sample.spacing = rows.step
+        return sample if self._is_like(sample) else None
 
     def _has_every_level(self, size: int) -> bool:
         return all(self.moments.mean[terms].min() * size >= 20 for terms in self.storage.level_terms)

@@ -240,8 +240,11 @@ def choose_stepper(risk: Risk, is_penalised: bool) -> Stepper:
     rows = risk if design.sample is None else risk.sampled(design.sample)
 
     def curvature(point: Point) -> Array | None:
-        needs_pass = rows is not risk and point.curvature is not None
-        return rows.evaluate(point.coef).curvature if needs_pass else point.curvature
+        if rows is risk or point.curvature is None:
+            return point.curvature
+        if rows.loss is risk.loss and rows.design.spacing and not design.is_partitioned:
+            return point.curvature[..., :: rows.design.spacing].copy()
+        return rows.evaluate(point.coef).curvature
 
     if isinstance(rows, MultinomialRisk) and exact > 20:
         cost = (rows.design.costs.gram + n_outputs * _factor_cost(risk, design.n_terms)) / sweep
