@@ -20,7 +20,7 @@ from minrisk.solvers.factors import (
     factorise,
     hessian_fits,
 )
-from minrisk.solvers.preconditioners import by_contested_rows, kronecker, uncorrelated
+from minrisk.solvers.preconditioners import Kronecker, by_contested_rows, uncorrelated
 from minrisk.solvers.quadratic import minimise_model
 from minrisk.solvers.secants import Secants
 
@@ -82,7 +82,7 @@ class Modelled(Stepper):
             self.hessian = old = None  # Free the old one before building the next.
             self.hessian = self.objective.hessian_at(point)
         elif has_learnt and not old.is_exact and old.matrix is not None:
-            moved, changed, curvature = self.secants.pairs[-1]
+            moved, changed, curvature = self.secants.latest
             bent = old.times(moved)
             update = np.outer(changed, changed / curvature) - np.outer(bent, bent / moved.dot(bent))
             self.hessian = Hessian.of(old.matrix + update, is_exact=False)
@@ -167,7 +167,7 @@ class Corrected(RiskStepper):
             self.base = None  # Free the old factor before building the next.
             source = self.sources.pop(0) if len(self.sources) > 1 else self.sources[0]
             self.base, self.is_exact = source.build(point), source.is_exact
-            self.secants.pairs.clear()
+            self.secants.forget()
             step = self._solve(point.gradient)
             self.gaps = [0.5 * float(step @ point.gradient)]
         # Slow progress shows that the curvature is overstated somewhere, and so the gap understated.
@@ -242,14 +242,17 @@ def choose_stepper(risk: Risk, is_penalised: bool) -> Stepper:
     rows = risk if design.sample is None else risk.sampled(design.sample)
 
     def curvature(point: Point) -> Array | None:
-        needs_pass = rows is not risk and point.curvature is not None
-        return rows.evaluate(point.coef).curvature if needs_pass else point.curvature
+        if rows is risk or point.curvature is None:
+            return point.curvature
+        if rows.loss is risk.loss and rows.design.spacing and not design.is_partitioned:
+            return point.curvature[..., :: rows.design.spacing].copy()
+        return rows.evaluate(point.coef).curvature
 
     if isinstance(rows, MultinomialRisk) and exact > 20:
         cost = (rows.design.costs.gram + n_outputs * _factor_cost(risk, design.n_terms)) / sweep
         if cost > limit or n_outputs * design.n_terms**2 > MOST_HESSIAN_TERMS**2:
             return Conjugate(risk)
-        separable = Source(lambda point: kronecker(rows, curvature(point)), cost + 6)
+        separable = Source(lambda point: Kronecker(rows, curvature(point)), cost + 6)
         last = sources if hessian_fits(risk) else []
         if last and isinstance(risk, MultinomialRisk) and risk.shrinks_every_slope:
             rough = (grams / 8 + _factor_cost(risk, risk.size) / 2) / sweep
