@@ -69,3 +69,19 @@ def test_a_frame_of_integer_categories_predicts_by_level(rng):
     y = frame["code"].map({10: 1.0, 20: 5.0, 30: 2.0}).to_numpy(float) + rng.normal(size=90)
     means = pd.Series(y).groupby(frame["code"], observed=True).transform("mean")
     assert_allclose(mr.LinearRegressor().fit(frame, y).predict(frame), means)
+
+
+def test_a_validated_lasso_keeps_its_history_at_a_given_tolerance():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 4))
+    model = mr.LinearClassifier(penalty="lasso", tol=1e-8).fit(X, rng.logistic(X[:, 0]) > 0)
+    assert np.isfinite(model.history_.seconds).all()
+    assert_allclose(model.history_.points[-1][1:], model.coef_.ravel(), atol=1e-9)
+
+
+def test_a_lasso_path_keeps_the_base_level_where_it_has_no_penalty():
+    rng = np.random.default_rng(0)
+    codes = rng.choice(4, 500, p=[0.1, 0.2, 0.3, 0.4])
+    X, y = pd.DataFrame({"site": np.array(list("nesw"))[codes]}), codes + rng.normal(size=500)
+    path = mr.LinearRegressor(penalty="lasso").path(X, y, [0.1, 0.0])
+    assert path.intercepts[-1] == pytest.approx(mr.LinearRegressor().fit(X, y).intercept_)

@@ -152,7 +152,8 @@ class Penalised:
         is_rough = (self.training.lasso_share or self.design.is_partitioned) and has_own_path(
             loss, self.penalty, settings
         )
-        if settings.tol is not None or is_exact or not is_rough:
+        # A small table's path keeps no full history, and one more fit costs it little.
+        if (settings.tol is not None and not self.design.storage.is_small) or is_exact or not is_rough:
             return traced
         start = point.dense(len(self.null.coef))
         return Traced(
@@ -185,12 +186,15 @@ class Penalised:
         coefs[..., own] -= coefs[..., own].mean(axis=1, keepdims=True)
         return coefs
 
-    def shown_coefficients(self, traced: Sequence[Traced]) -> Array:
-        return settle_ties(self.coefficients(traced), self.design, self.penalty)
+    def shown_coefficients(self, traced: Sequence[Traced], alphas: Array) -> Array:
+        coefs = self.coefficients(traced)
+        settled = settle_ties(coefs if alphas.all() else coefs.copy(), self.design, self.penalty)
+        settled[alphas == 0] = coefs[alphas == 0]
+        return settled
 
     def estimate(self, traced: Traced) -> Estimate:
         point, loss = traced
-        (coef,) = self.shown_coefficients([traced])
+        (coef,) = settle_ties(self.coefficients([traced]), self.design, self.penalty)
         flat, first_class = against_first_class(coef), None if coef.ndim == 1 else coef[0]
         solution = Solution(
             flat, point.mean_loss, point.gap, point.converged, point.history, None, point.slopes

@@ -72,7 +72,7 @@ def _scaled_rows(risk: Risk) -> tuple[Sparse, Array, float]:
 
     A dense table's rows are full, and name no columns.
     """
-    storage, ridge = risk.design.storage, risk.ridge
+    storage, ridge = risk.design.storage.flattened(), risk.ridge
     assert ridge is not None
     is_used = ridge > 0 if risk.held is None else (ridge > 0) & ~risk.held
     largest = float(ridge.max())

@@ -48,7 +48,9 @@ class Secants:
     def _make_room(self, size: int) -> None:
         kept, count = slice(self.first, self.end), self.end - self.first
         room = max(2 * count, min(self.memory, 8))
-        (moves, changes), products = np.empty((2, room, size)), np.zeros((room, room))
+        moves, changes, products = self.moves, self.changes, self.products
+        if room > len(moves):
+            (moves, changes), products = np.empty((2, room, size)), np.zeros((room, room))
         if count:
             moves[:count], changes[:count] = self.moves[kept], self.changes[kept]
             products[:count, :count] = self.products[kept, kept]
