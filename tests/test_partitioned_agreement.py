@@ -122,6 +122,24 @@ def test_ctrl_c_leaves_no_task_waiting():
     assert all(ended.acquire(timeout=5) for _ in range(2))
 
 
+def test_ctrl_c_just_as_requests_fall_due_leaves_no_task_waiting(monkeypatch):
+    lockstep, ended = Lockstep(list), threading.Semaphore(0)
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    def task(k):
+        try:
+            lockstep.ask(k)
+        finally:
+            ended.release()
+
+    monkeypatch.setattr(lockstep, "_answer", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        lockstep.together(task, [0, 1], 2)
+    assert all(ended.acquire(timeout=5) for _ in range(2))
+
+
 @pytest.mark.parametrize("target", ["amount", "event", "quarter"])
 def test_equal_lasso_solutions_are_settled_alike(target, monkeypatch):
     """Four levels, or four classes, can move together at no cost."""

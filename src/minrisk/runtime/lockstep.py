@@ -2,10 +2,10 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError, Future, InvalidStateError
 from contextlib import suppress
 from contextvars import copy_context
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 from typing import Any
 
 
@@ -19,6 +19,7 @@ class Lockstep:
         self.serve, self.turn = serve, threading.Semaphore(0)  # The first turn is the creator's.
         self.n_awake, self.is_cancelled = 1, False
         self.waiting: list[tuple[Any, Future[Any]]] = []
+        self.unanswered: list[tuple[Any, Future[Any]]] = []  # Ctrl-C can drop what was just taken from `due`.
         self.creator, self.due = threading.get_ident(), SimpleQueue[list[Any]]()
 
     def ask(self, request: Any) -> Any:
@@ -76,18 +77,18 @@ class Lockstep:
     def _end_turn(self) -> None:
         self.n_awake -= 1
         if self.n_awake == 0 and self.waiting:
-            self.due.put(self.waiting)
-            self.n_awake, self.waiting = len(self.waiting), []
+            self.n_awake, self.unanswered, self.waiting = len(self.waiting), self.waiting, []
+            self.due.put(self.unanswered)
             if self.is_cancelled:
                 self._refuse_due()
         self.turn.release()
 
     def _refuse_due(self) -> None:
         """Nobody serves after Ctrl-C, and a task left waiting would hold its memory for good."""
-        with suppress(Empty):
+        with suppress(IndexError):
             while True:
-                for _, answer in self.due.get_nowait():
-                    answer.set_exception(CancelledError())
+                with suppress(InvalidStateError):
+                    self.unanswered.pop()[1].set_exception(CancelledError())
 
     def _answer(self, waiting: list[tuple[Any, Future[Any]]]) -> None:
         """On the creator's thread: it alone hears Ctrl-C, and Dask keeps a pool for each calling thread."""
@@ -101,3 +102,4 @@ class Lockstep:
         else:
             for answer, result in zip(answers, results):
                 answer.set_result(result)
+        waiting.clear()
