@@ -8,8 +8,6 @@ from contextlib import redirect_stdout, suppress
 from functools import cached_property
 from typing import Any
 
-import typer
-
 import minrisk
 from minrisk.app import cli
 
@@ -116,7 +114,7 @@ def _prose(thing: Any) -> str:
 
 def command_reference() -> str:
     parts = []
-    for name in typer.main.get_command(cli.app).commands:
+    for name in cli.app.commands:
         with redirect_stdout(printed := io.StringIO()), suppress(SystemExit):
             cli.app([name, "--help"], prog_name="minrisk", terminal_width=96)
         parts.append(f"## minrisk {name}\n\n```text\n{printed.getvalue()}```")

@@ -3,8 +3,9 @@
 Public names load on first use, so that importing the package is quick.
 """
 
-from importlib import import_module
 from typing import Any
+
+from minrisk.runtime.imports import import_lightly
 
 __version__ = "0.1.0"
 
@@ -68,7 +69,7 @@ __all__ = sorted(_MODULE_OF)
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'minrisk' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"minrisk.{_MODULE_OF[name]}"), name)
+    value = globals()[name] = getattr(import_lightly(f"minrisk.{_MODULE_OF[name]}"), name)
     return value
 
 

@@ -2,270 +2,177 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from minrisk import __version__
 from minrisk.app import terminal
 from minrisk.app.arguments import (
-    Dates,
-    Decimal,
-    Encoding,
-    FirstRow,
-    Group,
-    Header,
-    Json,
-    Memory,
-    ModelPath,
-    NewPriors,
-    NoQuotes,
-    Offset,
-    Report,
-    RowNames,
-    Scheduler,
-    Separator,
-    Sheet,
-    TablePaths,
-    Weight,
+    GROUP,
+    JSON,
+    MODEL,
+    NEW_PRIORS,
+    OFFSET,
+    PATH,
+    REPORT,
+    TABLE,
+    WEIGHT,
+    Command,
+    flag,
     option,
+    table_options,
 )
 from minrisk.app.options import MODELS, Dialect, FitOptions
 from minrisk.errors import InputError
-
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
+from minrisk.runtime.imports import import_lightly
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"minrisk {__version__}")
-        raise typer.Exit
+def _run(command: str, *arguments: Any) -> None:
+    import_lightly(f"minrisk.app.commands.{command}").run(*arguments)
 
 
-def _input(arguments: dict[str, Any]) -> Any:
+def _input(given: dict[str, Any]) -> Any:
     """The table that a command's arguments name, and how to read it."""
-    from minrisk.app.inputs import Input
+    inputs = import_lightly("minrisk.app.inputs")
+    return inputs.Input(given["table"], Dialect.of(given), given["memory"], given["scheduler"])
 
-    return Input(arguments["table"], Dialect.of(arguments), arguments["memory"], arguments["scheduler"])
 
-
-@app.callback()
-def minrisk(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, message="minrisk %(version)s", help="Print the version.")
+def app() -> None:
     """From a table to the decision of least expected cost. Start with `minrisk demo`."""
 
 
-@app.command()
-def demo(
-    report: Annotated[Path | None, option("FILE.html", "The report. By default minrisk-demo.html.")] = None,
-) -> None:
+@app.command(cls=Command)
+@option("--report", "FILE.html", "The report. By default minrisk-demo.html.", type=PATH)
+def demo(report: Path | None) -> None:
     """See what costs change, on a bundled table of breast tumours."""
-    from minrisk.app.commands.demo import run
-
-    run(report)
+    _run("demo", report)
 
 
-@app.command()
-def fit(
-    table: TablePaths,
-    target: Annotated[str, option("COLUMN", "What to predict.")],
-    out: Annotated[Path | None, option("MODEL", "Where to save the model.")] = None,
-    report: Report = None,
-    model: Annotated[str, option("NAME", f"{', '.join(MODELS)}. The default is auto.")] = "auto",
-    task: Annotated[
-        str | None, option("NAME", "classification or regression. By default the target decides.")
-    ] = None,
-    loss: Annotated[
-        str | None,
-        option(
-            "NAME",
-            "squared, binomial, poisson, gamma, inverse_gaussian, negative_binomial, tweedie:1.5, absolute, "
-            "quantile:0.9 or huber:DELTA; for classes log_loss, hinge or squared_hinge.",
-        ),
-    ] = None,
-    formula: Annotated[str | None, option("TEXT", "The terms, such as 'age + sex * dose'.")] = None,
-    positive: Annotated[
-        str | None, option("CLASS", "The class whose odds the coefficients describe.")
-    ] = None,
-    standard_errors: Annotated[
-        str, option("KIND", "model, quasi, hc0 or hc1. By default model, or clustered by --group.")
-    ] = "auto",
-    search: Annotated[
-        str | None, option("NAME", "For subset: best (the default), forward, backward or stagewise.")
-    ] = None,
-    size: Annotated[
-        str | None, option("SIZE", "For subset: a number of columns, cv (the default), aic or bic.")
-    ] = None,
-    max_size: Annotated[int | None, option("N", "For subset: the largest size to search.")] = None,
-    keep: Annotated[list[str] | None, option("COLUMNS", "For subset: those that must be in.")] = None,
-    time_limit: Annotated[
-        float | None, option("SECONDS", "For subset: when the exact search stops. By default 20.")
-    ] = None,
-    split: Annotated[
-        bool, typer.Option("--split", help="For subset and lasso: add p-values, by sample splitting.")
-    ] = False,
-    kernel: Annotated[str | None, option("NAME", "For svm: linear (the default), rbf or poly.")] = None,
-    C: Annotated[
-        str | None,
-        typer.Option("--C", metavar="VALUES", help="For svm: a number, several, or cv (the default)."),
-    ] = None,
-    gamma: Annotated[
-        str | None, option("VALUES", "For svm: scale (the default), a number, several, or cv.")
-    ] = None,
-    rank: Annotated[int | None, option("N", "For svm: approximate the kernel by so many columns.")] = None,
-    likelihood: Annotated[
-        list[str] | None,
-        option("NAME", "For naive-bayes: bernoulli, multinomial, gaussian or categorical; or COLUMN=NAME."),
-    ] = None,
-    smoothing: Annotated[
-        float | None, option("NUMBER", "For naive-bayes: added to each count. By default 1.")
-    ] = None,
-    shrinkage: Annotated[
-        str | None, option("VALUES", "For lda and qda: from 0 to 1, several, or cv.")
-    ] = None,
-    span: Annotated[
-        str | None, option("VALUES", "For local: a share of the rows, several, or cv (the default).")
-    ] = None,
-    degree: Annotated[
-        int | None, option("N", "For local: 0, 1 or 2. By default 2, or 1 for classes.")
-    ] = None,
-    robust_iterations: Annotated[int | None, option("N", "For local: refits that discount outliers.")] = None,
-    ignore: Annotated[list[str] | None, option("COLUMNS", "No predictors. Separate names by commas.")] = None,
-    categorical: Annotated[list[str] | None, option("COLUMNS", "Read as labels, whatever they hold.")] = None,
-    text: Annotated[list[str] | None, option("COLUMNS", "Read as raw text, and count the words.")] = None,
-    numeric: Annotated[
-        list[str] | None, option("COLUMNS", "Read as numbers, and any words as missing.")
-    ] = None,
-    exact: Annotated[
-        list[str] | None, option("COLUMNS", "Keep labels apart that differ only in case or spacing.")
-    ] = None,
-    base: Annotated[
-        list[str] | None, option("COLUMN=LEVEL", "The level to compare the others with, or `largest`.")
-    ] = None,
-    exposure: Annotated[str | None, option("COLUMN", "Time or size at risk; its log is an offset.")] = None,
-    offset: Offset = None,
-    weight: Weight = None,
-    group: Group = None,
-    time: Annotated[str | None, option("COLUMN", "Validate forwards: train on the past only.")] = None,
-    costs: Annotated[Path | None, option("FILE", "actual,predicted,cost; or a row per true class.")] = None,
-    costs_sheet: Annotated[str | None, option("NAME", "As --sheet, for the cost file.")] = None,
-    costs_header: Annotated[int | None, option("LINE", "As --header, for the cost file.")] = None,
-    costs_encoding: Annotated[str | None, option("NAME", "As --encoding, for the cost file.")] = None,
-    costs_separator: Annotated[str | None, option("CHAR", "As --separator, for the cost file.")] = None,
-    costs_decimal: Annotated[str | None, option("CHAR", "As --decimal, for the cost file.")] = None,
-    costs_row_names: Annotated[
-        bool, typer.Option("--costs-row-names", help="As --row-names, for the cost file.")
-    ] = False,
-    reject_cost: Annotated[
-        str | None, option("COST", "The cost of leaving a row undecided: a number, or a column.")
-    ] = None,
-    min_probability: Annotated[float | None, option("P", "Reject a row if no class is this likely.")] = None,
-    max_reject_rate: Annotated[float | None, option("SHARE", "Reject at most this share of rows.")] = None,
-    priors: Annotated[
-        str | None, option("SHARES", "The classes' shares in use, as in bad=0.05,good=0.95; or equal.")
-    ] = None,
-    calibrate: Annotated[
-        str | None, option("NAME", "auto (the default), sigmoid, temperature, isotonic or none.")
-    ] = None,
-    encoding: Encoding = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    sheet: Sheet = None,
-    header: Header = None,
-    first_row: FirstRow = None,
-    dates: Dates = None,
-    no_quotes: NoQuotes = False,
-    row_names: RowNames = False,
-    memory: Memory = None,
-    scheduler: Scheduler = None,
-    json: Json = False,
-) -> None:
+@app.command(cls=Command)
+@TABLE
+@option("--target", "COLUMN", "What to predict.", required=True)
+@option("--out", "MODEL", "Where to save the model.", type=PATH)
+@REPORT
+@option("--model", "NAME", f"{', '.join(MODELS)}. The default is auto.", default="auto")
+@option("--task", "NAME", "classification or regression. By default the target decides.")
+@option(
+    "--loss",
+    "NAME",
+    "squared, binomial, poisson, gamma, inverse_gaussian, negative_binomial, tweedie:1.5, absolute, "
+    "quantile:0.9 or huber:DELTA; for classes log_loss, hinge or squared_hinge.",
+)
+@option("--formula", "TEXT", "The terms, such as 'age + sex * dose'.")
+@option("--positive", "CLASS", "The class whose odds the coefficients describe.")
+@option(
+    "--standard-errors",
+    "KIND",
+    "model, quasi, hc0 or hc1. By default model, or clustered by --group.",
+    default="auto",
+)
+@option("--search", "NAME", "For subset: best (the default), forward, backward or stagewise.")
+@option("--size", "SIZE", "For subset: a number of columns, cv (the default), aic or bic.")
+@option("--max-size", "N", "For subset: the largest size to search.", type=int)
+@option("--keep", "COLUMNS", "For subset: those that must be in.", multiple=True)
+@option("--time-limit", "SECONDS", "For subset: when the exact search stops. By default 20.", type=float)
+@flag("--split", "For subset and lasso: add p-values, by sample splitting.")
+@option("--kernel", "NAME", "For svm: linear (the default), rbf or poly.")
+@option("--C", "VALUES", "For svm: a number, several, or cv (the default).")
+@option("--gamma", "VALUES", "For svm: scale (the default), a number, several, or cv.")
+@option("--rank", "N", "For svm: approximate the kernel by so many columns.", type=int)
+@option(
+    "--likelihood",
+    "NAME",
+    "For naive-bayes: bernoulli, multinomial, gaussian or categorical; or COLUMN=NAME.",
+    multiple=True,
+)
+@option("--smoothing", "NUMBER", "For naive-bayes: added to each count. By default 1.", type=float)
+@option("--shrinkage", "VALUES", "For lda and qda: from 0 to 1, several, or cv.")
+@option("--span", "VALUES", "For local: a share of the rows, several, or cv (the default).")
+@option("--degree", "N", "For local: 0, 1 or 2. By default 2, or 1 for classes.", type=int)
+@option("--robust-iterations", "N", "For local: refits that discount outliers.", type=int)
+@option("--ignore", "COLUMNS", "No predictors. Separate names by commas.", multiple=True)
+@option("--categorical", "COLUMNS", "Read as labels, whatever they hold.", multiple=True)
+@option("--text", "COLUMNS", "Read as raw text, and count the words.", multiple=True)
+@option("--numeric", "COLUMNS", "Read as numbers, and any words as missing.", multiple=True)
+@option("--exact", "COLUMNS", "Keep labels apart that differ only in case or spacing.", multiple=True)
+@option("--base", "COLUMN=LEVEL", "The level to compare the others with, or `largest`.", multiple=True)
+@option("--exposure", "COLUMN", "Time or size at risk; its log is an offset.")
+@OFFSET
+@WEIGHT
+@GROUP
+@option("--time", "COLUMN", "Validate forwards: train on the past only.")
+@option("--costs", "FILE", "actual,predicted,cost; or a row per true class.", type=PATH)
+@option("--costs-sheet", "NAME", "As --sheet, for the cost file.")
+@option("--costs-header", "LINE", "As --header, for the cost file.", type=int)
+@option("--costs-encoding", "NAME", "As --encoding, for the cost file.")
+@option("--costs-separator", "CHAR", "As --separator, for the cost file.")
+@option("--costs-decimal", "CHAR", "As --decimal, for the cost file.")
+@flag("--costs-row-names", "As --row-names, for the cost file.")
+@option("--reject-cost", "COST", "The cost of leaving a row undecided: a number, or a column.")
+@option("--min-probability", "P", "Reject a row if no class is this likely.", type=float)
+@option("--max-reject-rate", "SHARE", "Reject at most this share of rows.", type=float)
+@option("--priors", "SHARES", "The classes' shares in use, as in bad=0.05,good=0.95; or equal.")
+@option("--calibrate", "NAME", "auto (the default), sigmoid, temperature, isotonic or none.")
+@table_options
+@JSON
+def fit(out: Path | None, json: bool, report: Path | None, **given: Any) -> None:
     """Fit a model, cross-validate it and save it."""
-    from minrisk.app.commands.fit import run
-
-    run(_input(locals()), FitOptions.of(locals()), out, json, report)
+    _run("fit", _input(given), FitOptions.of(given), out, json, report)
 
 
-@app.command()
+@app.command(cls=Command)
+@MODEL
+@TABLE
+@option(
+    "--out",
+    "FILE",
+    "Where to write the rows: .csv, .tsv, .csv.gz, .parquet or .xlsx.",
+    type=PATH,
+    required=True,
+)
+@option(
+    "--explain", "N", "Add the N columns or words that pushed most towards each answer.", type=int, default=0
+)
+@NEW_PRIORS
+@OFFSET
+@table_options
 def predict(
-    model: ModelPath,
-    table: TablePaths,
-    out: Annotated[Path, option("FILE", "Where to write the rows: .csv, .tsv, .csv.gz, .parquet or .xlsx.")],
-    explain: Annotated[
-        int, option("N", "Add the N columns or words that pushed most towards each answer.")
-    ] = 0,
-    priors: NewPriors = None,
-    offset: Offset = None,
-    encoding: Encoding = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    sheet: Sheet = None,
-    header: Header = None,
-    first_row: FirstRow = None,
-    dates: Dates = None,
-    no_quotes: NoQuotes = False,
-    row_names: RowNames = False,
-    memory: Memory = None,
-    scheduler: Scheduler = None,
+    model: Path, out: Path, explain: int, priors: str | None, offset: str | None, **given: Any
 ) -> None:
     """Write each row of a table with its prediction or decision."""
-    from minrisk.app.commands.predict import run
-
-    run(model, _input(locals()), out, explain, offset, priors)
+    _run("predict", model, _input(given), out, explain, offset, priors)
 
 
-@app.command()
+@app.command(cls=Command)
+@MODEL
+@TABLE
+@option("--target", "COLUMN", "The truth. By default the column named at fit.")
+@NEW_PRIORS
+@option("--plot", "FILE", "Draw the decisions, as PNG, SVG or PDF.", type=PATH)
+@REPORT
+@WEIGHT
+@GROUP
+@OFFSET
+@table_options
+@JSON
 def evaluate(
-    model: ModelPath,
-    table: TablePaths,
-    target: Annotated[str | None, option("COLUMN", "The truth. By default the column named at fit.")] = None,
-    priors: NewPriors = None,
-    plot: Annotated[Path | None, option("FILE", "Draw the decisions, as PNG, SVG or PDF.")] = None,
-    report: Report = None,
-    weight: Weight = None,
-    group: Group = None,
-    offset: Offset = None,
-    encoding: Encoding = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    sheet: Sheet = None,
-    header: Header = None,
-    first_row: FirstRow = None,
-    dates: Dates = None,
-    no_quotes: NoQuotes = False,
-    row_names: RowNames = False,
-    memory: Memory = None,
-    scheduler: Scheduler = None,
-    json: Json = False,
+    model: Path, priors: str | None, plot: Path | None, report: Path | None, json: bool, **given: Any
 ) -> None:
     """Measure a saved model's loss and cost on labelled rows."""
-    from minrisk.app.commands.evaluate import run
-
-    named = {"target": target, "weight": weight, "group": group, "offset": offset}
-    run(model, _input(locals()), named, json, priors, plot, report)
+    named = {role: given[role] for role in ("target", "weight", "group", "offset")}
+    _run("evaluate", model, _input(given), named, json, priors, plot, report)
 
 
-@app.command()
-def show(
-    model: ModelPath,
-    out: Annotated[
-        Path | None, option("FILE", "Also write the coefficients, as CSV, Parquet or Excel.")
-    ] = None,
-    json: Json = False,
-) -> None:
+@app.command(cls=Command)
+@MODEL
+@option("--out", "FILE", "Also write the coefficients, as CSV, Parquet or Excel.", type=PATH)
+@JSON
+def show(model: Path, out: Path | None, json: bool) -> None:
     """Print a saved model's coefficients, costs and validation."""
-    from minrisk.app.commands.show import run
-
-    run(model, out, json)
+    _run("show", model, out, json)
 
 
 def main(args: Sequence[str] | None = None) -> None:

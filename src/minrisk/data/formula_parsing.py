@@ -25,9 +25,9 @@ def parse(
         return text
     if not isinstance(text, str):
         raise InputError(f"formula must be text, such as 'age + sex * dose'; got {text!r}.")
-    if (dot := _SMOOTH_DOT.search(text)) is None:
-        return _parse_terms(text, table, predictors)
     parsed, chosen = Parsed([], [], True, [], set()), predictors
+    if (dot := _SMOOTH_DOT.search(text)) is None:
+        return parsed if text == "1" else _parse_terms(text, table, predictors)
     if rest := (text[: dot.start()] + text[dot.end() :]).strip():
         rest = rest if rest[0] in "+-" else f"+ {rest}"
         parsed = _parse_terms(f"1 {rest}", table, predictors)
@@ -56,7 +56,7 @@ def _with_smooths(
 
 
 def _parse_terms(text: str, table: Table, predictors: list[int]) -> Parsed:
-    from formulaic import Formula as Expansion  # It loads pandas, which `s(.)` alone need not wait for.
+    from formulaic import Formula as Expansion  # It loads pandas, which `1` or `s(.)` need not wait for.
     from formulaic.errors import FormulaicError
 
     available = {"__formulaic_variables_available__": [table.name(j) for j in predictors]}

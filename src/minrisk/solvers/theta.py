@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from minrisk.data.design import Design
 from minrisk.data.lazy import lazily, sampled, total
@@ -68,6 +69,6 @@ def _root(design: Design, slope: Callable[[float], float], guess: float) -> floa
     while near != limit:
         far = min(near + stride, limit) if rising else max(near - stride, limit)
         if (slope(far) > 0) != rising:
-            return float(np.exp(optimize.brentq(slope, near, far, xtol=1e-12)))
+            return float(np.exp(scipy.optimize.brentq(slope, near, far, xtol=1e-12)))
         near, stride = far, 8 * stride
     return float(np.exp(limit))
