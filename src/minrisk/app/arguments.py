@@ -49,7 +49,13 @@ _TABLE_OPTIONS = (
     option("--dates", "ORDER", "dmy, mdy or ymd, where 01/02/2024 could be either."),
     flag("--no-quotes", "Quotation marks are plain text."),
     flag("--row-names", "The header has no field for the first column, as R writes it."),
-    option("--memory", "SIZE", "Such as 8GB. A table that needs more is streamed.", envvar="MINRISK_MEMORY", show_envvar=True),
+    option(
+        "--memory",
+        "SIZE",
+        "Such as 8GB. A table that needs more is streamed.",
+        envvar="MINRISK_MEMORY",
+        show_envvar=True,
+    ),
     option("--scheduler", "ADDRESS", "Work on an existing Dask cluster."),
 )
 

@@ -203,7 +203,7 @@ class Blocks:
         return self.gram_and_products(weights, None)[0]
 
     def gram_and_products(
-        self, weights: np.ndarray | None, target: np.ndarray | None
+        self, weights: np.ndarray | None, target: np.ndarray | None, precision: Any = np.float64
     ) -> tuple[np.ndarray, np.ndarray]:
         """In the same pass, a target's products with the dense columns, the intercept and itself."""
         packed_terms, all_weights = np.append(self.storage.dense_terms, 0), whole(weights)
@@ -217,7 +217,13 @@ class Blocks:
         def block(rows: slice) -> np.ndarray:
             sums = np.zeros(size)
             gram_kernels.dense_strip(
-                *self.parts, rows.start, rows.stop, all_weights, whole(target), *parts(sums)
+                *self.parts,
+                rows.start,
+                rows.stop,
+                all_weights,
+                whole(target),
+                *parts(sums),
+                np.dtype(precision),
             )
             return sums
 

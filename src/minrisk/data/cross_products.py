@@ -6,12 +6,14 @@ from operator import add
 from typing import Any, cast
 
 import numpy as np
+from scipy.linalg import lapack
 
 from minrisk.data.design import Design
 from minrisk.data.lazy import total
 from minrisk.runtime.threads import chunks
 
 Array = np.ndarray
+_FLOAT32_ERROR = 5e-7  # Of a correlation, from a few dozen additions in each lane.
 
 
 @dataclass
@@ -46,6 +48,30 @@ def cross_products(design: Design, shift: float, rows: Array | None = None) -> C
     size = max(2**20 // (len(design.storage.dense_terms) + 1), 10 * design.n_terms)
     parts = chunks(slice(0, len(rows)), -(-len(rows) // max(len(rows) // size, 1)))
     return reduce(add, (cross_products(design.take(rows[part]), shift) for part in parts))
+
+
+def rough_cross_products(design: Design, shift: float, tol: float | None) -> CrossProducts | None:
+    """Multiplied in float32, at twice the speed, if that leaves every penalised fit within `tol`.
+
+    Sums that give each fit's error within a factor of 1 + e move no minimum by more than e * e of it.
+    """
+    storage = design.storage
+    if tol is None or tol < 1e-6 or design.n_terms < 64 or design.has_plain_gram:
+        return None
+    if storage.is_small or storage.is_partitioned or not storage.is_all_dense:
+        return None
+    target = design.y - shift if design.offset is None else design.y - shift - design.offset
+    gram, products = cast(Any, design).blocks.gram_and_products(design.weights, target, np.float32)
+    with_target = np.roll(products[:-1], 1)
+    joint = np.block([[gram, with_target[:, None]], [with_target, products[-1]]])
+    squares = joint.diagonal()
+    if not np.all((squares > 1e-25 * design.n_rows) & (squares < 1e35)):  # Also for a constant column.
+        return None
+    # The factor exists only if the correlations' least eigenvalue is large enough beside their rounding.
+    joint.flat[:: len(joint) + 1] *= 1 - _FLOAT32_ERROR * np.sqrt(len(joint) / min(tol, 1e-3))
+    if lapack.dpotrf(joint, overwrite_a=1)[1]:
+        return None
+    return CrossProducts(gram, with_target, float(products[-1]))
 
 
 def _of_marked(design: Design, shift: float, mask: Array | None) -> CrossProducts | None:

@@ -1,5 +1,7 @@
 """Compiled parts of X' diag(weights) X."""
 
+from typing import Any
+
 import numpy as np
 
 from minrisk.data.kernels import Coded, Dense, Sparse, add_indexed_products
@@ -8,7 +10,7 @@ from minrisk.runtime.compiler import LANES, callee, kernel, scratch
 from minrisk.runtime.dot_tiles import HEIGHT, WIDTH, dot_tile
 
 Array = np.ndarray
-_CHUNK = 256
+_CHUNK_BYTES = 2048  # Of each column.
 _PANEL = 96  # Columns of a chunk that stay in the cache together.
 
 
@@ -19,9 +21,9 @@ def add_dot_products(columns: Array, n_rows: int, out: Array, dense: Dense | Non
     BLAS repacks its input for each call, which makes it the slower on up to a few hundred columns.
     Meanwhile memory is asked, a little at each tile, for as many rows of `dense` from `next_row` on.
     """
-    size, fetched, done, tile = len(columns), 0, 0, np.empty((HEIGHT, WIDTH))
+    size, fetched, done, tile = len(columns), 0, 0, np.empty((HEIGHT, WIDTH), columns.dtype)
     n_tiles = size * (size + WIDTH) // (2 * HEIGHT * WIDTH)
-    for i in range(n_rows, n_rows + -n_rows % LANES):
+    for i in range(n_rows, n_rows + -n_rows % (LANES * 8 // columns.itemsize)):
         for j in range(size):
             columns[j, i] = 0.0
     for panel in range(0, size, _PANEL):
@@ -52,17 +54,20 @@ def dense_strip(
     target: Array,
     square: Array,
     strip: Array,
+    precision: Any,
 ) -> None:
     """Products with the dense columns and, after them, the intercept. Empty weights are ones.
 
     square: their own, in its upper triangle. Its size is a multiple of 4. Any `target` comes last.
     strip: those of the categorical and sparse terms, in those terms' rows.
+    precision: the dtype in which a chunk's products for `square` are summed.
     """
-    width, stride = strip.shape[1], _CHUNK + 8  # A power of two would map every column to one cache set.
-    columns = scratch(len(square) * stride, 0.0).reshape(len(square), stride)
-    roots, by_row = scratch(_CHUNK, 1.0), scratch(_CHUNK * width, 0.0).reshape(_CHUNK, width)
-    for low in range(start, stop, _CHUNK):
-        n_rows = min(_CHUNK, stop - low)
+    stride = _CHUNK_BYTES + 64  # A power of two would map every column to one cache set.
+    columns = scratch(len(square) * stride // 8, 0.0).view(precision).reshape(len(square), -1)
+    width, chunk = strip.shape[1], _CHUNK_BYTES // columns.itemsize
+    roots, by_row = scratch(chunk, 1.0), scratch(chunk * width, 0.0).reshape(chunk, width)
+    for low in range(start, stop, chunk):
+        n_rows = min(chunk, stop - low)
         for i in range(n_rows):
             roots[i] = columns[width - 1, i] = np.sqrt(weights[low + i]) if len(weights) else 1.0
         if len(target):

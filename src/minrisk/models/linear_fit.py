@@ -64,7 +64,7 @@ class LinearFit:
 
     def in_user_units(self, coef: Array | None = None) -> Array:
         coef = (self.coef if coef is None else coef).copy()
-        coef[..., 0] -= np.einsum("...j,j", coef, self.centres)  # BLAS would wake threads that then spin.
+        coef.T[0] -= np.add.reduce(coef * self.centres, -1).T  # BLAS would wake threads that then spin.
         return coef
 
     def public_history(self) -> History:

@@ -28,12 +28,14 @@ class Link(NamedTuple):
 
 
 def _probit_tails(eta: Array) -> tuple[Array, Array, Array]:
-    rarer = special.log_ndtr(-np.abs(eta))
-    likelier = np.log1p(-np.exp(rarer))
+    below, is_negative = -np.abs(eta), eta < 0
+    tail = special.ndtr(below)
+    # log_ndtr is the slower, and is needed only where the tail underflows.
+    rarer, likelier = np.log(tail) if np.all(below > -35) else special.log_ndtr(below), np.log1p(-tail)
     return (
-        np.where(eta < 0, rarer, likelier),
-        np.where(eta < 0, likelier, rarer),
-        -eta * eta / 2 - _LOG_ROOT_TWO_PI,
+        np.where(is_negative, rarer, likelier),
+        np.where(is_negative, likelier, rarer),
+        -0.5 * eta * eta - _LOG_ROOT_TWO_PI,
     )
 
 

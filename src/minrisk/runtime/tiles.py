@@ -23,8 +23,11 @@ def _generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
             context, builder, kind, context.make_array(kind)(context, builder, arguments[argument]), index
         )
 
+    def vector_of(argument: int) -> Any:
+        return ir.VectorType(context.get_data_type(signature.args[argument].dtype), SIDE)
+
     def load(argument: int, *index: Any) -> Any:
-        kind = ir.VectorType(context.get_data_type(signature.args[argument].dtype), SIDE)
+        kind = vector_of(argument)
         vector = builder.load(builder.bitcast(address(argument, *index), kind.as_pointer()), align=1)
         return vector if kind == doubles else builder.fpext(vector, doubles)
 
@@ -42,8 +45,11 @@ def _generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
             for k in range(SIDE)
         ]
     for step, vector in enumerate(tile):
-        target = builder.bitcast(address(4, plus(column, step), first), doubles.as_pointer())
-        builder.store(builder.fmul(vector, scales), target, align=1)
+        target = builder.bitcast(address(4, plus(column, step), first), vector_of(4).as_pointer())
+        scaled = builder.fmul(vector, scales)
+        builder.store(
+            scaled if vector_of(4) == doubles else builder.fptrunc(scaled, vector_of(4)), target, align=1
+        )
     return context.get_dummy_value()
 
 
@@ -52,7 +58,7 @@ def _turn_tile(
 ) -> Any:
     """out[j, i] = (matrix[rows[i], j] - centres[j]) * scales[i], for 8 of each from `first` and `column`.
 
-    Every array is contiguous along its last axis, and all but `rows` and `matrix` hold float64.
+    Every array is contiguous along its last axis, and `centres` and `scales` hold float64.
     """
     return types.void(matrix, rows, centres, scales, out, types.intp, types.intp), _generate
 

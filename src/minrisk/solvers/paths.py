@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from minrisk.data.cross_products import CrossProducts, cross_products
+from minrisk.data.cross_products import CrossProducts, cross_products, rough_cross_products
 from minrisk.data.design import Design
 from minrisk.data.lazy import MOST_AT_ONCE, together
 from minrisk.data.single_precision import in_single_precision
@@ -102,7 +102,7 @@ def solve_path(
     is_one_ridge &= penalty.constraint is None and settings.coordinate is None and not design.is_partitioned
     if is_own and not (shows_steps or is_one_ridge) and suits_cross_products(design, loss):
         shift = target_shift(design, penalty)
-        sums = sums or cross_products(design, shift)
+        sums = sums or rough_cross_products(design, shift, settings.tol) or cross_products(design, shift)
         coefs, converged = gram_path(sums, penalty, alphas, settings)
         losses = sums.mean_squared_errors(coefs) / 2
         coefs[:, 0] += shift

@@ -4,9 +4,11 @@ import numpy as np
 
 from minrisk.data.by_column import with_terms
 from minrisk.data.moments import EPSILON
+from minrisk.objective.objective import Hessian, Point
 from minrisk.objective.risk import Risk, make_risk
 from minrisk.solvers.factors import cholesky
 from minrisk.solvers.history import History
+from minrisk.solvers.quadratic import minimise_model
 from minrisk.solvers.solution import Solution
 from minrisk.solvers.steps import gram_is_cheap
 
@@ -17,7 +19,7 @@ _WORST_ERROR = 1e-8  # Of a value that no pass checks, relatively.
 def from_cross_products(risk: Risk, tol: float) -> Solution | None:
     """Least squares without the pass that refines it, if a bound on the rounding is within `tol`."""
     design = risk.design
-    if not risk.loss.is_quadratic or risk.restraint or risk.diagonal_terms:
+    if not risk.loss.is_quadratic or risk.diagonal_terms:
         return None
     if design.is_partitioned or design.storage.is_small:
         return None
@@ -28,14 +30,19 @@ def from_cross_products(risk: Risk, tol: float) -> Solution | None:
     history.record(point.coef, point.value)
     if (factor := cholesky(hessian.copy(), risk.free)) is None:
         return None
-    step = factor.solve(point.gradient)
-    value = point.value - 0.5 * float(step.dot(point.gradient))
+    if risk.restraint is None:
+        step = factor.solve(point.gradient)
+        coef, value, gap = point.coef - step, point.value - 0.5 * float(step.dot(point.gradient)), 0.0
+    else:
+        coef, fall = minimise_model(risk, point, model := Hessian.of(hessian))
+        value, gradient = point.value - fall, point.gradient + hessian.dot(coef - point.coef)
+        gap = minimise_model(risk, Point(coef, value, gradient, None), model)[1]
     rounding = EPSILON * (risk.size + np.sqrt(risk.n_rows)) * point.value
     conditioning = factor.conditioning(hessian.diagonal(), True)
-    if not rounding < min(tol, _WORST_ERROR) * value * conditioning:
+    if not rounding < (min(tol, _WORST_ERROR) * value - gap) * conditioning:
         return None
-    history.record(coef := point.coef - step, value)
-    return Solution(coef, value, rounding / conditioning, True, history, None)
+    history.record(coef, value)
+    return Solution(coef, value, gap + rounding / conditioning, True, history, None)
 
 
 def without_empty_terms(risk: Risk) -> tuple[Risk, Array] | None:
