@@ -116,3 +116,13 @@ def test_a_bag_without_out_of_bag_rows_predicts_the_same(rng, model):
     assert np.isnan([*lean.oob_prediction_, lean.oob_loss_]).all()
     with pytest.raises(mr.InputError, match="out_of_bag"):
         mr.BaggedRegressor(model, out_of_bag="no").fit(X, y)
+
+
+@pytest.mark.parametrize("options", [{}, {"constraint": mr.Bounds(0)}, {"penalty": "elastic_net"}], ids=str)
+def test_a_strong_lasso_on_many_terms_equals_its_point_on_a_long_path(rng, options):
+    X = rng.normal(size=(1500, 600)) + rng.normal(size=(1500, 1))
+    y, weights = rng.normal(X[:, :6] @ [3, -3, 2, -2, 1, -1]), rng.integers(1, 4, len(X))
+    model = mr.LinearRegressor(**{"penalty": "lasso", "alpha": 0.5} | options)
+    from_sums = model.path(X, y, [0.5, 1e-3], weights).coefs[0]
+    assert 0 < np.count_nonzero(from_sums) < 100
+    assert_allclose(model.fit(X, y, weights).coef_, from_sums, atol=1e-7)

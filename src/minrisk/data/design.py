@@ -75,6 +75,7 @@ class Design:
 
     costs: Costs
     cheap_hessian = 2.5  # One that costs up to so many passes is worth forming at every step.
+    last_factor: Any = None  # Of `plain_gram`, for `solvers.factors`.
     spacing = 0  # Of a sample's rows in the table that it was taken from, where they are evenly spaced.
 
     def __init__(

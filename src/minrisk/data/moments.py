@@ -1,6 +1,6 @@
 """Means and spreads of the terms."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,6 +47,23 @@ def centred_sums(storage: Storage, weights: np.ndarray | None) -> np.ndarray:
     return sums
 
 
+def _expanded_moments(storage: Storage, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """A few rows at a time, since fresh memory for the whole table would cost more than the sums."""
+    n_rows, size = (
+        storage.n_rows,
+        max(2**15 // storage.n_terms, 64) if storage.is_all_dense else storage.n_rows,
+    )
+    shares = None if weights is None else weights / weights.sum()
+    mean: Any = 0.0
+    square: Any = 0.0
+    for start in range(0, n_rows, size):
+        matrix = storage.expand(rows := slice(start, start + size))
+        own = matrix[0] / n_rows if shares is None else shares[rows]
+        first, second = matrix.dot(own), np.square(matrix, out=matrix).dot(own)
+        mean, square = (mean + first, square + second) if start else (first, second)
+    return mean, square
+
+
 def far_from_zero(storage: Storage, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """The sparse terms that need a centre. Such a column is all but full anyway."""
     is_far = mean * mean > 1e3 * variance
@@ -64,9 +81,7 @@ def measure(storage: Storage, weights: np.ndarray | None) -> tuple[Storage, Mome
         anchor = 0 if weights is None else weights.argmax()
         storage.centres = storage.dense_values(slice(anchor, anchor + 1))[0].astype(np.float64)
     if storage.is_small:
-        matrix = storage.expand()
-        shares = matrix[0] / storage.n_rows if weights is None else weights / weights.sum()
-        mean, square = matrix.dot(shares), np.square(matrix, out=matrix).dot(shares)
+        mean, square = _expanded_moments(storage, weights)
     else:
         sums = centred_sums(storage, weights)
         mean, square = sums / sums[0, 0]

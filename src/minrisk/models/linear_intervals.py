@@ -9,7 +9,7 @@ from minrisk.errors import InputError, check_choice
 from minrisk.inference.wald import critical_value
 from minrisk.models.linear_fit import LinearFit, add_offsets
 from minrisk.objective.deviance import Deviance
-from minrisk.runtime.threads import chunks
+from minrisk.runtime.threads import chunks, own_threads, parallel_map
 
 
 @np.errstate(all="ignore")
@@ -26,17 +26,19 @@ def intervals(fit: LinearFit, X: Any, offset: Any, level: float, kind: str) -> n
     margins = critical_value(level, fit.evidence.df) * np.array([-1.0, 1.0])
     root = fit.evidence.root.reshape(*fit.coef.shape, -1)
     uncentred = (fit.centres - storage.term_centres())[:, None]
-    parts = []
-    for rows in chunks(slice(0, storage.n_rows), max(2**20 // fit.coef.size, 16)):
-        matrix = storage.expand(rows) - uncentred
+
+    def block(rows: slice) -> np.ndarray:
+        matrix = storage.expand(rows)
+        matrix -= uncentred
         eta = fit.coef @ matrix + (0.0 if offset is None else offset[rows])
         if fit.coef.ndim == 2:
-            parts.append(_for_classes(fit.loss.mean(eta), matrix.T @ root, margins))
-        else:
-            parts.append(
-                _for_one_output(fit, eta, np.linalg.norm(matrix.T @ root, axis=1), margins, level, kind)
-            )
-    return np.concatenate(parts)
+            return _for_classes(fit.loss.mean(eta), matrix.T @ root, margins)
+        parts = root.T @ matrix
+        return _for_one_output(fit, eta, np.sqrt(np.einsum("ji,ji->i", parts, parts)), margins, level, kind)
+
+    with own_threads():
+        blocks = chunks(slice(0, storage.n_rows), max(2**17 // fit.coef.size, 128))
+        return np.concatenate(parallel_map(block, blocks))
 
 
 def _for_one_output(
@@ -46,10 +48,11 @@ def _for_one_output(
     loss, dispersion = fit.loss, fit.evidence.dispersion
     if kind == "observation" and loss.is_quadratic:
         se = np.sqrt(se**2 + dispersion)
-    ends = eta[:, None] + se[:, None] * margins
+    ends = eta + se * margins[:, None]
     if isinstance(loss, Deviance) and "inverse" in loss.link:
         ends = np.maximum(ends, 0.0)  # Past the pole the mean is unbounded.
-    ends = np.sort(loss.mean(ends), axis=1)
+    means = loss.mean(ends)
+    ends = np.column_stack([np.minimum(*means), np.maximum(*means)])
     if kind == "mean" or loss.is_quadratic:
         return ends
     assert isinstance(loss, Deviance)

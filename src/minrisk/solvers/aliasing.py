@@ -7,7 +7,7 @@ from minrisk.data.design import Design, upper_triangle
 from minrisk.data.moments import EPSILON
 from minrisk.objective.deviance import regression_loss
 from minrisk.objective.risk import Risk
-from minrisk.solvers.factors import Factor, cholesky, hessian_fits, qr_is_affordable
+from minrisk.solvers.factors import Factor, hessian_fits, plain_factor, qr_is_affordable
 
 Array = np.ndarray
 
@@ -43,7 +43,7 @@ def _has_full_rank(design: Design, terms: Array, diagonal_terms: slice | None) -
     """Samples are asked first: what they span, the whole does. One that falls short is given up."""
     if design.sample and _has_full_rank(design.sample, terms, diagonal_terms):
         return True
-    factor = cholesky(design.plain_gram.copy(), terms, diagonal_terms)
+    factor = plain_factor(design, terms, diagonal_terms)
     if factor is None or factor.conditioning(design.plain_gram.diagonal(), False) <= 1e-7:
         return False
     design.sample = None

@@ -28,12 +28,14 @@ _MOST_STEPS = 300
 _MOST_COMPILED_PRODUCTS = 2**21  # In a Hessian. Beyond that BLAS, and reusing one, gain more than calls cost.
 
 
-def choose_model(risk: Risk, penalty: Penalty, random_state: Array) -> LocalModel:
-    design, n_outputs = risk.design, risk.loss.n_outputs
+def choose_model(risk: Risk, penalty: Penalty, settings: Settings) -> LocalModel:
+    design, n_outputs, random_state = risk.design, risk.loss.n_outputs, settings.random_stream()
     sweep, grams = risk.costs()
     cost, is_dense = grams / sweep, design.storage.is_all_dense
     is_tall = design.n_terms <= max(design.n_rows / 2, 100)
-    if risk.size <= MOST_GRAM_TERMS and is_tall and (cost <= 100 or is_dense):
+    # Where all of X'X pays, least squares is solved from its sums and does not come here unasked.
+    is_screened = is_dense and risk.loss.is_quadratic and settings.coordinate is None and penalty.lasso.any()
+    if risk.size <= MOST_GRAM_TERMS and is_tall and (cost <= 100 or is_dense) and not is_screened:
         return FullGramModel(risk, penalty, random_state, cost + risk.size**3 / 200 / design.costs.sweep)
     if is_dense and n_outputs == 1 and np.count_nonzero(penalty.lasso == 0) < MOST_GRAM_TERMS:
         return GrowingGramModel(risk, penalty, random_state, 3.0)
@@ -52,7 +54,7 @@ class CoordinateSolver:
     def __post_init__(self) -> None:
         design, loss, settings, penalty = self.risk.design, self.risk.loss, self.settings, self.penalty
         self.tol = settings.path_tol(design.n_rows * design.n_terms)
-        self.model = choose_model(self.risk, penalty, settings.random_stream())
+        self.model = choose_model(self.risk, penalty, settings)
         self.trail = Trail(self.model.evaluate(self.start), 0.0, self.start, 0.0, self.start)
         limits = np.where(penalty.held, 0.0, penalty.limits(np.arange(self.risk.size)))
         self.weights = np.array([penalty.lasso, penalty.ridge, penalty.prior, *limits])

@@ -116,6 +116,15 @@ def cholesky(matrix: Array, free: Array | None, diagonal_terms: slice | None = N
     return Ridged(matrix, free, diagonal_terms).factor(np.zeros(size))
 
 
+def plain_factor(design: Design, free: Array | None, diagonal_terms: slice | None) -> Factor | None:
+    """Of `plain_gram`. The design keeps the last, which the rank check, the fit and the covariance share."""
+    free = None if free is None or len(free) == design.n_terms else free
+    key = None if free is None else free.tobytes(), diagonal_terms
+    if (last := design.last_factor) is None or last[0] != key:
+        last = design.last_factor = key, cholesky(design.plain_gram.copy(), free, diagonal_terms)
+    return last[1]
+
+
 class Ridged:
     """One matrix, taken apart once to be factorised under many ridges."""
 
@@ -171,9 +180,8 @@ def qr_is_affordable(design: Design) -> bool:
 
 def is_ill_conditioned(risk: Risk) -> bool:
     """Whether the terms themselves are, whatever the rows' curvature."""
-    gram = risk.design.plain_gram
-    factor = cholesky(gram.copy(), risk.free_terms)
-    return factor is None or factor.conditioning(gram.diagonal(), True) < 1e-7
+    factor = plain_factor(risk.design, risk.free_terms, None)
+    return factor is None or factor.conditioning(risk.design.plain_gram.diagonal(), True) < 1e-7
 
 
 def factorise(
@@ -191,11 +199,15 @@ def factorise(
             else risk.hessian(curvature) + extra_rows.T @ extra_rows
         )
 
-    design, hessian = risk.design, formed()
-    diagonal = hessian.diagonal().copy() if risk.ridge is None or for_covariance else None
-    factor = cholesky(
-        hessian, risk.free, risk.diagonal_terms if design.n_terms > 100 and extra_rows is None else None
-    )
+    design = risk.design
+    diagonal_terms = risk.diagonal_terms if design.n_terms > 100 and extra_rows is None else None
+    diagonal: Array | None
+    if curvature is None and risk.ridge is None and extra_rows is None and risk.size == design.n_terms:
+        diagonal, factor = design.plain_gram.diagonal(), plain_factor(design, risk.free, diagonal_terms)
+    else:
+        hessian = formed()
+        diagonal = hessian.diagonal().copy() if risk.ridge is None or for_covariance else None
+        factor = cholesky(hessian, risk.free, diagonal_terms)
     if factor is not None:
         least = 1e-5 if for_covariance and design.n_terms < 50 and design.storage.is_small else 1e-9
         if diagonal is None or factor.conditioning(diagonal, for_covariance) > least:

@@ -100,7 +100,8 @@ def solve_path(
     # One ridge on many terms needs one Cholesky factor, which is far cheaper than what serves a path.
     is_one_ridge = len(alphas) == 1 and design.n_terms > 100 and sums is None and not penalty.lasso.any()
     is_one_ridge &= penalty.constraint is None and settings.coordinate is None and not design.is_partitioned
-    if is_own and not (shows_steps or is_one_ridge) and suits_cross_products(design, loss):
+    suits_sums = is_own and not (shows_steps or is_one_ridge) and suits_cross_products(design, loss)
+    if suits_sums and not (sums is None and _keeps_few_terms(design, loss, penalty, alphas[-1], start)):
         shift = target_shift(design, penalty)
         sums = sums or rough_cross_products(design, shift, settings.tol) or cross_products(design, shift)
         coefs, converged = gram_path(sums, penalty, alphas, settings)
@@ -136,6 +137,15 @@ def solve_path(
         )
         return [point._replace(values=coef) for point, coef in zip(points, coefs.reshape(len(points), -1))]
     return _one_by_one(design, loss, penalty, alphas, start, settings)
+
+
+def _keeps_few_terms(design: Design, loss: Loss, penalty: Penalty, alpha: float, start: Array) -> bool:
+    """Whether a lasso on many dense terms is so strong that a working set costs less than all of X'X."""
+    if design.n_terms <= 500 or design.is_partitioned or design.has_plain_gram or not penalty.lasso.any():
+        return False
+    if not design.storage.is_all_dense or start[1:].any() or not penalty.lasso[1:].all():
+        return False
+    return alpha * design.n_terms > 40 * largest_useful_alpha(design.evaluate(loss, start)[1], penalty)
 
 
 def _descend(
