@@ -43,7 +43,10 @@ class Evidence:
 def null_deviance(risk: Risk, intercept: bool) -> float:
     """Of the model with only the intercept and the offset."""
     null, coef = fit_intercept(risk.design, risk.loss, intercept)
-    return 2 * risk.design.total_weight * null.evaluate(coef).value
+    design = risk.design
+    is_one_score = risk.loss.n_outputs == 1 and not design.is_partitioned
+    value = design.constant_loss(risk.loss, coef[0]) if is_one_score else null.evaluate(coef).value
+    return 2 * design.total_weight * value
 
 
 def gather(

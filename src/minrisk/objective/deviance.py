@@ -11,6 +11,7 @@ from minrisk.data.design import Design
 from minrisk.errors import InputError, check_choice
 from minrisk.objective.corners import Absolute, Cornered
 from minrisk.objective.families import FAMILIES, Binomial, Family, Gaussian, NegativeBinomial, Tweedie
+from minrisk.objective.formulas import Logistic, LogPoisson
 from minrisk.objective.links import LINKS, to_natural
 from minrisk.objective.loss import Array, Loss
 from minrisk.objective.multinomial import Multinomial
@@ -33,6 +34,7 @@ class Deviance(Loss):
         self.has_limited_range = self.formula is None and self.link not in ("probit", "cloglog")
         is_floored = getattr(self.formula, "power", 0) > 2
         self.has_true_curvature = not (self.has_limited_range or is_floored)
+        self.is_canonical = isinstance(self.formula, Logistic | LogPoisson)
         self.is_quadratic = self.link == "identity" and self.family == Gaussian()
         self.name, self.held_out_factor = f"{self.family.name} deviance", 2.0
         if self.family == Gaussian():

@@ -18,6 +18,7 @@ class Loss:
     name = "loss"
     formula: Any = None  # A NamedTuple whose `terms` method compiles; see data/kernels.py.
     is_quadratic = False
+    is_canonical = False  # Whether its curvature is the expected information, whatever the target.
     is_smooth = True  # False for a loss with a corner, whose slope there may be any subgradient.
     is_margin = False  # Whether it takes two classes as -1 and 1, and gives no probabilities.
     has_limited_range = False  # Whether some linear predictors give no valid mean.

@@ -190,7 +190,11 @@ class Risk(Objective):
 
     def information(self, coef: Array) -> Array | None:
         """The per-row curvature that standard errors use."""
-        return None if self.loss.is_quadratic else self.design.map_rows(self.loss.information, coef)
+        if self.loss.is_quadratic:
+            return None
+        if self.loss.is_canonical and not self.design.is_partitioned:  # That pass is compiled.
+            return self.evaluate(coef).curvature
+        return self.design.map_rows(self.loss.information, coef)
 
     @cached_property
     def diagonal_terms(self) -> slice | None:

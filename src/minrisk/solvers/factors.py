@@ -107,7 +107,7 @@ class RootFactor(Factor):
 
 
 def cholesky(matrix: Array, free: Array | None, diagonal_terms: slice | None = None) -> Factor | None:
-    """None if the matrix is not positive definite. Overwrites it."""
+    """None if the matrix is not positive definite. Overwrites it, unless terms are picked or eliminated."""
     size = len(matrix)
     if diagonal_terms is None:
         square = matrix if free is None else matrix[free[:, None], free]
@@ -121,7 +121,9 @@ def plain_factor(design: Design, free: Array | None, diagonal_terms: slice | Non
     free = None if free is None or len(free) == design.n_terms else free
     key = None if free is None else free.tobytes(), diagonal_terms
     if (last := design.last_factor) is None or last[0] != key:
-        last = design.last_factor = key, cholesky(design.plain_gram.copy(), free, diagonal_terms)
+        is_overwritten = free is None and diagonal_terms is None
+        gram = design.plain_gram.copy() if is_overwritten else design.plain_gram
+        last = design.last_factor = key, cholesky(gram, free, diagonal_terms)
     return last[1]
 
 
