@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
@@ -12,6 +13,10 @@ _SELDOM_USED = ("scipy.stats", "pandas", "numpy.f2py", "numpy.testing")
 
 class _StandIn(ModuleType):
     """Satisfies `import name`, and imports the real module when something is asked of it."""
+
+    def __init__(self, spec: ModuleSpec) -> None:
+        super().__init__(spec.name)
+        self.__spec__ = spec
 
     def __getattr__(self, attribute: str) -> Any:
         _withdraw(self)
@@ -33,7 +38,8 @@ def _withdraw(stand_in: _StandIn) -> None:
 def import_lightly(name: str) -> ModuleType:
     """`import_module`. Stand-ins are bound only until it returns, so later imports get the real modules."""
     wanted = () if "sklearn" in sys.modules else _SELDOM_USED
-    stand_ins = [_StandIn(each) for each in wanted if each not in sys.modules and find_spec(each)]
+    specs = [find_spec(each) for each in wanted if each not in sys.modules]
+    stand_ins = [_StandIn(spec) for spec in specs if spec is not None]
     for stand_in in stand_ins:
         for names, key in _places(stand_in.__name__):
             names.setdefault(key, stand_in)
