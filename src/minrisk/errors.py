@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 
@@ -69,7 +69,7 @@ def notify(message: str, category: type[MinriskWarning] = MinriskWarning) -> Non
 
 def listed(items: Iterable[Any], most: int = 10, name: Callable[[Any], str] = str) -> str:
     """Quote the first few items. Quoting escapes control characters in users' text."""
-    items = list(items)
+    items = items if isinstance(items, Sequence) else list(items)
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(repr(name(item)) for item in items[:most]) + rest
 

@@ -83,12 +83,8 @@ class BlockedDesign(Design):
         return total / self.total_weight
 
     def mean_products(self, values: Array) -> Array:
-        intercept = np.zeros(self.n_terms)
-        intercept[0] = 1.0
-        return (
-            self.blocks.fused_sweep(_Bend(), intercept, values, self.weights, None, np.empty(0))[1]
-            / self.total_weight
-        )
+        per_row = values if self.weights is None else values * self.weights
+        return self.blocks.transposed_products(np.divide(per_row, self.total_weight, dtype=np.float64))
 
     @cached_property
     def plain_gram(self) -> Array:

@@ -102,13 +102,43 @@ class Blocks:
             with own_threads():
                 self.sweep(coef, offset, lambda rows, scores: eta.__setitem__((slice(None), rows), scores))
             return eta
-        coef = np.array(coef)
+        coef = frozen(coef)
         parallel_map(
             lambda rows: kernels.scores(
                 *self.parts, rows.start, self.chunk, coef, _part(offset, rows), eta[rows]
             ),
             self.split(1),
         )
+        return eta
+
+    def transposed_products(self, per_row: np.ndarray) -> np.ndarray:
+        """per_row @ X. A matrix, of outputs by rows, needs a table without dense columns."""
+        if per_row.ndim == 2:
+            sums = np.zeros((self.n_terms, len(per_row)))
+            sums[0] = per_row.sum(axis=1)
+            kernels.add_indexed_products(self.coded, self.sparse, 0, per_row.T.copy(), sums)
+            return sums.T
+
+        def block(rows: slice) -> np.ndarray:
+            out = np.zeros(self.n_terms)
+            kernels.transposed_products(*self.parts, rows.start, self.chunk, per_row[rows], out)
+            return out
+
+        return parallel_sum(block, self.split(self.n_terms))
+
+    def kernel_product(self, scales: np.ndarray, per_row: np.ndarray) -> np.ndarray:
+        """per_row @ X diag(scales) X'."""
+        if per_row.ndim == 2:
+            coef, eta = self.transposed_products(per_row).T, np.zeros(per_row.shape[::-1])
+            coef *= scales[:, None]
+            kernels.add_indexed_scores(self.coded, self.sparse, 0, coef, eta)
+            return (eta + coef[0]).T
+        if (
+            self.entries >= 4 * _LEAST_SPLIT_ENTRIES
+        ):  # Threads must meet halfway, so they pay later than usual.
+            return self.scores(scales * self.transposed_products(per_row), None)
+        eta = np.empty(self.n_rows)
+        kernels.kernel_product(*self.parts, self.chunk, scales, per_row, eta)
         return eta
 
     def fused_sweep(
@@ -196,7 +226,7 @@ class Blocks:
                 out[self.dense.terms] = dense_out.T
             return out
 
-        return parallel_sum(block, self.split(2 * self.n_terms)).T
+        return parallel_sum(block, self.split(2 * self.n_terms)).T.copy()
 
     def gram(self, weights: np.ndarray | None) -> np.ndarray:
         """X' diag(weights) X, for weights that are not negative."""

@@ -25,9 +25,7 @@ def group_extremes(
     sizes = np.array([np.count_nonzero(groups == group) for group in range(n_groups)])
     present = np.flatnonzero(sizes)
     if storage.sparse is not None:
-        for group in present:
-            part = storage.sparse[groups == group].tocsc()
-            low[group, 1:], high[group, 1:] = part.min(axis=0).toarray(), part.max(axis=0).toarray()
+        low[:, 1:], high[:, 1:] = _sparse_extremes(storage.sparse, groups, sizes)
         low[:, storage.dense_terms], high[:, storage.dense_terms] = np.inf, -np.inf
     for levels, codes in zip(storage.level_terms, () if storage.codes is None else storage.codes):
         n_levels = levels.stop - levels.start
@@ -57,6 +55,16 @@ def group_extremes(
                 )
             )
             low[:, terms[columns]], high[:, terms[columns]] = np.min(lows, axis=0), np.max(highs, axis=0)
+    return low, high
+
+
+def _sparse_extremes(matrix: Any, groups: Array, sizes: Array) -> tuple[Array, Array]:
+    shape, values = (len(sizes), matrix.shape[1]), matrix.data.astype(np.float64).view(np.float64)
+    cells = np.repeat(groups.astype(np.intp) * shape[1], np.diff(matrix.indptr)) + matrix.indices
+    has_zero = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape) < sizes[:, None]
+    low, high = np.where(has_zero, 0.0, np.inf), np.where(has_zero, 0.0, -np.inf)
+    np.minimum.at(low.ravel(), cells, values)
+    np.maximum.at(high.ravel(), cells, values)
     return low, high
 
 

@@ -43,6 +43,8 @@ def following(schema: Schema, means: np.ndarray) -> Schema:
     """Gaps are filled by these means of the terms, which are those of all rows so far."""
     if schema.formula is not None:
         return schema
+    if schema.is_plain:
+        return replace(schema, means=means[1:])
     starts = schema.first_terms()
     categories = (
         replace(c, shares=means[slice(*starts[c.position : c.position + 2])]) for c in schema.categories

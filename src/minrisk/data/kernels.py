@@ -12,7 +12,7 @@ from numba.extending import overload
 
 from minrisk.data import dense_kernels
 from minrisk.runtime import vector_math
-from minrisk.runtime.compiler import callee, inlined, kernel, scratch
+from minrisk.runtime.compiler import callee, inlined, kernel, scratch, summand
 
 Array = np.ndarray
 
@@ -185,6 +185,46 @@ def _add_indexed_products(
 
 
 @kernel
+def transposed_products(
+    dense: Dense | None,
+    coded: Coded | None,
+    sparse: Sparse | None,
+    start: int,
+    chunk: int,
+    per_row: Array,
+    out: Array,
+) -> None:
+    """out += X' @ per_row, over the rows from `start` on."""
+    out[0] += per_row.sum()
+    if dense is not None:
+        dense_out = scratch(len(dense.terms), 0.0)
+        for low in range(0, len(per_row), chunk):
+            part = per_row[low : low + chunk]
+            dense_kernels.add_products(dense.values, start + low, chunk, dense.centres, part, dense_out)
+        for j in range(len(dense.terms)):
+            out[dense.terms[j]] += dense_out[j]
+    _add_indexed_products(coded, sparse, start, per_row, out)
+
+
+@kernel
+def kernel_product(
+    dense: Dense | None,
+    coded: Coded | None,
+    sparse: Sparse | None,
+    chunk: int,
+    scales: Array,
+    per_row: Array,
+    eta: Array,
+) -> None:
+    """Fill `eta` with X diag(scales) X' per_row."""
+    coef = np.zeros(len(scales))
+    transposed_products(dense, coded, sparse, 0, chunk, per_row, coef)
+    for j in range(len(coef)):
+        coef[j] *= scales[j]
+    scores(dense, coded, sparse, 0, chunk, coef, eta[:0], eta)
+
+
+@kernel
 def dense_moments(dense: Dense, start: int, stop: int, chunk: int, weights: Array, out: Array) -> None:
     """Weighted sums of each centred column and of its square. Empty weights are ones."""
     ones = scratch(chunk, 1.0)
@@ -205,6 +245,27 @@ def sparse_moments(sparse: Sparse, start: int, stop: int, weights: Array, out: A
             out[columns[k], 1] += weight * values[k] * values[k]
 
 
+@summand
+def _add_few_scores(sparse: Sparse, row: int, slopes: Array, out: Array) -> None:
+    """A loop over few outputs is too short to pay for itself, so four sums at a time stay in registers."""
+    starts, columns, values = sparse
+    for first in range(0, len(out) - 3, 4):
+        a = b = c = d = 0.0
+        for k in range(starts[row], starts[row + 1]):
+            column, value = columns[k], values[k]
+            a += value * slopes[column, np.uintp(first)]
+            b += value * slopes[column, np.uintp(first + 1)]
+            c += value * slopes[column, np.uintp(first + 2)]
+            d += value * slopes[column, np.uintp(first + 3)]
+        for m, total in enumerate((a, b, c, d)):
+            out[first + m] += total
+    for m in range(len(out) // 4 * 4, len(out)):
+        a = 0.0
+        for k in range(starts[row], starts[row + 1]):
+            a += values[k] * slopes[columns[k], np.uintp(m)]
+        out[m] += a
+
+
 @kernel
 def add_indexed_scores(
     coded: Coded | None, sparse: Sparse | None, start: int, coef: Array, out: Array
@@ -219,6 +280,9 @@ def add_indexed_scores(
     if sparse is not None:
         starts, columns, values, slopes = sparse.starts[start:], sparse.columns, sparse.values, coef[1:]
         for i in range(len(out)):
+            if out.shape[1] <= 12:
+                _add_few_scores(sparse, start + i, slopes, out[i])
+                continue
             for k in range(starts[i], starts[i + 1]):
                 column, value = columns[k], values[k]
                 for m in range(out.shape[1]):

@@ -20,7 +20,7 @@ class Moments(NamedTuple):
     def merged(self, other: "Moments", share: float) -> "Moments":
         """With other rows, which have this share of the whole weight."""
         shift = other.mean - self.mean
-        shift[np.abs(shift) <= 4 * EPSILON * np.abs(self.mean)] = 0.0
+        shift *= np.abs(shift) > 4 * EPSILON * np.abs(self.mean)
         variance = (1 - share) * (self.variance + share * shift * shift) + share * other.variance
         return Moments(self.mean + share * shift, variance)
 

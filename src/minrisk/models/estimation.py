@@ -56,7 +56,7 @@ def screen(design: Design, intercept: bool) -> Array:
         status[design.mean_squares == 0] = Status.CONSTANT
         status[0] = Status.OMITTED
     elif np.count_nonzero(design.moments.variance) < design.n_terms - 1:
-        status[1:][design.moments.variance[1:] == 0] = Status.CONSTANT
+        status[1:] = (design.moments.variance[1:] == 0) * np.int8(Status.CONSTANT)
     return status
 
 
@@ -112,6 +112,11 @@ def estimate_unpenalised(
             if np.any(separating[terms] & (status[terms] == Status.OMITTED)):
                 separating[terms] = True  # Every contrast with a separated base level is infinite.
         status[separating & ~held] = Status.SEPARATED
+        if (
+            np.any(status == Status.SEPARATED)
+            and np.count_nonzero(status == Status.ESTIMATED) > design.n_rows
+        ):
+            status[1:][~held[1:]] = Status.SEPARATED  # The rows cannot determine the others either.
 
     def solve(loss: Loss, start: Array | None) -> Estimate:
         while True:

@@ -67,8 +67,8 @@ class FittedLinear(TableReader):
         """Become the fitted model that these describe."""
         coef = fit.in_user_units(fit.public_coef())
         slopes = coef[..., 1:]
-        if np.count_nonzero(fit.status):
-            slopes = slopes[..., fit.status[1:] != Status.OMITTED]
+        if np.count_nonzero(fit.status) and not (is_shown := fit.status[1:] != Status.OMITTED.value).all():
+            slopes = slopes[..., is_shown]
         self.intercept_: Any
         if classes is None:
             self.coef_, self.intercept_ = slopes, float(coef[0])

@@ -39,8 +39,8 @@ def status_notices(schema: Schema, status: np.ndarray) -> list[Notice]:
     notices: list[Notice] = []
     if np.count_nonzero(status):
         for kind, (message, category) in _NOTICE_OF_STATUS.items():
-            if len(terms := np.flatnonzero(status == kind)):
-                names = listed(terms.tolist(), 30, schema.term_name)
+            if len(terms := np.flatnonzero(status == kind.value)):
+                names = listed(terms.data, 30, schema.term_name)
                 if smooths := [g for g in smooth_groups(schema) if status[g.terms.stop - 1] == kind]:
                     whole = {j: group.name for group in smooths for j in np.r_[group.terms].tolist()}
                     names = listed(

@@ -22,9 +22,10 @@ from minrisk.objective.multinomial import against_first_class
 from minrisk.objective.risk import make_risk
 from minrisk.runtime.threads import chunks, map_fits
 from minrisk.selection.path import MOST_DENSE_TERMS, Path, choose
-from minrisk.solvers.all_classes import fit_all_classes
+from minrisk.solvers.all_classes import fit_all_classes, fit_classes_on_rows
 from minrisk.solvers.history import History
 from minrisk.solvers.paths import suits_cross_products
+from minrisk.solvers.row_newton import suits_rows
 from minrisk.solvers.row_space import pays_for_one_fit
 from minrisk.solvers.solution import Solution
 
@@ -38,8 +39,13 @@ def estimate_model(
 
     A `spacing` takes only every so many values of the grid.
     """
-    if isinstance(alpha, float) and alpha > 0 and _shares_a_factor(training):
-        return _estimate_all_classes(training, alpha), alpha, None, []
+    if (
+        isinstance(alpha, float)
+        and alpha > 0
+        and _is_ridge_on_classes(training)
+        and (shared := _estimate_all_classes(training, alpha))
+    ):
+        return shared, alpha, None, []
     options, parts = training.options, training.binary_parts()
     each = partial(together, training.design.y)
     if isinstance(alpha, str):
@@ -87,22 +93,28 @@ def _estimate_at(training: Training, alpha: float) -> Estimate:
     return problem.estimate(*problem.trace(np.array([alpha])))
 
 
-def _shares_a_factor(training: Training) -> bool:
-    """Whether it is a plain ridge, by least squares on three or more classes of a tall table."""
-    loss, design, settings = training.loss, training.design, training.settings
-    if not (isinstance(loss, EachAgainstRest) and suits_cross_products(design, loss.binary)):
+def _is_ridge_on_classes(training: Training) -> bool:
+    """Whether it is a plain ridge, by least squares on three or more classes."""
+    loss, settings = training.loss, training.settings
+    if not (isinstance(loss, EachAgainstRest) and loss.binary.is_quadratic):
         return False
     is_newton = settings.solver.name in ("auto", "newton") and not (settings.watch or training.restrain)
     is_plain = training.lasso_share == 0 and training.options.penalty_weights is None
-    return is_newton and is_plain and training.roughness is None and not design.is_partitioned
+    return is_newton and is_plain and training.roughness is None and not training.design.is_partitioned
 
 
-def _estimate_all_classes(training: Training, alpha: float) -> Estimate:
+def _estimate_all_classes(training: Training, alpha: float) -> Estimate | None:
+    """None if the classes have no work to share."""
     design, loss, status = training.design, training.loss, screen(training.design, training.intercept)
     assert isinstance(loss, EachAgainstRest)
     ridge, held = alpha * training.penalty_scales(design.moments), status > 0 if status.any() else None
     one = make_risk(design, loss.binary, ridge, held)
-    found, mean_loss = fit_all_classes(one, loss.n_classes, training.settings)
+    if suits_cross_products(design, loss.binary):
+        found, mean_loss = fit_all_classes(one, loss.n_classes, training.settings)
+    elif design.storage.dense is None and suits_rows(one):
+        found, mean_loss = fit_classes_on_rows(one, loss.n_classes, training.settings)
+    else:
+        return None
     coef = found.coef.reshape(loss.n_classes, -1)
     solution = found._replace(coef=against_first_class(coef), value=mean_loss)
     return Estimate(make_risk(design, loss), solution, status, first_class=coef[0])

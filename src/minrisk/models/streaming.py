@@ -62,7 +62,8 @@ def learn_batch(
                 if len(parts) > 1
                 else (fit.public_coef() if risk.has_first_class else fit.coef).ravel()
             )
-            past = fit.pasts[k] if fit.pasts and fit.pasts[k].coef.shape == coef.shape else None
+            if fit.pasts and fit.pasts[k].coef.shape == coef.shape:
+                coef = (past := fit.pasts[k]).coef
         is_lopsided = np.ptp(part.design.y) == 0 and (rows.classes is not None or not part.design.y[0])
         past, value = online_step(risk, past, coef, seen, n_rows, bool(is_lopsided))
         rows_of_coef = risk.shaped(past.coef)

@@ -33,7 +33,7 @@ class Past:
             return self.value, self.gradient
         move = coef - self.coef
         bent = self.times(move)
-        return self.value + float(move.dot(self.gradient + 0.5 * bent)), self.gradient + bent
+        return self.value + float(move.dot(self.gradient) + 0.5 * move.dot(bent)), self.gradient + bent
 
 
 def _are_alike(rows: Array | None, before: Array | None) -> bool:

@@ -1,4 +1,4 @@
-"""Least squares of each class against the rest. The classes share one Hessian, and every pass."""
+"""Least squares of each class against the rest. The classes share one Hessian, and their passes."""
 
 from typing import Any
 
@@ -6,14 +6,17 @@ import numpy as np
 
 from minrisk.objective.objective import Point
 from minrisk.objective.risk import Risk
+from minrisk.runtime.threads import parallel_map, split_evenly
 from minrisk.solvers.factors import factorise
 from minrisk.solvers.history import History
 from minrisk.solvers.newton import take_steps
+from minrisk.solvers.row_newton import RowRisk, inverse_ridge
 from minrisk.solvers.settings import Settings
 from minrisk.solvers.solution import Solution
 from minrisk.solvers.steps import Exact
 
 Array = np.ndarray
+_MOST_GROUPED = 12  # Classes that share a pass over a sparse table. More would crowd the cache.
 
 
 class _SquaredSigns:
@@ -57,3 +60,24 @@ def fit_all_classes(one: Risk, n_classes: int, settings: Settings) -> tuple[Solu
     limits = settings.tol, settings.max_iter
     found = take_steps(risk, _SharedFactor(risk), point, point.value, *limits, History())
     return found, found.value - risk.penalty(found.coef)
+
+
+def fit_classes_on_rows(one: Risk, n_classes: int, settings: Settings) -> tuple[Solution, float]:
+    """The same for a table that `suits_rows`, and has no dense columns."""
+    design, inverse = one.design, inverse_ridge(one.ridge, one.held)
+    coef = np.zeros((n_classes, one.size))
+
+    def fit(classes: slice) -> Solution:
+        signs = np.where(design.y == np.r_[classes][:, None], 1.0, -1.0)
+        coef[classes, 0] = signs.dot(design.row_shares()) if inverse[0] else 0.0
+        risk = RowRisk(design.with_targets(signs), one.loss, inverse, coef[classes])
+        found = risk.minimum(settings.tol, settings.max_iter)
+        coef[classes] = found.coef
+        return found._replace(coef=coef[classes])
+
+    parts = parallel_map(fit, split_evenly(n_classes, -(-n_classes // (2 * _MOST_GROUPED)) * 2))
+    _, values, gaps, converged, histories, *_ = zip(*parts)
+    found = Solution(
+        coef.ravel(), sum(values), sum(gaps), all(converged), History.total(list(histories)), None
+    )
+    return found, found.value - 0.5 * float(np.einsum("kj,kj->j", coef, coef) @ one.ridge)

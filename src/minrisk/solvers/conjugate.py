@@ -12,16 +12,18 @@ def conjugate_gradients(
     precondition: Callable[[Array], Array],
     gradient: Array,
     leeway: Callable[[float], float],
+    negligible: float = 0.0,
 ) -> tuple[Array, float]:
     """H^-1 gradient and the fall that it brings. `leeway(fall)` is the share of that which may be missed.
 
+    It also stops once the preconditioner predicts a `negligible` fall.
     `times` and `precondition` must return new arrays.
     """
     step, residual = np.zeros(len(gradient)), gradient.copy()
     direction = precondition(residual)
     first = size = float(residual @ direction)
     n_steps, fall = 0, 0.0
-    while size > 0 and n_steps < min(2 * len(gradient) + 10, 1000):
+    while size > 2 * negligible and n_steps < min(2 * len(gradient) + 10, 1000):
         bent = times(direction)
         if not (curvature := float(direction @ bent)) > 0:
             break

@@ -19,6 +19,7 @@ from minrisk.solvers.audit import Audit, Measure, model_gap
 from minrisk.solvers.metric import make_metric
 from minrisk.solvers.narrowing import minimise_cornered
 from minrisk.solvers.newton import first_point, newton, take_steps
+from minrisk.solvers.row_newton import ridge_on_rows, suits_rows
 from minrisk.solvers.screening import MOST_TERMS
 from minrisk.solvers.settings import Auto, Dual, Gradient, QuasiNewton, Settings, Stochastic, Subgradient
 from minrisk.solvers.shortcuts import from_cross_products, without_empty_terms
@@ -65,6 +66,8 @@ def minimise_risk(
         found = minimise_risk(part, None if start is None else start[places], settings, is_penalised)
         coef[places] = found.coef
         return found._replace(coef=coef, history=found.history.with_points(None))
+    if start is None and not settings.watch and suits_rows(risk):
+        return ridge_on_rows(risk, tol, max_iter)
     if start is None and _dual_is_quick(risk, settings):
         from minrisk.solvers.dual import dual_ascent
 

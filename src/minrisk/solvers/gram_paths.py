@@ -59,7 +59,7 @@ class RidgeBasis:
         return 1 / (self.data_part + alphas[:, None] * self.ridge_part)
 
 
-def _ridge_slopes(gram: Array, ridge: Array, with_target: Array, alphas: Array) -> Array:
+def ridge_slopes(gram: Array, ridge: Array, with_target: Array, alphas: Array) -> Array:
     """On many terms, a tridiagonal form serves every alpha at a fraction of the eigenvectors' cost."""
     size = len(gram)
     if size > _MOST_DIAGONALISED and (scales := _even_scales(gram, ridge)) is not None:
@@ -86,7 +86,7 @@ def gram_path(sums: CrossProducts, penalty: Penalty, alphas: Array, settings: Se
     terms, means, target_mean, gram, with_target = profile(sums, penalty.held)
     lasso, ridge, converged = penalty.lasso[terms], penalty.ridge[terms], True
     if not lasso.any() and settings.coordinate is None and penalty.constraint is None:
-        slopes = _ridge_slopes(gram, ridge, with_target, alphas)
+        slopes = ridge_slopes(gram, ridge, with_target, alphas)
     else:
         from minrisk.solvers.active_factor import ActiveFactor
         from minrisk.solvers.gram_descent import descend_along

@@ -15,11 +15,13 @@ from minrisk.objective.risk import Risk
 from minrisk.solvers.factors import shifted_cholesky
 from minrisk.solvers.history import History
 from minrisk.solvers.newton import first_point, take_steps
+from minrisk.solvers.row_newton import RowRisk, inverse_ridge, is_wide_and_sparse
 from minrisk.solvers.separation import PRIOR_SD
 from minrisk.solvers.steps import Modelled, Stepper
 
 Array = np.ndarray
 _PRIOR_ROWS = 1.0  # What holds back a coefficient that no row has settled yet.
+_MOST_STEPS = 50
 
 
 class _Refactored(Stepper):
@@ -60,18 +62,37 @@ def online_step(
         batch = Batch(plain := type(risk)(design, smooth.loss, None, None))
         past = past or (_imagined(smooth, batch, coef, is_lopsided, spread) if seen else None)
         before = _weighted(plain, past, coef, (1 - share) / share)
-        prior = _prior(batch, before, share) * (1e-12 if is_exact else 1.0)
+        prior = _prior(batch, before, share)
+        if is_exact:
+            prior *= 1e-12
         curvature = before.curvature + (np.diag(prior) if is_formed else prior)
         held_back = Past(before.coef, before.value, before.gradient, curvature)
-        objective = WithPast(_scaled_penalties(smooth, 1 / share, n_rows), batch, held_back)
-        stepper = _Refactored(objective) if is_formed and risk.restraint is None else Modelled(objective)
-        point = objective.evaluate(risk.inside(coef))
-        coef = take_steps(objective, stepper, point, abs(point.value), tol, 50, History()).coef
+        coef = _minimum(_scaled_penalties(smooth, 1 / share, n_rows), batch, held_back, tol)
     # The prior stays in the model, or the part of the gradient that it balances would have no curvature.
     kept, point = before if is_exact else held_back, batch.evaluate(coef)
-    value, gradient = share * (before.at(coef)[0] + point.value), share * (kept.at(coef)[1] + point.gradient)
+    value, gradient = kept.at(coef)
+    value -= 0.0 if is_exact else 0.5 * float(prior.dot(np.square(coef - before.coef)))
+    value, gradient = share * (value + point.value), share * (gradient + point.gradient)
     curvature = share * (kept.curvature + _curvature(batch, coef, is_lopsided))
     return Past(coef, value, gradient, curvature, spread, is_exact), value + risk.penalty(coef)
+
+
+def _minimum(risk: Risk, batch: Batch, past: Past, tol: float | None) -> Array:
+    is_formed, coef = past.curvature.ndim == 2, past.coef
+    if not is_formed and is_wide_and_sparse(risk):
+        # The past and the ridge add up to one ridge about another centre.
+        ridge, pull, value = past.curvature, past.gradient, past.value
+        if risk.ridge is not None:
+            own = risk.pull(coef)
+            ridge, pull, value = ridge + risk.ridge, pull + own, value + 0.5 * float(own.dot(coef))
+        inverse = inverse_ridge(ridge, risk.held)
+        move = pull * inverse
+        on_rows = RowRisk(risk.design, risk.loss, inverse, coef - move, value - 0.5 * float(move.dot(pull)))
+        return on_rows.minimum(tol, _MOST_STEPS).coef
+    objective = WithPast(risk, batch, past)
+    stepper = _Refactored(objective) if is_formed and risk.restraint is None else Modelled(objective)
+    point = objective.evaluate(risk.inside(coef))
+    return take_steps(objective, stepper, point, abs(point.value), tol, _MOST_STEPS, History()).coef
 
 
 def _curvature(batch: Batch, coef: Array, is_lopsided: bool) -> Array:
@@ -110,7 +131,8 @@ def _prior(batch: Batch, before: Past, share: float) -> Array:
     squares = design.mean_squares.copy()
     for levels in design.storage.level_terms:
         squares[levels] = 0.25  # However rare a level is, its rows move by its whole coefficient.
-    least = _PRIOR_ROWS * bend * np.tile(squares, plain.size // len(squares)) / design.n_rows
+    squares *= _PRIOR_ROWS * bend / design.n_rows
+    least = squares if plain.size == len(squares) else np.tile(squares, plain.size // len(squares))
     return np.maximum(least - diagonal, share * least)
 
 

@@ -106,11 +106,7 @@ def solve_path(
         coefs, converged = gram_path(sums, penalty, alphas, settings)
         losses = sums.mean_squared_errors(coefs) / 2
         coefs[:, 0] += shift
-        values = losses + penalty.values(alphas, coefs)
-        return [
-            PathPoint(slice(None), coef, mean_loss, 0.0, converged, History([value]))
-            for coef, mean_loss, value in zip(coefs, losses.tolist(), values.tolist())
-        ]
+        return _solved(penalty, alphas, coefs, losses, converged)
     if is_own and (penalty.lasso.any() or settings.coordinate is not None):
         # The coefficients of a short path are read, not just plotted.
         if settings.tol is None and len(alphas) < _LONG_PATH:
@@ -128,6 +124,8 @@ def solve_path(
         and design.n_rows**3 < 3e4 * design.costs.sweep
         and row_space.is_worthwhile(design, penalty)
     ):
+        if loss.is_quadratic and (direct := row_space.squares_path(design, penalty, alphas)):
+            return _solved(penalty, alphas, *direct, True)
         space = row_space.RowSpace(design, penalty, len(alphas) == 1 or loss.is_quadratic)
         reduced_start = space.reduce_start(start.reshape(-1, design.n_terms)).ravel()
         points = solve_path(space.design, loss, space.penalty, alphas, reduced_start, settings)
@@ -136,6 +134,14 @@ def solve_path(
         )
         return [point._replace(values=coef) for point, coef in zip(points, coefs.reshape(len(points), -1))]
     return _one_by_one(design, loss, penalty, alphas, start, settings)
+
+
+def _solved(penalty: Penalty, alphas: Array, coefs: Array, losses: Array, converged: bool) -> list[PathPoint]:
+    values = losses + penalty.values(alphas, coefs)
+    return [
+        PathPoint(slice(None), coef, mean_loss, 0.0, converged, History([value]))
+        for coef, mean_loss, value in zip(coefs, losses.tolist(), values.tolist())
+    ]
 
 
 def _descend(

@@ -1,5 +1,7 @@
 """A ridge problem with more terms than rows, restated on as many terms as there are rows."""
 
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ from minrisk.data.moments import measure
 from minrisk.data.storage import Storage
 from minrisk.objective.penalty import Penalty
 from minrisk.runtime.threads import chunks, parallel_map, parallel_sum, split_evenly
+from minrisk.solvers.factors import shifted_cholesky
+from minrisk.solvers.gram_paths import ridge_slopes
 
 Array = np.ndarray
 MOST_ROWS = 4000
@@ -42,19 +46,13 @@ class RowSpace:
 
     def __init__(self, design: Design, penalty: Penalty, takes_any_basis: bool = False) -> None:
         storage, self.original = design.storage, design
-        self.inverse_ridge = np.where((penalty.ridge > 0) & ~penalty.held, 1 / penalty.ridge, 0.0)
+        self.inverse_ridge = _inverse_ridge(penalty)
         self.free = np.flatnonzero((penalty.ridge == 0) & ~penalty.held)
         self.free = self.free[self.free > 0]
-        scales = np.sqrt(self.inverse_ridge)
-        kernel, free_columns = np.zeros((design.n_rows, design.n_rows)), np.empty((design.n_rows, 0))
-        if len(self.free) or not storage.is_all_dense:
-            indexed: Any = compressed_columns(storage, np.isin(storage.dense_terms, self.free))
+        kernel, free_columns = _kernel(storage, self.inverse_ridge), np.empty((design.n_rows, 0))
+        if len(self.free):
+            indexed = compressed_columns(storage, np.isin(storage.dense_terms, self.free))
             free_columns = indexed[:, self.free].toarray()
-            indexed = (indexed @ scipy.sparse.diags_array(scales)).tocsr()
-            kernel += (indexed @ indexed.T).toarray()
-        if storage.dense is not None:
-            halves = split_evenly(len(storage.dense_terms), 2 if not storage.is_small else 1)
-            kernel += parallel_sum(lambda half: _dense_kernel(storage, scales, half), halves)
         roots = np.sqrt(design.row_shares())
         root, inverse = (_triangular_root if takes_any_basis else _principal_root)(
             kernel * roots * roots[:, None]
@@ -83,18 +81,77 @@ class RowSpace:
     def restore(self, reduced: Array) -> Array:
         """Rows of coefficients for the original terms."""
         per_row = reduced[:, len(self.free) + 1 :] @ self.to_rows.T
-        storage = self.original.storage
-        coefs = np.zeros((len(reduced), storage.n_terms))
-        if not storage.is_all_dense:
-            coefs += per_row @ compressed_columns(storage, np.zeros(len(storage.dense_terms), dtype=bool))
-
-        def fill(part: slice) -> None:
-            coefs[:, storage.dense_terms[part]] = per_row @ _centred(storage, part)
-
-        parallel_map(fill, chunks(slice(0, len(storage.dense_terms)), _tile_width(storage)))
-        coefs *= self.inverse_ridge
+        coefs = _slopes(self.original.storage, self.inverse_ridge, per_row)
         coefs[:, np.r_[0, self.free]] = reduced[:, : len(self.free) + 1]
         return coefs
+
+
+def squares_path(design: Design, penalty: Penalty, alphas: Array) -> tuple[Array, Array] | None:
+    """Coefficients and mean losses of least squares, straight from the rows' kernel.
+
+    None if a term is unpenalised, or a penalty is so mild that repeated rows would magnify the rounding.
+    """
+    inverse, storage, has_intercept = _inverse_ridge(penalty), design.storage, not penalty.held[0]
+    if not np.all((inverse > 0)[1:] | penalty.held[1:]) or alphas[-1] < 1e-8 * inverse.dot(
+        design.mean_squares
+    ):
+        return None
+    kernel, shares = _kernel(storage, inverse), design.row_shares()
+    target, roots = design.y if design.offset is None else design.y - design.offset, np.sqrt(shares)
+    level, means = has_intercept * shares.dot(target), has_intercept * kernel.dot(shares)
+    kernel -= means  # The intercept centres every term, also one that is stored without its centre.
+    kernel -= (means - shares.dot(means))[:, None]
+    kernel *= roots
+    kernel *= roots[:, None]
+    target = roots * (target - level)
+    if len(alphas) > 1:
+        duals = ridge_slopes(kernel, np.ones(design.n_rows), target, alphas)
+    else:
+        kernel.flat[:: design.n_rows + 1] += alphas[0]
+        duals = shifted_cholesky(kernel, None).solve(target)[None]
+    per_row = duals * roots
+    per_row -= has_intercept * np.outer(per_row.sum(axis=1), shares)  # They add up to 0, but for rounding.
+    coefs = _slopes(storage, inverse, per_row)
+    coefs[:, 0] = level - per_row.dot(means)
+    return coefs, 0.5 * np.square(alphas[:, None] * duals).sum(axis=1)
+
+
+def _inverse_ridge(penalty: Penalty) -> Array:
+    return np.where((penalty.ridge > 0) & ~penalty.held, 1 / penalty.ridge, 0.0)
+
+
+def _indexed_columns(storage: Storage) -> Any:
+    return compressed_columns(storage, np.zeros(len(storage.dense_terms), dtype=bool))
+
+
+def _kernel(storage: Storage, inverse_ridge: Array) -> Array:
+    """X diag(inverse_ridge) X'."""
+    scales, parts = np.sqrt(inverse_ridge), []
+    if not storage.is_all_dense:
+        indexed = (_indexed_columns(storage) @ scipy.sparse.diags_array(scales)).tocsr()
+        parts.append((indexed @ indexed.T).toarray())
+    if storage.dense is not None:
+        halves = split_evenly(len(storage.dense_terms), 2 if not storage.is_small else 1)
+        parts.append(parallel_sum(lambda half: _dense_kernel(storage, scales, half), halves))
+    return reduce(iadd, parts)
+
+
+def _slopes(storage: Storage, inverse_ridge: Array, per_row: Array) -> Array:
+    """per_row @ X diag(inverse_ridge)."""
+    coefs = (
+        np.empty((len(per_row), storage.n_terms))
+        if storage.is_all_dense
+        else per_row @ _indexed_columns(storage)
+    )
+    coefs[:, 0] = 0.0
+
+    def fill(part: slice) -> None:
+        terms = slice(part.start + 1, part.stop + 1) if storage.is_all_dense else storage.dense_terms[part]
+        coefs[:, terms] = per_row @ _centred(storage, part)
+
+    parallel_map(fill, chunks(slice(0, len(storage.dense_terms)), _tile_width(storage)))
+    coefs *= inverse_ridge
+    return coefs
 
 
 def _principal_root(kernel: Array) -> tuple[Array, Array]:
@@ -123,9 +180,10 @@ def _centred(storage: Storage, part: slice) -> Array:
 
 
 def _dense_kernel(storage: Storage, scales: Array, columns: slice) -> Array:
-    kernel = np.zeros((storage.n_rows, storage.n_rows))
-    for part in chunks(columns, 4 * _tile_width(storage)):  # Each product also costs passes over the kernel.
+    def product(part: slice) -> Array:
         tile = _centred(storage, part)
         tile *= scales[storage.dense_terms[part]]
-        kernel += tile @ tile.T
-    return kernel
+        return tile @ tile.T
+
+    # Each product also costs passes over the kernel.
+    return reduce(iadd, map(product, chunks(columns, 4 * _tile_width(storage))))
