@@ -3,11 +3,16 @@
 import numpy as np
 import polars as pl
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.datasets import load_digits, load_wine
+from sklearn.linear_model import Ridge, RidgeClassifier
 
 import minrisk as mr
+from minrisk.solvers import paths, steps
+
+pytestmark = pytest.mark.filterwarnings("ignore:Constant terms")
 
 
 def test_a_hinge_path_that_stops_moving_equals_separate_fits_with_their_duals():
@@ -62,3 +67,78 @@ def test_a_polars_category_reads_as_its_text_does():
     coded, plain = (mr.LinearRegressor().fit(X, y) for X in (table.cast(pl.Categorical), table))
     assert coded.terms_ == plain.terms_
     assert_allclose(coded.predict(table.cast(pl.Categorical)[::-1]), plain.predict(table[::-1]))
+
+
+@pytest.fixture
+def wide_sparse(rng):
+    """With a repeated row, a column that needs a centre, and empty ones."""
+    X = scipy.sparse.random_array((300, 3000), density=0.005, rng=rng).toarray()
+    X[1], X[:, 0], X[:, -50:] = X[0], rng.normal(10, 0.02, 300), 0.0
+    return X
+
+
+@pytest.mark.parametrize("has_intercept", [True, False])
+@pytest.mark.parametrize("loss", ["squared", "poisson", "logistic"])
+def test_a_ridge_solved_by_rows_has_no_gradient(rng, monkeypatch, wide_sparse, loss, has_intercept):
+    monkeypatch.setattr(steps.Conjugate, "propose", None)  # Which steps over the terms.
+    X, (weights, offset) = wide_sparse[:, not has_intercept :], rng.uniform(0.5, 2, (2, 300))
+    y = rng.poisson(2, 300) if loss == "poisson" else rng.integers(2, size=300)
+    options = {"alpha": 1e-4, "standardize": False, "fit_intercept": has_intercept}
+    model = mr.LinearClassifier(**options) if loss == "logistic" else mr.LinearRegressor(loss, **options)
+    coef = model.fit(scipy.sparse.csr_array(X), y, weights, offset).coef_.ravel()
+    mean = {"squared": np.array, "poisson": np.exp, "logistic": expit}[loss]
+    slopes = (mean(X @ coef + model.intercept_ + offset) - y) * weights / weights.sum()
+    assert_allclose(slopes @ (X - has_intercept * X.mean(axis=0)), -1e-4 * coef, atol=1e-9)
+    assert abs(slopes.sum() if has_intercept else model.intercept_) < 1e-9
+
+
+@pytest.mark.parametrize("has_intercept", [True, False])
+@pytest.mark.parametrize("n_classes", [3, 19])
+def test_classes_that_share_sparse_passes_equal_a_peer(rng, wide_sparse, n_classes, has_intercept):
+    X, y, weights = wide_sparse[:, 1:], rng.integers(n_classes, size=300), rng.uniform(0.5, 2, 300)
+    peer = RidgeClassifier(1e-3 * weights.sum(), fit_intercept=has_intercept).fit(X, y, weights)
+    model = mr.LinearClassifier("squared", alpha=1e-3, standardize=False, fit_intercept=has_intercept)
+    model.fit(sparse := scipy.sparse.csr_array(X), y, weights)
+    assert_allclose(model.decision_function(sparse), peer.decision_function(X), atol=1e-6)
+    assert model.fitted_.deviance == pytest.approx(model.row_losses(sparse, y) @ weights)
+
+
+@pytest.mark.parametrize("has_intercept", [True, False])
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_a_wide_ridge_path_equals_a_peer(rng, wide_sparse, form, has_intercept):
+    X, y, (weights, offset) = wide_sparse[:80], rng.normal(size=80), rng.uniform(0.5, 2, (2, 80))
+    model = mr.LinearRegressor(penalty="ridge", standardize=False, fit_intercept=has_intercept)
+    path = model.path(form(X), y, [1.0, 1e-3], weights, offset)
+    peer = Ridge(1e-3 * weights.sum(), fit_intercept=has_intercept).fit(X, y - offset, weights)
+    assert_allclose(X @ path.coefs[-1] + path.intercepts[-1], peer.predict(X), atol=1e-9)
+    squares = (y - offset - peer.predict(X)) ** 2
+    assert path.train_loss[-1] == pytest.approx(np.average(squares, weights=weights))
+
+
+def test_a_sparse_stream_comes_close_to_a_dense_one(rng, wide_sparse):
+    X, y = wide_sparse.repeat(2, axis=0), rng.integers(2, size=600)
+    dense, sparse = (mr.LinearClassifier(alpha=0.1, standardize=False) for _ in range(2))
+    for rows in rng.permutation(600).reshape(3, -1):
+        dense.partial_fit(X[rows], y[rows])
+        sparse.partial_fit(scipy.sparse.csr_array(X[rows]), y[rows])
+    assert np.linalg.norm(sparse.coef_ - dense.coef_) < 0.2 * np.linalg.norm(dense.coef_)
+
+
+@pytest.mark.parametrize(("penalty", "n_columns"), [("ridge", 3), ("lasso", 3), ("ridge", 150)])
+def test_a_least_squares_path_keeps_a_curve_smooth(rng, monkeypatch, penalty, n_columns):
+    X = pl.DataFrame(rng.normal(size=(100, n_columns)))
+    y = 3 * np.sin(2 * X[:, 0].to_numpy()) + rng.normal(0, 0.3, 100)
+    model = mr.LinearRegressor(penalty=penalty, formula=" + ".join(["s(column_0)", *X.columns[1:]]))
+    coefs = model.path(X, y, [0.1, 0.01]).coefs
+    monkeypatch.setattr(paths, "suits_cross_products", lambda *_: False)
+    monkeypatch.setattr(paths.row_space, "is_worthwhile", lambda *_: False)
+    assert_allclose(coefs, model.path(X, y, [0.1, 0.01]).coefs, atol=1e-5)
+
+
+def test_separation_with_more_terms_than_rows_gives_every_slope_the_prior(rng):
+    X = (scipy.sparse.random_array((100, 11_000), density=0.1, rng=rng) > 0).astype(float)
+    with pytest.warns(mr.MinriskWarning) as caught:
+        model = mr.LinearClassifier().fit(X, y := rng.integers(2, size=100))
+    assert mr.SeparationWarning in [warning.category for warning in caught]
+    slopes = model.predict_proba(X)[:, 1] - y
+    assert_allclose(slopes @ X, -model.coef_[0] / 25, atol=1e-8)

@@ -59,7 +59,8 @@ def group_extremes(
 
 
 def _sparse_extremes(matrix: Any, groups: Array, sizes: Array) -> tuple[Array, Array]:
-    shape, values = (len(sizes), matrix.shape[1]), matrix.data.astype(np.float64).view(np.float64)
+    shape = (len(sizes), matrix.shape[1])
+    values = np.asarray(matrix.data, np.float64).view(np.float64)  # An unpickled dtype slows `at` twentyfold.
     cells = np.repeat(groups.astype(np.intp) * shape[1], np.diff(matrix.indptr)) + matrix.indices
     has_zero = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape) < sizes[:, None]
     low, high = np.where(has_zero, 0.0, np.inf), np.where(has_zero, 0.0, -np.inf)

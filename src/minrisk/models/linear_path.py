@@ -184,7 +184,9 @@ def make_path(
     slopes: list[Any] = []
     intercepts = []
     for part in chunks(slice(0, len(alphas)), max(2**16 // design.n_terms, 1)):
-        each = [own.shown_coefficients(traced[part], alphas[part]) for own, traced in zip(problems, traces)]
+        each = [
+            own.shown_coefficients(traced[part], alphas[part] == 0) for own, traced in zip(problems, traces)
+        ]
         coefs = each[0] if len(each) == 1 else np.stack(each, axis=1)
         intercepts.append(coefs[..., 0] - coefs @ centres)
         values = coefs[..., 1:] if len(shown) == design.n_terms - 1 else coefs[..., shown]

@@ -15,7 +15,7 @@ from minrisk.errors import InputError
 from minrisk.models.held_out import HeldOut
 from minrisk.models.penalised import Penalised, Traced
 from minrisk.runtime.threads import chunks, map_fits
-from minrisk.selection.folds import Complementary, Fold
+from minrisk.selection.folds import Complementary, Fold, Pieces
 from minrisk.selection.path import FoldResult
 from minrisk.solvers import row_space
 from minrisk.solvers.gram_paths import gram_path
@@ -105,8 +105,8 @@ def _share_sums(
         design.y, of_rows, [fold.test for fold in folds], partial(map_fits, entries=problem.entries)
     )
     if isinstance(folds, Complementary):
-        others = [reduce(add, tests[:k] + tests[k + 1 :]) for k in range(len(tests))]
-        return reduce(add, tests), list(zip(others, tests))
+        shared = Pieces(tests)
+        return shared.whole, [(shared.without(k), test) for k, test in enumerate(tests)]
     owner = np.full(design.n_rows, len(folds))
     for k, fold in enumerate(folds):
         owner[fold.test] = k

@@ -186,15 +186,16 @@ class Penalised:
         coefs[..., own] -= coefs[..., own].mean(axis=1, keepdims=True)
         return coefs
 
-    def shown_coefficients(self, traced: Sequence[Traced], alphas: Array) -> Array:
+    def shown_coefficients(self, traced: Sequence[Traced], unpenalised: Array | slice = slice(0)) -> Array:
+        """With the lasso's ties settled, except at the `unpenalised` points."""
         coefs = self.coefficients(traced)
-        settled = settle_ties(coefs if alphas.all() else coefs.copy(), self.design, self.penalty)
-        settled[alphas == 0] = coefs[alphas == 0]
-        return settled
+        kept = coefs[unpenalised].copy()
+        settle_ties(coefs, self.design, self.penalty)[unpenalised] = kept
+        return coefs
 
     def estimate(self, traced: Traced) -> Estimate:
         point, loss = traced
-        (coef,) = settle_ties(self.coefficients([traced]), self.design, self.penalty)
+        (coef,) = self.shown_coefficients([traced])
         flat, first_class = against_first_class(coef), None if coef.ndim == 1 else coef[0]
         solution = Solution(
             flat, point.mean_loss, point.gap, point.converged, point.history, None, point.slopes

@@ -84,6 +84,7 @@ def ridge_slopes(gram: Array, ridge: Array, with_target: Array, alphas: Array) -
 def gram_path(sums: CrossProducts, penalty: Penalty, alphas: Array, settings: Settings) -> tuple[Array, bool]:
     """Coefficients for each of the falling `alphas`, and whether they all converged."""
     terms, means, target_mean, gram, with_target = profile(sums, penalty.held)
+    gram.flat[:: len(terms) + 1] += penalty.prior[terms]
     lasso, ridge, converged = penalty.lasso[terms], penalty.ridge[terms], True
     if not lasso.any() and settings.coordinate is None and penalty.constraint is None:
         slopes = ridge_slopes(gram, ridge, with_target, alphas)

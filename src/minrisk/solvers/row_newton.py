@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from minrisk.data.design import Design
-from minrisk.objective.corners import may_be_sharp
+from minrisk.objective.corners import Cornered
 from minrisk.objective.loss import Loss
 from minrisk.objective.objective import Objective, Point
 from minrisk.objective.risk import Risk
@@ -109,12 +109,24 @@ class _Steps(Stepper):
 
     def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
         def leeway(fall: float) -> float:
-            return 0.0 if point.curvature is None else min((fall / max(abs(point.value), fall)) ** 0.5, 0.05)
+            if point.curvature is None:
+                return 0.0
+            return min(
+                max(min(fall / (abs(point.value) or fall), 1e-4) ** 0.5, 0.1 * target_gap / fall), 0.05
+            )
 
         times = partial(self.risk.hessian_product, point.curvature)
         solve = self.risk.preconditioner(point.curvature)
         step, fall = conjugate_gradients(times, solve, point.gradient, leeway, 0.5 * target_gap)
-        return step, 1.5 * fall
+        is_far = point.curvature is not None and fall > 0.15 * abs(point.value)
+        return self._stretched(point, step) if is_far else step, 1.5 * fall
+
+    def _stretched(self, point: Point, step: Array) -> Array:
+        """Far from the minimum Newton's steps often fall short, and a longer one is tried without a pass."""
+        least = self.risk.value(point.coef - step)
+        while (value := self.risk.value(point.coef - 1.5 * step)) < least:
+            least, step = value, 1.5 * step
+        return step
 
 
 def inverse_ridge(ridge: Array | None, held: Array | None) -> Array:
@@ -143,7 +155,8 @@ def suits_rows(risk: Risk) -> bool:
     `n_rows` stiffest hold up all its others.
     """
     design, loss, n_rows = risk.design, risk.loss, risk.n_rows
-    if not is_wide_and_sparse(risk) or may_be_sharp(loss) or not risk.shrinks_every_slope:
+    has_corner = isinstance(loss, Cornered) and not loss.is_quadratic  # Its flat rows spoil the likeness.
+    if not is_wide_and_sparse(risk) or has_corner or not risk.shrinks_every_slope:
         return False
     if not isinstance(choose_stepper(risk, True), Conjugate):
         return False

@@ -26,6 +26,10 @@ def is_worthwhile(design: Design, penalty: Penalty) -> bool:
     shrunk = (penalty.ridge > 0) & ~penalty.held
     if not design.n_rows < np.count_nonzero(shrunk) or design.n_rows > MOST_ROWS or penalty.constraint:
         return False
+    if penalty.prior[
+        shrunk
+    ].any():  # As a smooth term has. It does not scale with alpha, so no basis suits all.
+        return False
     sizes = design.mean_squares[shrunk] / penalty.ridge[shrunk]
     return bool(sizes.max() <= 1e6 * np.median(sizes))
 
