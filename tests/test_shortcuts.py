@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits, load_wine
 from sklearn.linear_model import Ridge, RidgeClassifier
 
 import minrisk as mr
-from minrisk.solvers import paths, steps
+from minrisk.solvers import online, paths, steps
 
 pytestmark = pytest.mark.filterwarnings("ignore:Constant terms")
 
@@ -115,13 +115,20 @@ def test_a_wide_ridge_path_equals_a_peer(rng, wide_sparse, form, has_intercept):
     assert path.train_loss[-1] == pytest.approx(np.average(squares, weights=weights))
 
 
-def test_a_sparse_stream_comes_close_to_a_dense_one(rng, wide_sparse):
-    X, y = wide_sparse.repeat(2, axis=0), rng.integers(2, size=600)
-    dense, sparse = (mr.LinearClassifier(alpha=0.1, standardize=False) for _ in range(2))
-    for rows in rng.permutation(600).reshape(3, -1):
-        dense.partial_fit(X[rows], y[rows])
-        sparse.partial_fit(scipy.sparse.csr_array(X[rows]), y[rows])
-    assert np.linalg.norm(sparse.coef_ - dense.coef_) < 0.2 * np.linalg.norm(dense.coef_)
+def test_a_stream_solved_by_rows_comes_close_to_one_solved_by_terms(rng, monkeypatch, wide_sparse):
+    X, y = scipy.sparse.csr_array(wide_sparse), rng.integers(2, size=300)
+
+    def streamed():
+        model = mr.LinearClassifier(alpha=1e-3, standardize=False)
+        for rows in (slice(200), slice(100, 300), slice(300)):
+            model.partial_fit(X[rows], y[rows])
+        return model
+
+    by_rows = streamed()
+    monkeypatch.setattr(online, "is_wide_and_sparse", lambda _: False)
+    by_terms = streamed()
+    assert_allclose(by_rows.history_, by_terms.history_, rtol=5e-3)
+    assert np.linalg.norm(by_rows.coef_ - by_terms.coef_) < 0.1 * np.linalg.norm(by_terms.coef_)
 
 
 @pytest.mark.parametrize(("penalty", "n_columns"), [("ridge", 3), ("lasso", 3), ("ridge", 150)])
