@@ -129,13 +129,11 @@ class Blocks:
     def kernel_product(self, scales: np.ndarray, per_row: np.ndarray) -> np.ndarray:
         """per_row @ X diag(scales) X'."""
         if per_row.ndim == 2:
-            coef, eta = self.transposed_products(per_row).T, np.zeros(per_row.shape[::-1])
+            coef, scores = self.transposed_products(per_row).T, np.zeros(per_row.shape[::-1])
             coef *= scales[:, None]
-            kernels.add_indexed_scores(self.coded, self.sparse, 0, coef, eta)
-            return (eta + coef[0]).T
-        if (
-            self.entries >= 4 * _LEAST_SPLIT_ENTRIES
-        ):  # Threads must meet halfway, so they pay later than usual.
+            kernels.add_indexed_scores(self.coded, self.sparse, 0, coef, scores)
+            return (scores + coef[0]).T
+        if self.entries >= 4 * _LEAST_SPLIT_ENTRIES:  # Threads must meet halfway, so they pay late.
             return self.scores(scales * self.transposed_products(per_row), None)
         eta = np.empty(self.n_rows)
         kernels.kernel_product(*self.parts, self.chunk, scales, per_row, eta)

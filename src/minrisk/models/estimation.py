@@ -112,10 +112,7 @@ def estimate_unpenalised(
             if np.any(separating[terms] & (status[terms] == Status.OMITTED)):
                 separating[terms] = True  # Every contrast with a separated base level is infinite.
         status[separating & ~held] = Status.SEPARATED
-        if (
-            np.any(status == Status.SEPARATED)
-            and np.count_nonzero(status == Status.ESTIMATED) > design.n_rows
-        ):
+        if np.count_nonzero(~(separating | held)) > design.n_rows and np.any(separating & ~held):
             status[1:][~held[1:]] = Status.SEPARATED  # The rows cannot determine the others either.
 
     def solve(loss: Loss, start: Array | None) -> Estimate:

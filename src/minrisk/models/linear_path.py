@@ -39,12 +39,7 @@ def estimate_model(
 
     A `spacing` takes only every so many values of the grid.
     """
-    if (
-        isinstance(alpha, float)
-        and alpha > 0
-        and _is_ridge_on_classes(training)
-        and (shared := _estimate_all_classes(training, alpha))
-    ):
+    if isinstance(alpha, float) and alpha > 0 and (shared := _estimate_all_classes(training, alpha)):
         return shared, alpha, None, []
     options, parts = training.options, training.binary_parts()
     each = partial(together, training.design.y)
@@ -105,6 +100,8 @@ def _is_ridge_on_classes(training: Training) -> bool:
 
 def _estimate_all_classes(training: Training, alpha: float) -> Estimate | None:
     """None if the classes have no work to share."""
+    if not _is_ridge_on_classes(training):
+        return None
     design, loss, status = training.design, training.loss, screen(training.design, training.intercept)
     assert isinstance(loss, EachAgainstRest)
     ridge, held = alpha * training.penalty_scales(design.moments), status > 0 if status.any() else None

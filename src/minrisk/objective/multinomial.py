@@ -38,9 +38,9 @@ class Multinomial(Loss):
 
     def terms(self, y: Array, eta: Array) -> tuple[Array, Array, Any]:
         probabilities, log_total = self._softmax(eta)
-        slopes, rows = probabilities.copy(), np.arange(len(y))
-        slopes[y, rows] -= 1.0
-        return log_total - eta[y - 1, rows] * (y > 0), slopes[1:], probabilities
+        slopes, cells = probabilities.copy(), y * np.intp(len(y)) + np.arange(len(y))
+        slopes.ravel()[cells] -= 1.0
+        return log_total - eta.take(cells - len(y)) * (y > 0), slopes[1:], probabilities
 
     def value(self, y: Array, eta: Array) -> Array:
         return self.terms(y, eta)[0]

@@ -109,11 +109,9 @@ class _Steps(Stepper):
 
     def propose(self, point: Point, target_gap: float) -> tuple[Array, float]:
         def leeway(fall: float) -> float:
-            if point.curvature is None:
-                return 0.0
-            return min(
-                max(min(fall / (abs(point.value) or fall), 1e-4) ** 0.5, 0.1 * target_gap / fall), 0.05
-            )
+            """A rough step sends stiff rows' scores too far, so even the first is solved to a hundredth."""
+            share = min((fall / (abs(point.value) or fall)) ** 0.5, 0.01)
+            return 0.0 if point.curvature is None else min(max(share, 0.1 * target_gap / fall), 0.05)
 
         times = partial(self.risk.hessian_product, point.curvature)
         solve = self.risk.preconditioner(point.curvature)
@@ -141,11 +139,8 @@ def is_wide_and_sparse(risk: Risk) -> bool:
     design, storage, loss = risk.design, risk.design.storage, risk.loss
     if design.is_partitioned or storage.is_small or storage.sparse is None or storage.patches:
         return False
-    return (
-        design.n_terms > design.n_rows
-        and loss.n_outputs == 1
-        and not (loss.has_limited_range or risk.restraint)
-    )
+    is_free = not (loss.has_limited_range or risk.restraint)
+    return design.n_terms > design.n_rows and loss.n_outputs == 1 and is_free
 
 
 def suits_rows(risk: Risk) -> bool:
@@ -155,17 +150,15 @@ def suits_rows(risk: Risk) -> bool:
     `n_rows` stiffest hold up all its others.
     """
     design, loss, n_rows = risk.design, risk.loss, risk.n_rows
-    has_corner = isinstance(loss, Cornered) and not loss.is_quadratic  # Its flat rows spoil the likeness.
+    has_corner = isinstance(loss, Cornered) and not loss.is_quadratic  # Its flat rows take far more steps.
     if not is_wide_and_sparse(risk) or has_corner or not risk.shrinks_every_slope:
         return False
     if not isinstance(choose_stepper(risk, True), Conjugate):
         return False
     inverse, bend = inverse_ridge(risk.ridge, risk.held), 1.0
     if not loss.is_quadratic:
-        level = np.full(n_rows, risk.start()[0])
-        bend = design.mean_of(
-            loss.terms(design.y, level if design.offset is None else level + design.offset)[2]
-        )
+        eta = risk.start()[0] + (np.zeros(n_rows) if design.offset is None else design.offset)
+        bend = design.mean_of(loss.terms(design.y, eta)[2])
     stiffness = bend * inverse[1:] * (design.moments.variance if inverse[0] else design.mean_squares)[1:]
     width, total = np.count_nonzero(stiffness > 0) / n_rows, stiffness.sum() / n_rows
     if not (width > 1 and total <= _MOST_STIFFNESS):
@@ -177,6 +170,5 @@ def suits_rows(risk: Risk) -> bool:
 
 
 def ridge_on_rows(risk: Risk, tol: float | None, max_iter: int | None) -> Solution:
-    return RowRisk(risk.design, risk.loss, inverse_ridge(risk.ridge, risk.held), risk.start()).minimum(
-        tol, max_iter
-    )
+    on_rows = RowRisk(risk.design, risk.loss, inverse_ridge(risk.ridge, risk.held), risk.start())
+    return on_rows.minimum(tol, max_iter)
