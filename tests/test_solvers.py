@@ -68,6 +68,7 @@ def test_columns_that_a_sample_would_miss_are_still_estimated(rng, kind):
 def test_wide_sparse_ridge_needs_no_hessian(rng, steppers, kind):
     X = scipy.sparse.random_array((2000, 12_000), density=0.002, rng=rng, format="csr")
     y = target(rng, kind, X)
+    X.data[X.indices == 0] *= 100  # A dominant term rules out steps over the rows.
     model = model_for(kind, alpha=1e-4, standardize=False).fit(X, y)
     assert steppers[-1] is steps.Conjugate
     assert_optimal(kind, model, X, y, 1e-4)
