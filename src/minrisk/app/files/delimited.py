@@ -133,7 +133,8 @@ class _Lines:
         return (scan if only is None else scan.select(pl.nth(only))).collect(engine="streaming")
 
     def _quickly(self, numeric: tuple[int, ...], ends_file: bool) -> Table | None:
-        if self.width > 50 and self._pads_too_much():
+        # Older Polars takes a lone line of names for data.
+        if self.start == len(self.data) or (self.width > 50 and self._pads_too_much()):
             return None
         try:
             frame = self._by_polars(numeric)
