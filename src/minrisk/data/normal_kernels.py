@@ -2,27 +2,62 @@
 
 import numpy as np
 
-from minrisk.data.turning import copy_to_columns
+from minrisk.data.dense_kernels import by_layout
+from minrisk.data.turning import AHEAD, copy_to_columns, fetch_row
 from minrisk.runtime.compiler import callee, in_place, kernel, scratch, summand
+from minrisk.runtime.vector_math import exp
 
 Array = np.ndarray
 _CHUNK = 256
 _SKEW = 8  # A stride that is a power of two would map every column to one cache set.
 
 
+@summand
+def _four(row: Array) -> tuple[float, float, float, float]:
+    return row[0], row[1], row[2], row[3]
+
+
+def _parabolas_along_rows(
+    matrix: Array, start: int, n_rows: int, width: int, normals: Array, totals: Array
+) -> None:
+    """Four rows share each load of a normal. The last row stands in for any past the end."""
+    rows, last = matrix[start : start + n_rows], n_rows - 1
+    for i in range(0, n_rows, 4):
+        w, x, y, z = rows[i], rows[min(i + 1, last)], rows[min(i + 2, last)], rows[min(i + 3, last)]
+        for ahead in range(i + AHEAD, i + AHEAD + 4):
+            fetch_row(rows, ahead, width)
+        for k in range(len(totals)):
+            a = b = c = d = 0.0
+            for j in range(width):
+                mean, fall = normals[0, k, j], normals[1, k, j]
+                a += fall * (w[j] - mean) * (w[j] - mean)
+                b += fall * (x[j] - mean) * (x[j] - mean)
+                c += fall * (y[j] - mean) * (y[j] - mean)
+                d += fall * (z[j] - mean) * (z[j] - mean)
+            totals[k, i] -= a
+            totals[k, i + 1] -= b
+            totals[k, i + 2] -= c
+            totals[k, i + 3] -= d
+
+
+def _without_rows(columns: Array, start: int, n_rows: int, width: int, normals: Array, totals: Array) -> None:
+    """Lets the kernel compile for separate columns, for which it never comes here."""
+
+
+_along_rows = by_layout(_parabolas_along_rows, _without_rows)
+
+
 @in_place
-def _parabolas_of_complete_rows(columns: Array, normals: Array, totals: Array) -> None:
+def _parabolas_along_columns(columns: Array, normals: Array, totals: Array) -> None:
     """Four columns share each load and store of the totals."""
-    for j in range(0, len(normals), 4):
+    for j in range(0, len(columns), 4):
         x = columns[j:]
         for k in range(len(totals)):
-            own, total = normals[j : j + 4, k], totals[k]
-            m0, m1, m2, m3 = own[0, 0], own[1, 0], own[2, 0], own[3, 0]
-            f0, f1, f2, f3 = own[0, 1], own[1, 1], own[2, 1], own[3, 1]
-            peak = own[0, 2] + own[1, 2] + own[2, 2] + own[3, 2]
+            (m0, m1, m2, m3), (f0, f1, f2, f3) = _four(normals[0, k, j:]), _four(normals[1, k, j:])
+            total = totals[k]
             for i in range(len(total) - _SKEW):
                 a, b, c, d = x[0, i] - m0, x[1, i] - m1, x[2, i] - m2, x[3, i] - m3
-                total[i] += peak - f0 * a * a - f1 * b * b - f2 * c * c - f3 * d * d
+                total[i] -= f0 * a * a + f1 * b * b + f2 * c * c + f3 * d * d
 
 
 @in_place
@@ -38,7 +73,7 @@ def _parabolas_with_gaps(
         n_missing[j] += n_gaps
         has_gaps |= n_gaps > 0
         for k in range(len(totals)):
-            mean, fall, peak, total = normals[j, k, 0], normals[j, k, 1], normals[j, k, 2], totals[k]
+            mean, fall, peak, total = normals[0, k, j], normals[1, k, j], normals[2, k, j], totals[k]
             for i in range(len(total) - _SKEW):
                 deviation = x[i] - mean
                 total[i] += peak - fall * deviation * deviation if deviation == deviation else 0.0
@@ -65,30 +100,43 @@ def _move(totals: Array, out: Array, low: int, n_rows: int) -> None:
 
 
 @kernel
-def add_normal_scores(dense: Array, start: int, normals: Array, out: Array, n_missing: Array) -> None:
+def add_normal_scores(
+    dense: Array, start: int, along_rows: bool, normals: Array, out: Array, n_missing: Array
+) -> None:
     """out[k, i] += the sum of peak - fall * (x - mean)^2 over the row's observed columns.
 
-    normals: columns by classes by (mean, fall, peak), with zeros up to a multiple of 4 columns.
+    along_rows: whether `dense` is a matrix of rows that are long enough to fill the vector registers.
+    normals: (mean, fall, peak) by classes by columns, with zeros up to a multiple of 4 columns.
     """
-    chunk, columns, totals = _buffers(len(normals), len(out))
+    chunk, columns, totals = _buffers(normals.shape[2], len(out))
     zeros, ones, has_gaps = scratch(len(n_missing), 0.0), scratch(chunk, 1.0), False
+    peaks = normals[2].sum(axis=1)
     for low in range(0, out.shape[1], chunk):
         n_rows = min(chunk, out.shape[1] - low)
-        copy_to_columns(dense, start + low, zeros, ones[:n_rows], columns)
         if not has_gaps:  # Chunks tend to be like the last.
-            _parabolas_of_complete_rows(columns, normals, totals)
+            for k in range(len(totals)):
+                totals[k] = peaks[k]
+            if along_rows:
+                _along_rows(dense, start + low, n_rows, len(n_missing), normals, totals)
+            else:
+                copy_to_columns(dense, start + low, zeros, ones[:n_rows], columns)
+                _parabolas_along_columns(columns, normals, totals)
             for i in range(n_rows):
                 has_gaps |= totals[0, i] != totals[0, i]
             if has_gaps:
                 _move(totals, out, low, 0)
         if has_gaps:
+            copy_to_columns(dense, start + low, zeros, ones[:n_rows], columns)
             has_gaps = _parabolas_with_gaps(columns, n_rows, normals, totals, n_missing)
         _move(totals, out, low, n_rows)
 
 
-@summand
-def _four(row: Array) -> tuple[float, float, float, float]:
-    return row[0], row[1], row[2], row[3]
+@kernel
+def exponentiate(values: Array, least: float) -> None:
+    """In place, with 0 below `least`. Without AVX-512, NumPy's exp takes one number at a time."""
+    for i in range(len(values)):
+        value = values[i]
+        values[i] = exp(max(value, least)) * (value > least)
 
 
 @summand

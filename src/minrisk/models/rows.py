@@ -135,7 +135,7 @@ def read_rows(X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any, clas
         return rows
     classes, codes = encode_labels(rows.y, "y")
     check_classes(classes)
-    codes = codes.astype(np.float64 if len(classes) == 2 else np.intp)
+    codes = codes.astype(np.float64 if len(classes) == 2 else np.intp, copy=False)
     return Rows(rows.table, codes, rows.weights, rows.offset, rows.groups, classes, rows.kept)
 
 

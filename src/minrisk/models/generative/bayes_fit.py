@@ -111,7 +111,10 @@ class BayesFit:
                     part.add_scores(columns, rows, scores, skipped)
                 return scores
 
-            result = in_blocks(likelihoods, table.n_rows, table.n_rows // 4 + 256, self.priors, finish)
+            compiles = any(isinstance(columns, Numbers) and not columns.is_small for columns in data)
+            result = in_blocks(
+                likelihoods, table.n_rows, table.n_rows // 4 + 256, self.priors, finish, compiles
+            )
         report_skipped(self.schema, skipped)
         return result
 

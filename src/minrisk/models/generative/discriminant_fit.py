@@ -85,7 +85,9 @@ class DiscriminantFit:
         def work(storage: Storage) -> Array:
             boundary, n_rows = self.boundary, storage.n_rows
             if storage.is_all_dense and not storage.is_small and self._forms is not None:
-                return in_blocks(self._by_forms(storage), n_rows, n_rows // 8 + 256, self.priors, finish)
+                return in_blocks(
+                    self._by_forms(storage), n_rows, n_rows // 8 + 256, self.priors, finish, compiles=True
+                )
             if isinstance(boundary, LinearBoundary):
                 whole = _products(storage, boundary.coef[0], self.centres)
                 return in_blocks(lambda rows: whole[:, rows], n_rows, n_rows, self.priors, finish)

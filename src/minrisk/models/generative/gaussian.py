@@ -24,6 +24,7 @@ from minrisk.models.generative.posterior import contrast
 from minrisk.runtime.threads import chunks
 
 Array = np.ndarray
+_LONG_ROW = 16  # Shorter ones are turned into columns, along which the loops then run.
 
 
 class Normals(NamedTuple):
@@ -70,12 +71,12 @@ class NormalColumns(Likelihood):
 
     @cached_property
     def _parabolas(self) -> Array:
-        """Columns by classes by (mean, fall, peak). Peaks are relative, so that units cost no digits."""
+        """(mean, fall, peak) by classes by columns. Peaks are relative, so that units cost no digits."""
         mean, variance, is_constant, _ = self.normals
         peak = -0.5 * np.log(np.where(is_constant, 1.0, ratio(variance, variance[0])))
         width = -(-len(self.positions) // 4) * 4  # The kernel takes four at once.
-        parabolas = np.zeros((width, len(mean), 3))
-        parabolas[: len(self.positions)] = np.array([mean, ratio(np.array(0.5), variance), peak]).T
+        parabolas = np.zeros((3, len(mean), width))
+        parabolas[..., : len(self.positions)] = mean, ratio(np.array(0.5), variance), peak
         return parabolas
 
     def read(self, schema: Schema, table: Table, skipped: Skipped) -> Numbers:
@@ -85,7 +86,7 @@ class NormalColumns(Likelihood):
         self._parabolas  # noqa: B018
 
     def _by_column(self, values: Array, gaps: Array, k: int) -> Array:
-        mean, fall, peak = self._parabolas[: len(self.positions), k].T
+        mean, fall, peak = self._parabolas[:, k, : len(self.positions)]
         terms = values - mean
         terms *= terms * fall
         np.subtract(peak, terms, out=terms)
@@ -98,11 +99,11 @@ class NormalColumns(Likelihood):
             values = data.block(rows)
             if has_gaps := (gaps := np.isnan(values)).any():
                 n_missing += gaps.sum(axis=0)
-            for k, (mean, fall, peak) in enumerate(self._parabolas[: data.width].transpose(1, 2, 0)):
+            for k, (mean, fall, peak) in enumerate(self._parabolas[..., : data.width].swapaxes(0, 1)):
                 if has_gaps:
                     out[k] += self._by_column(values, gaps, k).sum(axis=1)
                 else:
-                    out[k] += peak.sum() - np.square(values - mean) @ fall.copy()
+                    out[k] += peak.sum() - np.square(values - mean) @ fall
         elif data.is_sparse:
             for part in chunks(rows, max(2**20 // data.width, 16)):
                 dense = Numbers(data.dense_block(part), part.stop - part.start)
@@ -113,7 +114,8 @@ class NormalColumns(Likelihood):
         else:
             from minrisk.data.normal_kernels import add_normal_scores
 
-            add_normal_scores(data.compiled.dense.values, rows.start, self._parabolas, out, n_missing)
+            values, along_rows = data.compiled.dense.values, data.compiled.by_row and data.width >= _LONG_ROW
+            add_normal_scores(values, rows.start, along_rows, self._parabolas, out, n_missing)
         skipped.add("missing", self.positions, n_missing)
 
     def parts(self, data: Numbers, schema: Schema, skipped: Skipped) -> Iterator[Array]:

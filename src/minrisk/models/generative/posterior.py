@@ -1,6 +1,7 @@
 """Bayes' rule: from priors and log-likelihoods, classes by rows, to what a classifier reports."""
 
 from collections.abc import Callable
+from functools import partial
 from math import isfinite
 from typing import Any
 
@@ -47,9 +48,13 @@ def _below_the_top(scores: Array, log_priors: Array) -> None:
     scores -= top
 
 
-def probabilities(scores: Array, log_priors: Array, out: Array) -> None:
+def probabilities(scores: Array, log_priors: Array, out: Array, compiles: bool = False) -> None:
     _below_the_top(scores, log_priors)
-    if scores.min() > _LEAST_EXPONENT:
+    if compiles and scores.flags.c_contiguous:
+        from minrisk.data.normal_kernels import exponentiate
+
+        exponentiate(scores.ravel(), _LEAST_EXPONENT)
+    elif scores.min() > _LEAST_EXPONENT:
         np.exp(scores, out=scores)
     else:  # Underflow is many times slower than arithmetic.
         is_possible = scores > _LEAST_EXPONENT
@@ -78,9 +83,19 @@ def likeliest(scores: Array, log_priors: Array, out: Array) -> None:
 
 
 def in_blocks(
-    likelihoods: Callable[[slice], Array], n_rows: int, most_rows: int, priors: Array, finish: Finish
+    likelihoods: Callable[[slice], Array],
+    n_rows: int,
+    most_rows: int,
+    priors: Array,
+    finish: Finish,
+    compiles: bool = False,
 ) -> Array:
-    """Classes by rows, or one row of results. Each block is finished while it is in the cache."""
+    """Classes by rows, or one row of results. Each block is finished while it is in the cache.
+
+    compiles: whether the table is large enough for kernels.
+    """
+    if finish is probabilities:
+        finish = partial(probabilities, compiles=compiles)
     is_one_row = finish is likeliest or (finish is contrasts and len(priors) == 2)
     out = np.empty((1 if is_one_row else len(priors), n_rows), np.intp if finish is likeliest else np.float64)
     log_priors, size = np.log(priors), max(min(most_rows, 2**16 // len(priors)), 64)
