@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from minrisk.data.design import Design
 from minrisk.runtime.progress import Clock
 from minrisk.solvers.subsets.best import best_subsets
@@ -52,3 +54,11 @@ def run_method(method: Method, most: int, design: Design, fits: Fits, clock: Clo
 def at_size(found: Found, size: int) -> Subset:
     """Or the largest there is: a stagewise fit may end early."""
     return found.subsets[min(size, max(found.subsets))]
+
+
+def coefficients(subsets: list[Subset], size: int) -> np.ndarray:
+    """A row of this size for each subset."""
+    coefs = np.zeros((len(subsets), size))
+    for row, subset in zip(coefs, subsets):
+        row[subset.places] = subset.coef
+    return coefs

@@ -10,10 +10,11 @@ from minrisk.errors import InputError
 from minrisk.models.estimation import Status
 from minrisk.models.linear_fit import measure_name
 from minrisk.models.subset_candidates import public_labels
-from minrisk.models.subset_method import at_size
+from minrisk.models.subset_method import at_size, coefficients
 from minrisk.models.subset_search import Search
 from minrisk.objective.deviance import Deviance, estimates_theta
 from minrisk.objective.multinomial import Multinomial, over_all_classes
+from minrisk.runtime.threads import chunks
 from minrisk.selection.path import MOST_DENSE_TERMS, Path
 from minrisk.solvers.subsets.candidates import Found
 
@@ -23,17 +24,16 @@ Array = np.ndarray
 def make_path(search: Search, found: Found, sizes: list[int]) -> Path:
     training, design, loss = search.training, search.design, search.training.loss
     subsets = search.finite(found, sizes)
-    shown, centres = 1 + np.flatnonzero(search.status[1:] != Status.OMITTED), design.storage.term_centres()
+    shown, centres = 1 + (search.status[1:] != Status.OMITTED).nonzero()[0], design.storage.term_centres()
     is_wide, slopes, intercepts = len(shown) > MOST_DENSE_TERMS, [], []
-    for subset in subsets:
-        coef = np.zeros(loss.n_outputs * design.n_terms)
-        coef[subset.places] = subset.coef
-        coef = coef if loss.n_outputs == 1 else over_all_classes(coef.reshape(loss.n_outputs, -1))
+    for batch in chunks(slice(0, len(subsets)), max(2**18 // design.n_terms, 1)):
+        coef = coefficients(subsets[batch], loss.n_outputs * design.n_terms)
+        if loss.n_outputs > 1:
+            coef = np.array([over_all_classes(row.reshape(loss.n_outputs, -1)) for row in coef])
         intercepts.append(coef[..., 0] - coef @ centres)
-        slopes.append(
-            scipy.sparse.csr_array(coef[..., shown].reshape(1, -1)) if is_wide else coef[..., shown]
-        )
-    coefs: Any = scipy.sparse.vstack(slopes) if is_wide else np.array(slopes)
+        coef = coef.take(shown, -1)
+        slopes.append(scipy.sparse.csr_array(coef.reshape(len(coef), -1)) if is_wide else coef)
+    coefs: Any = scipy.sparse.vstack(slopes) if is_wide else np.concatenate(slopes)
     factor = 1.0 if estimates_theta(loss) else loss.held_out_factor
     labels = public_labels(training.schema, search.layout)
     return Path(
@@ -42,7 +42,7 @@ def make_path(search: Search, found: Found, sizes: list[int]) -> Path:
         knob="size",
         loss_name=measure_name(loss, estimates_theta(loss)),
         coefs=coefs.tocoo().reshape(len(sizes), -1, len(shown)) if is_wide and loss.n_outputs > 1 else coefs,
-        intercepts=np.array(intercepts),
+        intercepts=np.concatenate(intercepts),
         terms=None if is_wide else [training.schema.term_name(j) for j in shown.tolist()],
         scales=np.sqrt(design.moments.variance[shown]),
         subsets=[[labels[k] for k in subset.members.nonzero()[0].tolist()] for subset in subsets],

@@ -9,6 +9,7 @@ import numpy as np
 from minrisk.data.cross_products import CrossProducts, cross_products
 from minrisk.data.few_terms import Narrower
 from minrisk.data.lazy import lazily, together
+from minrisk.data.moments import EPSILON
 from minrisk.data.storage import SMALL
 from minrisk.models.estimation import Estimate, Status, estimate_unpenalised, screen, with_theta
 from minrisk.models.linear_training import Training
@@ -23,15 +24,18 @@ from minrisk.runtime.progress import Clock
 from minrisk.solvers.history import History
 from minrisk.solvers.separation import separating_terms
 from minrisk.solvers.solution import Solution
-from minrisk.solvers.subsets.best import MOST_TERMS
 from minrisk.solvers.subsets.candidates import Candidates, Found, Subset
 from minrisk.solvers.subsets.fits import Fits
 from minrisk.solvers.subsets.glm_fits import GlmFits
-from minrisk.solvers.subsets.least_squares import LeastSquares
+from minrisk.solvers.subsets.least_squares import LeastSquares, passes_for_steps, passes_per_gram
 from minrisk.solvers.subsets.rehearsal import rehearsed
 
 Array = np.ndarray
 _MOST_CHECKED_TERMS = 200  # With more, checking the digits would slow a heuristic down.
+
+
+def _settled(coef: Array, value: float) -> Solution:
+    return Solution(coef=coef, value=value, gap=0.0, converged=True, history=History([value]), curvature=None)
 
 
 class _ThetaFits(GlmFits):
@@ -64,7 +68,8 @@ class Search:
         kept = find_kept(schema, self.layout, training.rows.table, keep)
         self.candidates = make_candidates(self.layout, kept, self.status)
         self._fine_ties: list[float | None] = []  # Empty until it is first needed.
-        self.sums: CrossProducts | None = None  # Of all rows of a partitioned table, once a pass has them.
+        self.sums: CrossProducts | None = None  # Of all rows, once folds or a partitioned pass have them.
+        self._squares: LeastSquares | None = None  # Of the last search that had all rows' cross-products.
 
     @property
     def shift(self) -> float:
@@ -91,8 +96,9 @@ class Search:
         return design.mean_of(lazily(loss.family.saturated, design.y, 1.0, 1.0))
 
     def keep_sums(self, sums: CrossProducts) -> None:
+        self.sums = sums
         if self.design.is_partitioned:
-            self.sums, self.design.plain_gram = sums, sums.gram / sums.weight
+            self.design.plain_gram = sums.gram / sums.weight
 
     def _partitions_sums(self) -> CrossProducts | None:
         if self.design.is_partitioned and self.sums is None:
@@ -119,9 +125,9 @@ class Search:
 
     def wants_gram(self, method: Method, most: int) -> bool:
         """Whether all of X'X is needed, or costs less than the rows of it that forward steps would fetch."""
-        costs, is_affordable = self.design.costs, self.design.n_terms <= 1.5 * MOST_TERMS
-        return method.name in ("best", "backward") or (
-            is_affordable and costs.gram <= (most + 2) * costs.sweep
+        design = self.design
+        return method.name in ("best", "backward") or passes_per_gram(design) <= passes_for_steps(
+            design, most
         )
 
     def run(
@@ -171,6 +177,8 @@ class Search:
             fits = LeastSquares(design, loss, candidates, self.shift, sums)
             if sums is None and wants_gram:
                 fits.gram = design.plain_gram
+            if sums is None or sums is self.sums:
+                self._squares = fits
         search = partial(run_method, method, most, design)
         if not design.is_partitioned:
             clock.begin(*stage)
@@ -189,28 +197,22 @@ class Search:
         training, status = self.training, self.status.copy()
         risk = make_risk(self.design, subset.loss)
         coef = np.zeros(risk.size)
+        coef[subset.places] = subset.coef
         if not refit:
-            coef[subset.places] = subset.coef
-            point = risk.evaluate(coef)
-            solution = Solution(
-                coef=coef,
-                value=point.value,
-                gap=0.0,
-                converged=True,
-                history=History([point.value]),
-                curvature=None,
-            )
-            return Estimate(risk=risk, solution=solution, status=status)
+            return Estimate(risk, _settled(coef, risk.evaluate(coef).value), status)
+        if (solution := self._confirmed(risk, subset)) is not None:
+            return Estimate(risk, solution, status)
         wanted = self.candidates.terms(subset.members)
         # Holding a few terms at zero costs less than copying all the others.
         design, terms = (
             (self.design, np.arange(len(wanted))) if wanted.mean() > 0.6 else Narrower(self.design)(wanted)
         )
         bases = np.flatnonzero(~wanted[terms])
-        start = None
-        if design.is_partitioned and not subset.may_diverge:
-            coef[subset.places] = subset.coef
-            start = risk.shaped(coef)[..., terms].ravel()
+        start = (
+            risk.shaped(coef)[..., terms].ravel()
+            if design.is_partitioned and not subset.may_diverge
+            else None
+        )
         own = estimate_unpenalised(
             design, training.loss, training.intercept, bases, training.settings, False, start=start
         )
@@ -219,6 +221,23 @@ class Search:
         risk.shaped(coef)[..., terms] = own.risk.shaped(found.coef)
         solution = found._replace(coef=coef, value=found.value - own.risk.penalty(found.coef))
         return own._replace(risk=risk, solution=solution, status=status)
+
+    def _confirmed(self, risk: Risk, subset: Subset) -> Solution | None:
+        """One pass mostly shows that cross-products gave the least squares, and refines their last digits."""
+        if self._squares is None or self.design.is_partitioned:
+            return None
+        fitted, minimum, _ = self._squares.fit(subset.members)
+        if not minimum.is_sound:
+            return None
+        coef = np.zeros(risk.size)
+        coef[fitted.places] = fitted.coef
+        point = risk.evaluate(coef)
+        slopes = point.gradient[fitted.places]
+        step = minimum.inverse.dot(slopes)
+        if not slopes.dot(step) <= EPSILON * point.value:
+            return None
+        coef[fitted.places] -= step
+        return _settled(coef, point.value)
 
     def finite(self, found: Found, sizes: list[int]) -> list[Subset]:
         return together(self.design.y, self._finite, [at_size(found, size) for size in sizes])

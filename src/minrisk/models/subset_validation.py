@@ -10,14 +10,13 @@ from minrisk.data.cross_products import CrossProducts, cross_products
 from minrisk.data.lazy import at_once, together
 from minrisk.errors import InputError
 from minrisk.models.held_out import HeldOut
-from minrisk.models.subset_method import Method, Outcome, Stage, at_size
+from minrisk.models.subset_method import Method, Outcome, Stage, at_size, coefficients
 from minrisk.models.subset_search import Search
 from minrisk.runtime.caching import cached_property
 from minrisk.runtime.progress import Clock
 from minrisk.runtime.threads import chunks, map_fits, parallel_map
 from minrisk.selection.folds import Complementary, Pieces
 from minrisk.selection.path import FoldResult, choose
-from minrisk.solvers.subsets.candidates import Subset
 
 Array = np.ndarray
 _MOST_SHARED_ENTRIES = 2**26
@@ -52,7 +51,7 @@ class Validation:
             stage = Stage(f"Searching fold {k + 1} of {count}", 2 / (count - k + 1))
             if pieces is not None and self._has_every_term(train := pieces.without(k)):
                 found = search.run(method, max(sizes), clock, stage, train)
-                coefs = _coefficients([at_size(found, size) for size in sizes], design.n_terms)
+                coefs = coefficients([at_size(found, size) for size in sizes], design.n_terms)
                 coefs[:, 0] -= search.shift
                 test = pieces.held_out[k]
                 return FoldResult(test.mean_squared_errors(coefs), test.weight, found.is_proved)
@@ -102,7 +101,7 @@ class Validation:
         held_out, n_outputs = HeldOut(part.training, test, gapped), part.training.loss.n_outputs
 
         def score(batch: slice) -> list[float]:
-            coefs = _coefficients(subsets[batch], n_terms * n_outputs).reshape(-1, n_outputs, n_terms)
+            coefs = coefficients(subsets[batch], n_terms * n_outputs).reshape(-1, n_outputs, n_terms)
             if n_outputs > 1:  # The first class gets its row, of zeros.
                 coefs = np.pad(coefs, ((0, 0), (1, 0), (0, 0)))
             return held_out.mean_losses(coefs.reshape(-1, n_terms), [each.loss for each in subsets[batch]])
@@ -111,13 +110,6 @@ class Validation:
         losses = np.concatenate(together(test.y, score, chunks(slice(0, len(sizes)), per_batch)))
         weight = len(test.y) if test.weights is None else test.weights.sum()
         return FoldResult(losses, float(weight), found.is_proved)
-
-
-def _coefficients(subsets: list[Subset], size: int) -> Array:
-    coefs = np.zeros((len(subsets), size))
-    for row, subset in zip(coefs, subsets):
-        row[subset.places] = subset.coef
-    return coefs
 
 
 def _level_ties(losses: Array, rising: Array, tie: float | None) -> Array:

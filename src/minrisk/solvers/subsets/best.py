@@ -49,7 +49,7 @@ def best_subsets(fits: Fits, most: int, clock: Clock) -> Found:
         else:  # Only candidates that add nothing are left.
             chosen[fits.candidates.may_enter(chosen).argmax()] = True
         is_seed = size in seeds and np.array_equal(seeds[size].members, chosen)
-        subsets[size] = seeds[size] if is_seed else fits.fit(chosen).subset
+        subsets[size] = seeds[size] if is_seed else fits.solved(chosen)
     return Found(subsets, {size: subset.value - gaps[size] for size, subset in subsets.items()})
 
 

@@ -10,6 +10,7 @@ from minrisk.runtime.caching import cached_property
 
 Array = np.ndarray
 NEVER, ALWAYS = -2, -1
+_OF_NEVER_AND_ALWAYS = np.array([False, True])
 
 
 @dataclass
@@ -38,17 +39,18 @@ class Candidates:
 
     def terms(self, members: Array) -> Array:
         """A mask over the terms."""
-        return np.concatenate((members, (False, True)))[self.owners]
+        return np.concatenate((members, _OF_NEVER_AND_ALWAYS))[self.owners]
 
     def terms_of(self, candidate: int) -> Array:
-        return np.flatnonzero(self.owners == candidate)
+        return (self.owners == candidate).nonzero()[0]
 
     def totals(self, by_term: Array) -> Array:
         return np.bincount(self.owners - NEVER, by_term, len(self) - NEVER)[-NEVER:]
 
     def may_enter(self, members: Array) -> Array:
         allowed = ~members
-        allowed[self.needs[allowed[self.needs[:, 1]], 0]] = False
+        if len(self.needs):
+            allowed[self.needs[allowed[self.needs[:, 1]], 0]] = False
         return allowed
 
     def may_leave(self, members: Array) -> Array:
@@ -65,7 +67,7 @@ def toggled(members: Array, candidates: int | Array) -> Array:
 
 def first_best(gains: Array, tie: float) -> int:
     """Rounding must not decide between equals, such as a column and its copy: the earlier one wins."""
-    return int((gains >= gains.max() - tie).argmax())
+    return int((gains >= gains[gains.argmax()] - tie).argmax())
 
 
 def leading(values: Array, count: int) -> Array:
@@ -76,6 +78,8 @@ def leading(values: Array, count: int) -> Array:
 
 def next_of_step(ranked: Array, now: Array, tie: float) -> int:
     """The best by the gains at the step's start, unless it adds nothing now that others have entered."""
+    if ranked is now:
+        return first_best(now, tie)
     useful = np.where(now > tie, ranked, -np.inf)
     return first_best(useful if useful.max() > tie else now, tie)
 

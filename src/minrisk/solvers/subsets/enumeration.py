@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from minrisk.solvers.subsets.candidates import first_best
 from minrisk.solvers.subsets.quadratic import SPANNED
 from minrisk.solvers.subsets.reduced import Reduced
 
@@ -10,24 +9,24 @@ Array = np.ndarray
 MOST_ENTRIES = 2**22
 
 
-def _widest_first(reduced: Reduced) -> tuple[Array, Array]:
+def _widest_first(reduced: Reduced) -> tuple[Array, list[int]]:
     widths = np.bincount(reduced.owners[1:], minlength=len(reduced.free))
-    order = np.argsort(-widths, kind="stable")
-    return order, widths[order]
+    order = (-widths).argsort(kind="stable")
+    return order, widths[order].tolist()
 
 
 def is_enumerable(reduced: Reduced) -> bool:
     widths = _widest_first(reduced)[1]
-    left = 1 + np.cumsum(widths[::-1])[::-1]
-    return len(widths) < 30 and np.sum(2.0 ** np.arange(len(widths)) * widths * left**2) <= MOST_ENTRIES
+    entries = (2**k * width * (1 + sum(widths[k:])) ** 2 for k, width in enumerate(widths))
+    return len(widths) < 30 and sum(entries) <= MOST_ENTRIES
 
 
 def enumerate_subsets(reduced: Reduced, tie: float) -> Array:
     """The members of the best subset of each size. Each candidate doubles a stack of cross-products."""
     order, widths = _widest_first(reduced)
-    bit_of = np.argsort(order)
-    slots = np.r_[1 + np.argsort(bit_of[reduced.owners[1:]], kind="stable"), 0]
-    stack = reduced.products[np.ix_(slots, slots)][..., None]
+    bit_of = order.argsort()
+    slots = np.concatenate((bit_of, [len(bit_of)]))[reduced.owners].argsort(kind="stable")  # The target last.
+    stack = reduced.products.take(slots, 0).take(slots, 1)[..., None]
     for width in widths:
         without = stack[width:, width:]
         for _ in range(width):
@@ -38,6 +37,9 @@ def enumerate_subsets(reduced: Reduced, tie: float) -> Array:
     for dependent, needed in bit_of[reduced.needs]:
         losses[(codes >> dependent) & ~(codes >> needed) & 1 > 0] = np.inf
     sizes = np.bitwise_count(codes)
-    by_size = np.split(np.argsort(sizes, kind="stable"), np.cumsum(np.bincount(sizes))[:-1])
-    best = np.array([some[first_best(-losses[some], tie)] for some in by_size])
+    by_size, counts = sizes.argsort(kind="stable"), np.bincount(sizes)
+    losses, starts = losses[by_size], counts.cumsum() - counts
+    # Of those that tie for the least loss, the first.
+    tied = (losses <= (np.minimum.reduceat(losses, starts) + tie).repeat(counts)).nonzero()[0]
+    best = by_size[tied[tied.searchsorted(starts)]]
     return best[:, None] >> bit_of & 1 > 0

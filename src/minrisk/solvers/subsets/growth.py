@@ -7,7 +7,13 @@ from scipy.linalg import lapack
 
 from minrisk.runtime.progress import Clock
 from minrisk.solvers.subsets.candidates import Subset, next_of_step
-from minrisk.solvers.subsets.quadratic import block_change, independent_factor, single_changes, solve_lower
+from minrisk.solvers.subsets.quadratic import (
+    SPANNED,
+    block_change,
+    independent_factor,
+    single_changes,
+    solve_lower,
+)
 
 if TYPE_CHECKING:
     from minrisk.solvers.subsets.least_squares import LeastSquares
@@ -28,24 +34,27 @@ class Growth:
         self.factor = np.empty((16, len(self.pull)))
         self.terms: list[int] = []
         self.moves: list[float] = []
-        wide = np.flatnonzero((self.candidates.widths > 1) & ~members).tolist()
+        wide = ((self.candidates.widths > 1) & ~members).nonzero()[0].tolist()
         self.blocks = {c: (terms := self.candidates.terms_of(c), sums.block(terms)) for c in wide}
         self.promise: Array | None = None
         self._project(self.candidates.terms(members).nonzero()[0])
 
     def _project(self, terms: Array) -> None:
-        rank = len(self.terms)
-        rest = self.sums.rows(terms, self.promise) - self.factor[:rank, terms].T @ self.factor[:rank]
-        lower, kept = independent_factor(rest[:, terms], self.sums.squares[terms])
-        if rank + len(kept) > len(self.factor):
-            self.factor = np.concatenate([self.factor[:rank], np.empty((rank + len(kept), len(self.pull)))])
-        rows = rest / lower if lower.shape == (1, 1) == (len(terms), 1) else solve_lower(lower, rest[kept])
-        moves = solve_lower(lower, self.pull[terms[kept]])
-        self.factor[rank : rank + len(kept)] = rows
-        self.terms += terms[kept].tolist()
+        rank, done = len(self.terms), self.factor[: len(self.terms)]
+        rest = self.sums.rows(terms, self.promise) - done.take(terms, 1).T.dot(done)
+        if len(terms) == 1 and (pivot := rest[0, terms[0]]) > SPANNED * self.sums.squares[terms[0]]:
+            rows, moves = rest / pivot**0.5, self.pull[terms] / pivot**0.5
+        else:
+            lower, kept = independent_factor(rest[:, terms], self.sums.squares[terms])
+            terms = terms[kept]
+            rows, moves = solve_lower(lower, rest[kept]), solve_lower(lower, self.pull[terms])
+        if rank + len(terms) > len(self.factor):
+            self.factor = np.concatenate([done, np.empty((rank + len(terms), len(self.pull)))])
+        self.factor[rank : rank + len(terms)] = rows
+        self.terms += terms.tolist()
         self.moves += moves.tolist()
-        self.value -= 0.5 * float(moves @ moves)
-        self.pull -= moves @ rows
+        self.value -= 0.5 * float(moves.dot(moves))
+        self.pull -= moves.dot(rows)
         self.spread -= np.einsum("kj,kj->j", rows, rows)
         for own, block in self.blocks.values():
             block -= rows[:, own].T @ rows[:, own]

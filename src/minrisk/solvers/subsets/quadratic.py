@@ -24,7 +24,7 @@ def independent_factor(matrix: Array, squares: Array) -> tuple[Array, Array]:
     if not len(matrix):
         return matrix, _NONE
     lower, failed = lapack.dpotrf(matrix, 1)
-    if not failed and (lower.diagonal() ** 2 > SPANNED * squares).all():
+    if not failed and np.count_nonzero(np.square(lower.diagonal()) > SPANNED * squares) == len(matrix):
         return lower, np.arange(len(matrix))
     live = np.flatnonzero(matrix.diagonal() > SPANNED * squares)
     factor: Factor = skipping_cholesky(matrix, live)[0]
@@ -37,8 +37,8 @@ def independent_factor(matrix: Array, squares: Array) -> tuple[Array, Array]:
     return factor.lower, factor.free
 
 
-def solve_lower(lower: Array, right: Array) -> Array:
-    return lapack.dtrtrs(lower, right, 1)[0] if len(lower) else right
+def solve_lower(lower: Array, right: Array, transposed: bool = False) -> Array:
+    return lapack.dtrtrs(lower, right, 1, transposed)[0] if len(lower) else right
 
 
 def block_change(matrix: Array, pull: Array, squares: Array) -> float:

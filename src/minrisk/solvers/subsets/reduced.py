@@ -29,17 +29,17 @@ class Reduced(NamedTuple):
 def reduce_search(sums: LeastSquares) -> Reduced:
     candidates = sums.candidates
     growth = Growth(sums, candidates.kept)
-    explained = growth.factor[: len(growth.terms)]
-    free = np.flatnonzero(~candidates.kept)
-    terms = np.flatnonzero(candidates.terms(~candidates.kept) & (candidates.owners >= 0))
+    free = (~candidates.kept).nonzero()[0]
+    terms = (candidates.terms(~candidates.kept) & (candidates.owners >= 0)).nonzero()[0]
     # A candidate without terms borrows the intercept's place, with a factor of zero.
-    owners = np.append(candidates.owners[terms], free[candidates.widths[free] == 0])
-    order = np.argsort(owners, kind="stable")
-    terms, owners = np.append(terms, np.zeros(len(owners) - len(terms), np.intp))[order], owners[order]
-    rest = sums.gram[terms[:, None], terms] - explained[:, terms].T @ explained[:, terms]
+    owners = np.concatenate((candidates.owners[terms], free[candidates.widths[free] == 0]))
+    order = owners.argsort(kind="stable")
+    terms, owners = np.concatenate((terms, np.zeros(len(owners) - len(terms), np.intp)))[order], owners[order]
+    explained = growth.factor[: len(growth.terms)].take(terms, 1)
+    rest = sums.gram.take(terms, 0).take(terms, 1) - explained.T.dot(explained)
     pull, squares = growth.pull[terms], sums.squares[terms]
     is_live = (rest.diagonal() > SPANNED * squares) & (terms > 0)
-    factors = np.where(is_live, 1 / np.sqrt(np.where(is_live, rest.diagonal(), 1.0)), 0.0)
+    factors = 1 / np.sqrt(np.where(is_live, rest.diagonal(), np.inf))
     for candidate in growth.blocks:
         at = np.flatnonzero(owners == candidate)
         lower, kept = independent_factor(rest[np.ix_(at, at)], squares[at])
@@ -49,22 +49,22 @@ def reduce_search(sums: LeastSquares) -> Reduced:
         factors[at] = 0.0
         is_live[live], factors[live] = True, 1.0
     rest *= factors * factors[:, None]
-    starts = np.searchsorted(owners, free)
+    starts = owners.searchsorted(free)
     needs = candidates.needs[~candidates.kept[candidates.needs[:, 1]]]
     is_searched = ~_is_redundant(
         rest, starts, np.bincount(needs.ravel(), minlength=len(candidates))[free] > 0
     )
     is_live[starts[np.add.reduceat(is_live, starts) == 0]] = True
-    slots, free = np.flatnonzero(is_live & is_searched[np.searchsorted(free, owners)]), free[is_searched]
+    slots, free = (is_live & is_searched[free.searchsorted(owners)]).nonzero()[0], free[is_searched]
     scale = max(growth.value, 1e3 * sums.tie, 1e-300)
     products = np.empty((len(slots) + 1,) * 2)
     products[0, 0], products[1:, 1:] = growth.value / scale, rest[slots[:, None], slots]
     products[0, 1:] = products[1:, 0] = (pull * factors)[slots] / np.sqrt(2 * scale)
     return Reduced(
         products,
-        np.append(-1, np.searchsorted(free, owners[slots])),
+        np.concatenate(([-1], free.searchsorted(owners[slots]))),
         free,
-        np.searchsorted(free, needs),
+        free.searchsorted(needs),
         scale,
     )
 
@@ -74,4 +74,4 @@ def _is_redundant(products: Array, starts: Array, is_linked: Array) -> Array:
     overlap = np.add.reduceat(np.add.reduceat(products * products, starts), starts, axis=1)
     ranks = overlap.diagonal()
     is_same = (overlap >= np.maximum(ranks, ranks[:, None]) - SPANNED) & ~is_linked
-    return (np.tril(is_same, -1).any(axis=1) | (ranks < 0.5)) & ~is_linked
+    return ((is_same & (starts < starts[:, None])).any(axis=1) | (ranks < 0.5)) & ~is_linked
