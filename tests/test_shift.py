@@ -8,7 +8,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import minrisk as mr
-from minrisk.assess.shift import detection, permutation
+from minrisk.assess.shift import binning, detection, permutation
 from minrisk.assess.shift.profile import Profile
 
 WORDS = np.array([f"word{k}" for k in range(300)])
@@ -226,3 +226,28 @@ def test_a_text_may_have_no_words():
     with pytest.warns(mr.MinriskWarning, match="unlike any training rows"):
         assert mr.detect_shift(marks, gaps, columns=mr.Columns(text="note")).shifted
     assert [found.kind for found in Profile.learn(marks, {"note": "text"}).departures(gaps)] == ["missing"]
+
+
+@pytest.mark.parametrize("n_new", [2, 4])
+def test_every_split_is_drawn_equally_often(rng, n_new):
+    splits = permutation.draw_splits(np.arange(6) < n_new, 30_000, rng)
+    kinds, counts = np.unique(splits, axis=1, return_counts=True)
+    assert kinds.shape[1] == 15
+    assert np.all(kinds.sum(axis=0) == n_new)
+    assert np.abs(counts - 2000).max() < 180
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-42, 1.0, 1e300])
+def test_bins_agree_with_a_binary_search(rng, scale):
+    values = rng.standard_t(1.5, 40_000)
+    for column in (
+        values,
+        values.round(),
+        1e6 + values,
+        np.where(values > 0, np.nan, values),
+        np.fmax(values, -0.0),
+    ):
+        edges, counts = binning.quantile_bins(column := column * scale)
+        expected = np.where(np.isnan(column), len(edges) + 1, edges.searchsorted(column))
+        assert np.array_equal(binning.bins(column, edges), expected)
+        assert np.array_equal(counts, np.bincount(expected, minlength=len(edges) + 2))

@@ -7,11 +7,14 @@ import numpy as np
 
 from minrisk.assess.shift.features import GAP, LEVEL, RARE, SHAPE, SPREAD
 from minrisk.assess.shift.permutation import (
+    FIRST_SPLITS,
     N_SPLITS,
     column_evidence,
     combined,
     deal,
+    draw_splits,
     squared_scores,
+    standardised,
     step_down,
 )
 from minrisk.assess.shift.pool import Pool
@@ -27,6 +30,7 @@ Array = np.ndarray
 MOST_ROWS = 100_000  # Of each table.
 _KINDS = {LEVEL: "level", SPREAD: "spread", SHAPE: "shape", GAP: "gaps", RARE: "level"}
 _MOST_LINES = 10
+_HOPELESS = 0.2  # A first p-value this far above the level will not come down to it.
 
 
 class Change(NamedTuple):
@@ -100,7 +104,7 @@ def detect_shift(
     tables = [sample_of(table, sample_rows(table.n_rows, most, rng)) for table in (train, new)]
     with own_threads():
         pool = Pool((tables[0], tables[1]), kinds)
-        test = _Test(pool, rng) if pool.parts else None
+        test = _Test(pool, level, rng) if pool.parts else None
         if test is None or test.p_value > level:
             return Shift(1.0 if test is None else test.p_value, False, [], np.ones(train.n_rows))
         weights, unmatched = importance_weights(pool, train, *test.moved(), rng)
@@ -114,22 +118,29 @@ def detect_shift(
 
 
 class _Test:
-    def __init__(self, pool: Pool, rng: np.random.Generator) -> None:
-        blocks, splits = deal(pool.n_rows[0], pool.n_rows[1], rng)
-        self.pool, self.is_new, self.block_size = pool, splits[:, 0] > 0, blocks.shape[1]
-        self.sums, self.joint = pool.sums(blocks), pool.joint_sums(blocks, rng)
-        self.squares = squared_scores(self.sums, splits)
+    def __init__(self, pool: Pool, level: float, rng: np.random.Generator) -> None:
+        blocks, self.is_new = deal(pool.n_rows[0], pool.n_rows[1], rng)
+        self.pool, self.block_size = pool, blocks.shape[1]
+        self.sums, joint = pool.sums(blocks), pool.joint_sums(blocks, rng)
+        groups = [self.sums] if joint is None else [self.sums, joint.levels, joint.products, joint.waves]
+        self.joint, scores = joint, [standardised(sums, self.is_new) for sums in groups]
+        # Each round's p-value is exact, so stopping at a large one keeps every level.
+        for count in (FIRST_SPLITS, N_SPLITS):
+            splits = draw_splits(self.is_new, count, rng)
+            self._judge(*(squared_scores(*group, splits) for group in scores))
+            if self.p_value > level + _HOPELESS:
+                break
+
+    def _judge(self, squares: Array, *joint: Array) -> None:
+        pool, self.squares = self.pool, squares
         self.owners, self.evidence = column_evidence(self.squares, pool.owners)
         # A maximum finds one large change, and a sum many small ones. Common changes weigh more.
         levels, spreads = (self.squares[pool.kinds == kind] for kind in (LEVEL, SPREAD))
         statistics = [(self.evidence.max(axis=0), 4), (levels.max(axis=0, initial=0), 4)]
         statistics += [(levels.sum(axis=0), 2), (spreads.sum(axis=0), 1), (self.squares.sum(axis=0), 1)]
         self.pair_squares = self.squares[:0]
-        if self.joint is not None:
-            whitened, self.pair_squares, waves = (
-                squared_scores(sums, splits)
-                for sums in (self.joint.levels, self.joint.products, self.joint.waves)
-            )
+        if joint:
+            whitened, self.pair_squares, waves = joint
             statistics += [(self.pair_squares.max(axis=0), 3), (self.pair_squares.sum(axis=0), 1)]
             statistics += [(whitened.sum(axis=0), 1), (waves.max(axis=0), 1)]
         observed = np.r_[self.squares[:, 0], self.pair_squares[:, 0]].astype(np.float64)

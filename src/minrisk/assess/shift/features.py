@@ -10,17 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
+from minrisk.assess.shift.binning import bins, quantile_bins
 from minrisk.assess.shift.reading import common_levels, finite_numbers, level_codes, text_lengths, words_in
 from minrisk.data.table import Table
 from minrisk.data.vocabulary import Vocabulary
 from minrisk.errors import InputError
-from minrisk.runtime.threads import chunks
 
 Array = np.ndarray
 LEVEL, SPREAD, SHAPE, GAP, RARE = range(5)  # What a feature is sensitive to.
-_QUANTILES = ndtr(np.linspace(-3.1, 3.1, 63))
 _N_SHAPES, _LEAST_ROWS, _MOST_LEVELS, _MOST_SPARSE = 10, 5, 500, 3000
 _NARROW, _MOSTLY_ZERO, _MOST_FEATURES = 100, 0.05, 20_000
 
@@ -39,8 +38,10 @@ class Binned(NamedTuple):
         return np.full(len(self.kinds), self.owner)
 
     def sums(self, block: Array, n_blocks: int) -> Array:
-        counts = np.bincount(block * len(self.basis) + self.codes, minlength=n_blocks * len(self.basis))
-        return counts.reshape(n_blocks, -1) @ self.basis
+        cells = block * len(self.basis)
+        cells += self.codes
+        counts = np.bincount(cells, minlength=n_blocks * len(self.basis))
+        return counts.reshape(n_blocks, -1).astype(np.float64) @ self.basis
 
     def values(self, features: Array, table: Table | None = None) -> Array:
         """Features by rows, of the pooled rows or of a table."""
@@ -67,28 +68,24 @@ class Sparse(NamedTuple):
 
 
 Part = Binned | Sparse
+Bases = dict[bytes, tuple[Array, Array]]  # By the counts in the bins, which columns without ties share.
 
 
-def _bins(values: Array, edges: Array) -> Array:
-    """NaN gets the last bin. Comparing with every edge is three times as fast as a binary search."""
-    codes, edges = np.empty(len(values), np.uint8), np.append(edges, np.inf)[:, None]
-    for part in chunks(slice(0, len(values)), 4096):
-        np.add.reduce((values[part] <= edges).view(np.uint8), dtype=np.uint8, out=codes[part])
-    return len(edges) - codes
-
-
-def numeric(owner: int, read: Callable[[Table], Array], tables: tuple[Table, Table]) -> Binned:
+def numeric(owner: int, read: Callable[[Table], Array], tables: tuple[Table, Table], bases: Bases) -> Binned:
     """Powers of the normal score, and cosines of the rank: a smooth test, which no unit or outlier moves."""
     values = np.concatenate([read(table) for table in tables])
-    known = np.sort(values)[: len(values) - np.count_nonzero(np.isnan(values))]
-    edges = known[(_QUANTILES * len(known)).astype(np.intp)] if len(known) else known
-    tied = edges[1:][edges[1:] == edges[:-1]]  # A heap of equal values gets a bin of its own.
-    edges = np.unique(np.r_[edges, np.nextafter(tied, -np.inf)])
-    codes = _bins(values, edges)
-    shares = np.bincount(codes, minlength=len(edges) + 2) / len(codes)
-    filled, gap = np.flatnonzero(shares[:-1]), shares[-1]
+    edges, counts = quantile_bins(values)
     affordable = min(max(_MOST_FEATURES // tables[0].n_columns, 2), _N_SHAPES)
-    n_features = max(min(len(filled) - 1, affordable, len(known) // 10 + 1), 0)
+    if (key := counts.tobytes()) not in bases:
+        bases[key] = _basis(counts, affordable)
+    return Binned(owner, lambda table: bins(read(table), edges), bins(values, edges), *bases[key])
+
+
+def _basis(counts: Array, most: int) -> tuple[Array, Array]:
+    """Bins by features, and the features' kinds."""
+    shares = counts / counts.sum()
+    filled, gap = np.flatnonzero(shares[:-1]), shares[-1]
+    n_features = max(min(len(filled) - 1, most, counts[:-1].sum() // 10 + 1), 0)
     basis, kinds = np.zeros((len(shares), n_features)), np.minimum(np.arange(n_features), SHAPE)
     if n_features:
         rank = (np.cumsum(shares[filled]) - shares[filled] / 2) / (1 - gap)
@@ -100,11 +97,11 @@ def numeric(owner: int, read: Callable[[Table], Array], tables: tuple[Table, Tab
     if 0 < gap < 1:
         is_gap = np.arange(len(shares)) == len(shares) - 1
         basis, kinds = np.c_[basis, (is_gap - gap) / np.sqrt(gap * (1 - gap))], np.r_[kinds, GAP]
-    return Binned(owner, lambda table: _bins(read(table), edges), codes, basis, kinds)
+    return basis, kinds
 
 
-def number_column(position: int, tables: tuple[Table, Table]) -> list[Part]:
-    return [numeric(position, partial(finite_numbers, position=position), tables)]
+def number_column(position: int, tables: tuple[Table, Table], bases: Bases) -> list[Part]:
+    return [numeric(position, partial(finite_numbers, position=position), tables, bases)]
 
 
 def category_column(position: int, tables: tuple[Table, Table]) -> list[Part]:
@@ -120,7 +117,7 @@ def category_column(position: int, tables: tuple[Table, Table]) -> list[Part]:
     return [Binned(position, lambda table: level_codes(table.labels(position), levels), codes, basis, kinds)]
 
 
-def text_column(position: int, tables: tuple[Table, Table]) -> list[Part]:
+def text_column(position: int, tables: tuple[Table, Table], bases: Bases) -> list[Part]:
     """The length, and which words occur."""
     vocabulary = Vocabulary.learn(position, tables[0].words(position)).with_words_of(
         tables[1].words(position)
@@ -128,7 +125,7 @@ def text_column(position: int, tables: tuple[Table, Table]) -> list[Part]:
     read = partial(words_in, vocabulary=vocabulary)
     pooled = scipy.sparse.vstack([read(table) for table in tables], format="csr")
     words = _sparse(np.full(pooled.shape[1], position), read, pooled, position)
-    return [numeric(position, lambda table: text_lengths(table.labels(position)), tables), words]
+    return [numeric(position, lambda table: text_lengths(table.labels(position)), tables, bases), words]
 
 
 def mostly_zero(tables: tuple[Table, Table], positions: Array) -> Array:

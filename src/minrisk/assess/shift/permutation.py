@@ -12,34 +12,53 @@ import numpy as np
 from minrisk.runtime.threads import chunks, parallel_map
 
 Array = np.ndarray
-N_SPLITS = 2000
+N_SPLITS, FIRST_SPLITS = 2000, 250
 _BLOCKS, _LEAST_BLOCKS = 300, 25
 
 
 def deal(n_train: int, n_new: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Blocks by their row numbers, and blocks by splits: 1 where a block counts as new."""
+    """Blocks by their row numbers, and which blocks are new."""
     size = max(min((n_train + n_new) // _BLOCKS, min(n_train, n_new) // _LEAST_BLOCKS), 1)
     old, new = (rng.permutation(n)[: n - n % size].reshape(-1, size) for n in (n_train, n_new))
-    is_new = np.arange(len(old) + len(new)) >= len(old)
-    draws = rng.random((N_SPLITS, len(is_new)))
-    splits = draws >= np.partition(draws, len(old))[:, [len(old)]]
-    splits[0] = is_new
-    return np.vstack([old, n_train + new]), splits.T.astype(np.float32)
+    return np.vstack([old, n_train + new]), np.arange(len(old) + len(new)) >= len(old)
 
 
-def squared_scores(sums: Array, splits: Array) -> Array:
+def draw_splits(is_new: Array, count: int, rng: np.random.Generator) -> Array:
+    """Blocks by splits: 1 where a block counts as new. Floyd's method draws each split's smaller side."""
+    n_blocks, n_new = len(is_new), np.count_nonzero(is_new)
+    is_drawn, each = np.zeros((n_blocks, count), dtype=bool), np.arange(count)
+    lasts = np.arange(max(n_new, n_blocks - n_new), n_blocks)
+    picks = (rng.random((len(lasts), count)) * (lasts[:, None] + 1)).astype(np.intp) * count + each
+    flat = is_drawn.ravel()
+    for last, pick in zip(lasts.tolist(), picks):
+        is_drawn[last] = flat[
+            pick
+        ]  # A block that was drawn before stands for the last, which cannot have been.
+        flat[pick] = True
+    splits = is_drawn if len(lasts) == n_new else ~is_drawn
+    splits[:, 0] = is_new
+    return splits.astype(np.float32)
+
+
+def standardised(sums: Array, is_new: Array) -> tuple[Array, Array]:
+    """Features by blocks, whose total over the new blocks is a z-score; and what its skew discounts it by."""
+    n_blocks, share = len(is_new), float(is_new.mean())
+    sums = sums - sums.mean(axis=0, dtype=np.float64)
+    spread = np.sqrt(np.einsum("bj,bj->j", sums, sums) / n_blocks)
+    root = np.sqrt(n_blocks * share * (1 - share) * n_blocks / (n_blocks - 1))
+    sums *= 1 / np.where(spread > 1e-5, spread * root, np.inf)  # Anything less is rounding.
+    scaled = sums.astype(np.float32)
+    skew = np.einsum("bj,bj->j", scaled * scaled, scaled) * (root**2 * (1 - 2 * share) / (6 * n_blocks))
+    return scaled.T, skew.astype(np.float32)[:, None]
+
+
+def squared_scores(scaled: Array, skew: Array, splits: Array) -> Array:
     """Features by splits: the squared z-score of the new blocks' total.
 
     A rare feature's total is skewed, and would win every maximum by chance. Bernstein's bound on the tail
     gives the discount.
     """
-    n_blocks, share = len(splits), float(splits[:, 0].mean())
-    sums = sums - sums.mean(axis=0, dtype=np.float64)
-    spread = np.sqrt((sums * sums).mean(axis=0))
-    sums /= np.where(spread > 1e-5, spread, np.inf)  # Anything less is rounding.
-    root = np.sqrt(n_blocks * share * (1 - share) * n_blocks / (n_blocks - 1))
-    skew = ((sums * sums * sums).mean(axis=0) * (1 - 2 * share) / (6 * root)).astype(np.float32)[:, None]
-    scaled, squares = (sums.T / root).astype(np.float32), np.empty((sums.shape[1], N_SPLITS), np.float32)
+    squares = np.empty((len(scaled), splits.shape[1]), np.float32)
 
     def fill(part: slice) -> None:
         z = np.matmul(scaled[part], splits, out=squares[part])
@@ -49,20 +68,21 @@ def squared_scores(sums: Array, splits: Array) -> Array:
         z *= z
         z /= discount
 
-    parallel_map(fill, chunks(slice(0, len(squares)), 128))
+    parallel_map(fill, chunks(slice(0, len(squares)), 2**18 // splits.shape[1]))
     return squares
 
 
 def column_evidence(squares: Array, owners: Array) -> tuple[Array, Array]:
     """The columns, and by split about minus the log p-value of their best feature or of all together."""
     edges = np.flatnonzero(np.r_[True, owners[1:] != owners[:-1], True])
-    evidence = np.empty((len(edges) - 1, N_SPLITS), np.float32)
+    evidence = np.empty((len(edges) - 1, squares.shape[1]), np.float32)
     for row, (start, stop) in zip(evidence, pairwise(edges.tolist())):
         row[:] = squares[start:stop].max(axis=0) / 2 - np.log(stop - start)
         if stop - start > 2:  # The total is about a multiple of a chi-square, and this is Chernoff's bound.
             total = squares[start:stop].sum(axis=0)
-            ratio = np.maximum(total / max(total.mean(), 1e-30), 1)
-            freedom = min(2 * total.mean() ** 2 / max(total.var(), 1e-30), stop - start)
+            ratio = total / max(total.sum() / len(total), 1e-30)
+            freedom = min(2 * len(total) / max((ratio - 1).dot(ratio - 1), 1e-30), stop - start)
+            np.maximum(ratio, 1, out=ratio)
             np.maximum(row, (ratio - 1 - np.log(ratio)) * freedom / 2, out=row)
     return owners[edges[:-1]], evidence
 
@@ -96,5 +116,5 @@ def combined(statistics: list[tuple[Array, int]]) -> float:
     ranks = np.array([_ranks(statistic) for statistic, _ in statistics])
     weights = np.array([[weight] for _, weight in statistics])
     least = np.where(ranks == 1, 0, ranks / weights).min(axis=0)  # Past every shuffle, no rank says how far.
-    rarity = least + 0.01 * np.log(ranks).mean(axis=0) / np.log(N_SPLITS)
+    rarity = least + 0.01 * np.log(ranks).mean(axis=0) / np.log(len(least))
     return float(np.mean(rarity <= rarity[0] + 1e-9))

@@ -1,5 +1,6 @@
 """The features of both tables side by side, and their sums over blocks of rows."""
 
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from minrisk.assess.shift import features
 from minrisk.assess.shift.features import GAP, LEVEL, SPREAD, Part
 from minrisk.assess.shift.reading import holds_prose
 from minrisk.data.table import Table
-from minrisk.runtime.threads import chunks, parallel_map
+from minrisk.runtime.threads import chunks, map_fits, parallel_map, parallel_sum
 
 Array = np.ndarray
 _MOST_JOINT, _MOST_COMPARED, _MOST_TRIPLED, _N_WAVES = 128, 2000, 14, 128
@@ -39,16 +40,16 @@ class Pool:
         thin = features.mostly_zero(tables, plain)
         others = sorted(kinds.keys() - set(thin.tolist()))
         tables_by_column = _by_column(tables[0], others), _by_column(tables[1], others)
+        bases: features.Bases = {}
 
         def read(j: int) -> list[Part]:
             if kinds[j] is None and not train.holds_text(j):
-                return features.number_column(j, tables_by_column)
+                return features.number_column(j, tables_by_column, bases)
             if kinds[j] == "text" or (kinds[j] is None and holds_prose(train, j)):
-                return features.text_column(j, tables_by_column)
+                return features.text_column(j, tables_by_column, bases)
             return features.category_column(j, tables_by_column)
 
-        is_tall_matrix = train.matrix is not None and sum(self.n_rows) > 20_000
-        found = parallel_map(read, others) if is_tall_matrix else [read(j) for j in others]
+        found = self._each(read, others) if train.matrix is not None else [read(j) for j in others]
         found += [features.sparse_columns(thin, tables)] if len(thin) else []
         self.parts = [part for parts in found for part in parts if len(part.kinds)]
         self.owners, self.kinds = (
@@ -57,18 +58,27 @@ class Pool:
         )
         self.starts = np.cumsum([0, *(len(part.kinds) for part in self.parts)])
 
+    def _each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """Passes over all rows, on threads if those are many."""
+        return parallel_map(function, items) if sum(self.n_rows) > 20_000 else list(map(function, items))
+
     def values(self, chosen: Array, table: Table | None = None) -> Array:
         """These features, in rising order, by the pooled rows or by a table's."""
         part_of = np.searchsorted(self.starts, chosen, side="right") - 1
-        return np.vstack(
-            [self.parts[k].values(chosen[part_of == k] - self.starts[k], table) for k in np.unique(part_of)]
-        )
+        values = np.empty((len(chosen), sum(self.n_rows) if table is None else table.n_rows), np.float32)
+
+        def fill(k: int) -> None:
+            values[part_of == k] = self.parts[k].values(chosen[part_of == k] - self.starts[k], table)
+
+        parts = np.unique(part_of).tolist()
+        self._each(fill, parts) if table is None else list(map(fill, parts))
+        return values
 
     def sums(self, blocks: Array) -> Array:
         """Blocks by features. `blocks` has a row of row numbers for each."""
         block = np.full(sum(self.n_rows), len(blocks))  # Rows that are left over.
         block[blocks] = np.arange(len(blocks))[:, None]
-        return np.hstack([part.sums(block, len(blocks) + 1)[:-1] for part in self.parts])
+        return np.hstack(self._each(lambda part: part.sums(block, len(blocks) + 1)[:-1], self.parts))
 
     @cached_property
     def joint_features(self) -> Array:
@@ -89,9 +99,8 @@ class Pool:
         first, second = np.nonzero(np.triu(self.owners[chosen] != self.owners[chosen, None]))
         if not len(first):
             return None
-        values = self.values(chosen)
-        values -= values.mean(axis=1, keepdims=True)
-        variances, axes = np.linalg.eigh((values @ values.T).astype(np.float64) / values.shape[1])
+        values, covariance = _centred_rows(self.values(chosen))
+        variances, axes = np.linalg.eigh(covariance)
         # The symmetric root keeps each feature close to its own column, which the pairs are named by.
         whitening = (axes / np.sqrt(np.maximum(variances, 0) + 0.02) @ axes.T).astype(np.float32)
         is_level = (self.kinds[chosen] != SPREAD) + rng.random((_N_WAVES, len(chosen)))
@@ -101,21 +110,30 @@ class Pool:
         few = np.flatnonzero(self.kinds[chosen] == LEVEL)
         few = few if len(few) <= _MOST_TRIPLED else few[:0]
         left, right = np.triu_indices(len(few), 1)
-        is_triple = right[:, None] < np.arange(len(few))
-        values = np.ascontiguousarray(values.T)
+        is_triple, ones = right[:, None] < np.arange(len(few)), np.ones(blocks.shape[1], np.float32)
 
         def add_up(part: slice) -> tuple[Array, ...]:
-            rows = values[blocks[part].ravel()]
-            shape = blocks[part].shape
-            white = (rows @ whitening).reshape(*shape, len(chosen))
-            waves = np.cos(rows @ frequencies + phases).reshape(*shape, _N_WAVES)
-            triples = ((white[..., few[left]] * white[..., few[right]]).mT @ white[..., few])[:, is_triple]
-            higher = np.hstack([waves.sum(axis=1), triples])
-            return white.sum(axis=1), (white.mT @ white)[:, first, second], higher
+            rows, shape = values.take(blocks[part].ravel(), axis=0), blocks[part].shape
+            white, waves = (whitening @ rows.T).reshape(-1, *shape).swapaxes(0, 1), rows @ frequencies
+            waves += phases
+            waves = np.cos(waves, out=waves).reshape(*shape, _N_WAVES)
+            triples = ((white[:, few[left]] * white[:, few[right]]) @ white[:, few].mT)[:, is_triple]
+            return white @ ones, (white @ white.mT)[:, first, second], np.hstack([ones @ waves, triples])
 
-        pieces = parallel_map(add_up, chunks(slice(0, len(blocks)), min(2000 // blocks.shape[1] + 1, 100)))
+        pieces = self._each(add_up, chunks(slice(0, len(blocks)), min(2000 // blocks.shape[1] + 1, 100)))
         levels, products, waves = map(np.vstack, zip(*pieces))
         return Joint(levels, products, np.column_stack([chosen[first], chosen[second]]), waves)
+
+
+def _centred_rows(columns: Array) -> tuple[Array, Array]:
+    """Also returns their covariance."""
+    rows, means = np.empty(columns.shape[::-1], columns.dtype), columns.mean(axis=1)
+
+    def turn(part: slice) -> Array:
+        centred = np.subtract(columns[:, part].T, means, out=rows[part])
+        return (centred.T @ centred).astype(np.float64)
+
+    return rows, parallel_sum(turn, chunks(slice(0, len(rows)), 8000)) / len(rows)
 
 
 def _by_column(table: Table, needed: list[int]) -> Table:
@@ -126,8 +144,8 @@ def _by_column(table: Table, needed: list[int]) -> Table:
     picked = table.matrix if len(needed) == table.n_columns else table.matrix[:, needed]
     picked = picked if isinstance(picked, np.ndarray) else picked.toarray(order="F")
     turned = np.empty(picked.shape[::-1], picked.dtype)
-    for rows in chunks(slice(0, table.n_rows), 512):
-        turned[:, rows] = picked[rows].T
+    parts = chunks(slice(0, table.n_rows), 512)
+    map_fits(lambda rows: np.copyto(turned[:, rows], picked[rows].T), parts, turned.size)
     for j, column in zip(needed, turned):
         columns[j] = column
     return Table(table.n_rows, table.names, columns=columns)
