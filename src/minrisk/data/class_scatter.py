@@ -80,7 +80,7 @@ def class_scatter(
             group = groups[0 if pools else k]
             group.append(scatter if are_roots or not group else group.pop() + scatter)
         empty = np.zeros((0 if are_roots else width, width))
-        scatters = [np.vstack(group) if group else empty for group in groups]
+        scatters = [np.concatenate(group) if group else empty for group in groups]
         return ClassScatter(ClassWeights.of(own), centres, means, scatters, are_roots)
 
     def dense_chunk(part: slice) -> ClassScatter:
@@ -139,7 +139,7 @@ def _of_one_class(
         matrix = part.expand()[1:].T
         first = matrix[anchor].copy()
         matrix -= first
-        mean = np.average(matrix, axis=0, weights=weights)
+        mean = matrix.sum(axis=0) / len(rows) if weights is None else weights @ matrix / weights.sum()
         matrix -= mean
         if weights is not None:
             matrix *= np.sqrt(weights)[:, None]

@@ -216,5 +216,5 @@ def _middle_and_spread(values: Array, masses: Array | None) -> tuple[float, floa
 
 def _are_new(points: Array) -> Array:
     """Which axes are no linear function of those before them."""
-    terms = np.vstack([np.ones(points.shape[1]), points])
+    terms = np.concatenate([np.ones((1, points.shape[1])), points])
     return orthonormalise((terms @ terms.T)[None])[0][0].diagonal()[1:] != 0

@@ -65,17 +65,16 @@ class QuadraticBoundary:
             np.zeros((n_classes, most, width + 1)),
             np.zeros((n_classes, len(shrinkage), most)),
         )
-        on_terms = []
+        on_terms, is_wide = [], any(spectrum.n_null for spectrum in spectra)
         for k, spectrum in enumerate(spectra):
             along, everywhere = spectrum.precisions(shrinkage)
-            directions[k, : len(spectrum.values)] = np.column_stack(
-                [-spectrum.basis @ means[k], spectrum.basis]
-            )
+            own = directions[k, : len(spectrum.values)]
+            own[:, 0], own[:, 1:] = -spectrum.basis.dot(means[k]), spectrum.basis
             weights[k, :, : len(spectrum.values)] = -along / 2
-            on_terms.append(np.outer(-everywhere / 2, spectrum.scales**2))
-        constants = np.column_stack([-spectrum.log_determinants(shrinkage) / 2 for spectrum in spectra])
-        constants -= constants.mean(axis=1, keepdims=True)
-        is_wide = any(spectrum.n_null for spectrum in spectra)
+            if is_wide:
+                on_terms.append(np.outer(-everywhere / 2, spectrum.scales**2))
+        logs = np.array([spectrum.log_determinants(shrinkage) for spectrum in spectra])
+        constants = np.ascontiguousarray((logs.sum(axis=0) / n_classes - logs).T / 2)
         return cls(directions, weights, constants, means, np.array(on_terms) if is_wide else None)
 
     @property

@@ -35,7 +35,7 @@ class Spectrum:
     def variances(self, shrinkage: Array) -> tuple[Array, Array]:
         """For each shrinkage, along the basis and in the other directions."""
         null = np.where(shrinkage > 0, np.maximum(shrinkage, _RESOLUTION), self.floor)
-        shrunk = (1 - shrinkage[:, None]) * self.values + shrinkage[:, None]
+        shrunk = (1 - (column := shrinkage[:, None])) * self.values + column
         return np.where(self.values > 0, shrunk, null[:, None]), null
 
     def precisions(self, shrinkage: Array) -> tuple[Array, Array]:
@@ -57,7 +57,7 @@ class Spectrum:
 
     @property
     def is_singular(self) -> bool:
-        return bool(self.n_null or not self.values.all())
+        return bool(self.n_null or self.rank < len(self.values))
 
     @property
     def rank(self) -> int:
@@ -91,10 +91,15 @@ class Covariances:
         if bases is not None:
             self.status[bases - 1] = Status.OMITTED
         pooling = (within, self.freedom.sum(), self.n_rows.sum())
+        self._kept = self._estimated()
         self.pooled = self._spectrum(*pooling)
         if bases is not None and not sums.are_roots and self.pooled.rank < len(self.pooled.values):
             self.status[self._aliased(within, pooled > 0)] = Status.ALIASED
+            self._kept = self._estimated()
             self.pooled = self._spectrum(*pooling)
+
+    def _estimated(self) -> Array:
+        return (self.status == Status.ESTIMATED.value).nonzero()[0]
 
     @cached_property
     def by_class(self) -> list[Spectrum]:
@@ -109,14 +114,16 @@ class Covariances:
         return [self.pooled] if len(self.sums.scatters) == 1 else self.by_class
 
     def _spectrum(self, scatter: Array, freedom: Array, n_rows: float) -> Spectrum:
-        kept = np.flatnonzero(self.status == Status.ESTIMATED)
+        kept = self._kept
         squares = self.sums.diagonal(scatter)
         variance = beyond_rounding(ratio(squares, freedom), self._size)
-        scales = np.zeros(len(variance))
-        # A term without spread borrows the other classes' in full, so its scale makes up for the floor.
-        lent = self._pooled * (1.0 if self._is_shrunk else max(n_rows, 1.0))
-        scales[kept] = np.where(variance > 0, variance, np.where(lent > 0, lent, self._overall))[kept] ** -0.5
-        to_unit = ratio(1.0 * (variance > 0), np.sqrt(squares))[kept]
+        scales, varies = np.zeros(len(variance)), variance > 0
+        if np.count_nonzero(varies) < len(varies):
+            # A term without spread borrows the other classes' in full, so its scale makes up for the floor.
+            lent = self._pooled * (1.0 if self._is_shrunk else max(n_rows, 1.0))
+            variance = np.where(varies, variance, np.where(lent > 0, lent, self._overall))
+        scales[kept] = variance[kept] ** -0.5
+        to_unit = 1 / np.sqrt(np.where(varies, squares, np.inf)[kept])
         if self.sums.are_roots:
             root = scatter[:, kept] * to_unit
             values, vectors = np.linalg.eigh(root @ root.T)
@@ -124,7 +131,7 @@ class Covariances:
             values = values[is_real]
             vectors = root.T @ (vectors[:, is_real] / np.sqrt(values))
         else:
-            values, vectors = np.linalg.eigh(scatter[np.ix_(kept, kept)] * to_unit * to_unit[:, None])
+            values, vectors = np.linalg.eigh(scatter.take(kept, 0).take(kept, 1) * to_unit * to_unit[:, None])
             values[values < _RESOLUTION] = 0.0
         basis = np.zeros((len(values), len(scales)))
         basis[:, kept] = vectors.T * scales[kept]
@@ -132,7 +139,7 @@ class Covariances:
 
     def _aliased(self, within: Array, varies: Array) -> Array:
         """The terms that earlier ones span in all rows. If rows are merely too few for the terms, none."""
-        total, free = self.sums.weights.total, np.flatnonzero(self.status == Status.ESTIMATED)
+        total, free = self.sums.weights.total, self._kept
         spread = (self.sums.means - self.mean) * np.sqrt(total)[:, None]
         between, within = spread.T @ spread, within * varies * varies[:, None]
         # Classes that lie far apart would make every term look like every other.

@@ -83,6 +83,12 @@ def distinct(points: Array, others: Sequence[Array] = ()) -> Distinct:
     return Distinct(points.take(order[is_new], axis=1), order[is_new], None if is_new.all() else shared)
 
 
+def squared_distances(points: Array, queries: Array) -> Array:
+    """Queries by points."""
+    differences = points[:, None] - queries[..., None]
+    return np.einsum("aqn,aqn->qn", differences, differences)
+
+
 class Cloud:
     """Rows that agree in `points` and `others` are merged, and have their summed `masses`."""
 
@@ -161,7 +167,7 @@ class Cloud:
     def _sort(self, queries: Array, mass: float) -> Array:
         squares = np.empty(queries.shape[1])
         for part in chunks(slice(0, len(squares)), max(PAIRS_PER_CHUNK // self.size, 1)):
-            distances = np.square(self.points[:, None] - queries[:, part, None]).sum(axis=0)
+            distances = squared_distances(self.points, queries[:, part])
             if self.is_uniform:
                 squares[part] = np.partition(distances, (last := int(np.ceil(mass)) - 1))[:, last]
             else:

@@ -211,7 +211,7 @@ class Fits:
 
     def smoother_rows(self) -> Array:
         """Under least squares, how each score follows a unit of weight at each point of the cloud."""
-        nearness, terms = weigh(self.problem.sample.points, self.problem.basis, self.windows)
+        nearness, terms = weigh(self.problem.sample.points[:, None], self.problem.basis, self.windows)
         return nearness * (self.terms[:, None] @ self.roots @ terms)[:, 0] / self.totals[:, None]
 
 
@@ -220,15 +220,16 @@ def orthonormalise(grams: Array) -> tuple[Array, Array]:
 
     Also returns the least share of any monomial that was new, measured against its rounding.
     """
-    grams = grams / grams[:, :1, :1]
-    roots, least = np.zeros_like(grams), np.ones(len(grams))
-    roots[:, 0, 0], norms = 1.0, np.sqrt(grams.diagonal(axis1=1, axis2=2))
-    for j in range(1, grams.shape[1]):
-        overlaps = np.einsum("wij,wj->wi", roots[:, :j, :j], grams[:, j, :j])
-        row = roots[:, j, : j + 1]
-        row[:, :j], row[:, j] = -np.einsum("wi,wij->wj", overlaps, roots[:, :j, :j]), 1.0
-        new = grams[:, j, j] - np.einsum("wi,wi->w", overlaps, overlaps)
-        share = new / (np.einsum("wj,wj->w", np.abs(row), norms[:, : j + 1]) ** 2 + 1e-300)
-        row *= np.where(share > _ALIASED, 1 / np.sqrt(np.maximum(new, 1e-300)), 0.0)[:, None]
-        np.minimum(least, np.where(norms[:, j] > 0, share, 1.0), out=least)
-    return roots, least
+    grams = np.divide(
+        grams.transpose(1, 2, 0), grams[:, 0, 0], order="C"
+    )  # Loops then run along the windows.
+    roots, shares, norms = np.zeros(grams.shape), np.ones(grams.shape[1:]), np.sqrt(grams.diagonal().T)
+    roots[0, 0] = 1.0
+    for j in range(1, len(grams)):
+        earlier, row = roots[:j, :j], roots[j, : j + 1]
+        overlaps = np.einsum("ijw,jw->iw", earlier, grams[j, :j])
+        row[:j], row[j] = -np.einsum("iw,ijw->jw", overlaps, earlier), 1.0
+        new = grams[j, j] - np.einsum("iw,iw->w", overlaps, overlaps)
+        shares[j] = new / (np.einsum("jw,jw->w", np.abs(row), norms[: j + 1]) ** 2 + 1e-300)
+        row /= np.sqrt(np.where(shares[j] > _ALIASED, new, np.inf))
+    return np.ascontiguousarray(roots.transpose(2, 0, 1)), np.where(norms > 0, shares, 1.0).min(axis=0)

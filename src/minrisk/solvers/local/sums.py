@@ -11,9 +11,10 @@ from minrisk.objective.loss import Loss
 from minrisk.objective.multinomial import Multinomial
 from minrisk.runtime.threads import chunks, parallel_map
 from minrisk.solvers.local.basis import EDGE, Monomials, monomials, tricube
-from minrisk.solvers.local.cloud import PAIRS_PER_CHUNK, Cloud, Tree
+from minrisk.solvers.local.cloud import PAIRS_PER_CHUNK, Cloud, Tree, squared_distances
 
 Array = np.ndarray
+_MOST_INSIDE = 0.6  # With a larger share of the rows in a window, picking them out saves nothing.
 
 
 class Sample(NamedTuple):
@@ -77,7 +78,7 @@ class Summer(NamedTuple):
             pieces = [near[piece] for piece in chunks(slice(0, max(len(near), 1)), PAIRS_PER_CHUNK)]
             sums = [
                 add(sample, rows, *weigh(axes.take(rows, axis=1), self.basis, own), coefs[part])
-                for rows in pieces
+                for rows in (_by_window(axes, piece, own) for piece in pieces)
             ]
             return sums[0] if len(sums) == 1 else Sums(*(np.sum(each, axis=0) for each in zip(*sums)))
 
@@ -122,16 +123,31 @@ def _product_places(n_axes: int) -> Array:
     return (np.outer(factors, factors)[..., None] == products).argmax(axis=2)
 
 
+def _by_window(points: Array, rows: Array, windows: Windows) -> Array:
+    """Windows by rows: each one's own, filled up with others. Or one list for all, if hardly longer."""
+    if len(points) == 1:
+        return rows[None]
+    points, queries, limits = points.take(rows, axis=1), windows.queries.T, np.square(windows.radii[:, None])
+    if np.count_nonzero(squared_distances(points, queries[:, :1]) <= limits[0]) >= _MOST_INSIDE * len(rows):
+        return rows[None]
+    is_outside = squared_distances(points, queries) > limits
+    count = len(rows) - int(is_outside.view(np.uint8).sum(axis=1, dtype=np.uint16).min())
+    return rows.take(is_outside.argsort(kind="stable")[:, : max(count, 1)])
+
+
 def weigh(points: Array, basis: Monomials, windows: Windows) -> tuple[Array, Array]:
-    """Tricube weights, windows by rows, and the monomials, windows by monomials by rows."""
+    """Tricube weights, windows by rows, and the monomials, windows by monomials by rows.
+
+    `points` is axes by windows, or by 1, by rows.
+    """
     scales = 1 / windows.radii[:, None]
-    shifted = points[:, None] - windows.queries.T[..., None]
+    shifted = points - windows.queries.T[..., None]
     shifted *= scales
     squares = np.minimum(np.einsum("akn,akn->kn", shifted, shifted), 1.0)
     cubes = squares * np.sqrt(squares)
     is_inside = cubes < 1 - EDGE
     if (windows.centres != windows.queries).any():
-        shifted = (points[:, None] - windows.centres.T[..., None]) * scales
+        shifted = (points - windows.centres.T[..., None]) * scales
     shifted *= is_inside  # The polynomial could overflow at the other rows.
     return tricube(cubes) * is_inside, basis.at(shifted).transpose(1, 0, 2)
 
@@ -139,9 +155,8 @@ def weigh(points: Array, basis: Monomials, windows: Windows) -> tuple[Array, Arr
 def _squares_in_numpy(sample: Sample, rows: Array, nearness: Array, terms: Array, coefs: Array) -> Sums:
     nearness *= sample.weights[rows]
     weighted = terms * nearness[:, None]
-    return Sums(
-        coefs[:, 0, 0], weighted @ (coefs[0, 0, 0] - sample.y[rows]), weighted @ terms.transpose(0, 2, 1)
-    )
+    slopes = (coefs[0, 0, 0] - sample.y[rows])[..., None]
+    return Sums(coefs[:, 0, 0], (weighted @ slopes)[..., 0], weighted @ terms.transpose(0, 2, 1))
 
 
 def _in_numpy(
@@ -153,7 +168,8 @@ def _in_numpy(
     if sample.offset is not None:
         eta += sample.offset[rows]
     eta = eta.reshape(n_outputs, weights.size)
-    value, slope, curvature = loss.terms(np.tile(sample.y[rows], n_windows), eta if n_outputs > 1 else eta[0])
+    y = np.broadcast_to(sample.y[rows], weights.shape).flatten()
+    value, slope, curvature = loss.terms(y, eta if n_outputs > 1 else eta[0])
     gradients = _weighted(slope, weights).transpose(1, 0, 2) @ across
     hessians = np.empty((n_windows, n_outputs, size, n_outputs, size))
     for k, move in enumerate(np.eye(n_outputs)):
