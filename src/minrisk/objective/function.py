@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from math import isfinite, nan, prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -20,6 +20,14 @@ Array = np.ndarray
 HUGE = 1e150  # Beyond this a square overflows, so a value or a variable counts as infinite.
 _MOST_FORMED = 500
 _LANCZOS_STEPS = 40
+
+
+class _Bends(NamedTuple):
+    """A Hessian, which holds within `reach` of `coef`."""
+
+    coef: Array
+    reach: Array | float
+    matrix: Array
 
 
 @dataclass
@@ -38,7 +46,8 @@ class Function(Objective):
 
     def __post_init__(self) -> None:
         self.size = prod(self.shape)
-        self._last_bends: tuple[Array, Array] | None = None
+        self._ones = np.ones(self.size)  # A product with these is quicker than a sum.
+        self._last_bends: _Bends | None = None
 
     def _call(self, function: Callable[..., Any], coef: Any) -> Any:
         x = np.array(coef)
@@ -61,18 +70,18 @@ class Function(Objective):
             value = value if isinstance(value, float) else np.asarray(value).item()
         except (ValueError, ArithmeticError):
             return nan
-        is_valid = not isinstance(value, complex) and abs(value) < HUGE and np.abs(coef).max() < HUGE
+        is_valid = not isinstance(value, complex) and abs(value) < HUGE and coef.dot(coef) < HUGE * HUGE
         return float(value) if is_valid else nan
 
     def _gradient(self, coef: Array) -> Array:
         if self.grad is not None:
-            return np.array(self._call(self.grad, coef), dtype=np.float64).reshape(self.size)
+            return np.array(self._call(self.grad, coef), np.float64).reshape(self.size)
         return derivatives.gradient(partial(self._call, self.f), coef)
 
     def evaluate(self, coef: Array) -> Point:
         if isfinite(value := self.value(coef)):
             try:
-                if isfinite((gradient := self._gradient(coef)).sum()):
+                if isfinite((gradient := self._gradient(coef)).dot(self._ones)):
                     return Point(coef, value, gradient, None)
             except (InputError, ArithmeticError):  # It has no slope here.
                 pass
@@ -102,17 +111,20 @@ class Function(Objective):
         """None if there are too many. Rough ones are enough to judge a point, but not to polish it."""
         if not (is_rough and self.hess is None and self.size <= _MOST_FORMED):
             return self._second_derivatives(point)
-        if self._last_bends is None or not np.array_equal(self._last_bends[0], point.coef):
-            matrix = None if self.grad is None else self._clearly_convex(point)
-            matrix = self._second_derivatives(point) if matrix is None else matrix
-            assert matrix is not None
-            self._last_bends = point.coef.copy(), matrix
-        return self._last_bends[1]
+        bends = self._last_bends
+        if bends is None or not np.all(np.abs(point.coef - bends.coef) <= bends.reach):
+            if self.grad is None or (bends := self._clearly_convex(point)) is None:
+                matrix = self._second_derivatives(point)
+                assert matrix is not None
+                bends = _Bends(point.coef.copy(), 0.0, matrix)
+            self._last_bends = bends
+        return bends.matrix
 
-    def _clearly_convex(self, point: Point) -> Array | None:
+    def _clearly_convex(self, point: Point) -> _Bends | None:
         """The Hessian from one gradient a variable, if its errors are far below its least curvature.
 
-        They show in its asymmetry, and in a longer step back along all axes at once.
+        They show in its asymmetry, and in a longer step back along all axes at once. So it also serves
+        any point that is far nearer than those steps.
         """
         coef, gradient = point.coef, point.gradient
         steps = (coef + 1e-7 * np.maximum(np.abs(coef), 1.0)) - coef
@@ -127,7 +139,7 @@ class Function(Objective):
         error = np.linalg.norm(scaled - scaled.T) + np.abs(misses * scales * scales / steps).max()
         if not error < 1e-3 or lapack.dpotrf(scaled - (100 * error + 1e-6) * np.eye(self.size))[1]:
             return None
-        return (matrix + matrix.T) / 2
+        return _Bends(coef.copy(), steps / 10, (matrix + matrix.T) / 2)
 
     def _second_derivatives(self, point: Point) -> Array | None:
         if self.hess is not None:
