@@ -276,3 +276,19 @@ def test_a_huge_value_goes_to_the_widest_class_and_stops_no_other_row(rng, model
     proba = model.fit(kind(X), y).predict_proba(kind(new))
     assert proba[:2].tolist() == [[0, 1, 0], [0, 0, 1]]
     assert_allclose(proba[2:], model.predict_proba(kind(X)), atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_long_rows_of_a_large_table_get_the_normal_posterior(rng, go_large, dtype):
+    """The rows lie apart with NaN between them, some have gaps, and their count is no multiple of 4."""
+    go_large()
+    y, wider = rng.integers(0, 3, 1003), np.full((1003, 24), np.nan, dtype)
+    X = wider[:, :19]
+    X[:] = 1000 + rng.normal(0.2 * y[:, None], 1 + 0.1 * y[:, None], X.shape)
+    X[300:310, 4] = X[0, 18] = np.nan
+    found = mr.NaiveBayes().fit(X, y).predict_proba(X)
+    logs = [
+        np.nansum(norm.logpdf(X, np.nanmean(own, 0), np.nanstd(own, 0, ddof=1)), axis=1) + np.log(len(own))
+        for own in (X[y == k].astype(float) for k in range(3))
+    ]
+    assert_allclose(found, softmax(logs, axis=0).T, rtol=1e-8)

@@ -255,3 +255,19 @@ def test_small_steps_follow_the_textbook(rng, logistic):
     kind = mr.SubsetClassifier if logistic else mr.SubsetRegressor
     model = kind(search="stagewise", step=0.02, size=3).fit(X, y)
     assert_allclose(model.coef_.ravel() * X.std(axis=0), coef, atol=1e-10)
+
+
+@pytest.mark.parametrize(("n_rows", "copies"), [(4000, 1), (4000, 20), (2000, 20)])
+def test_forward_steps_on_fetched_rows_are_those_of_a_sweep(rng, n_rows, copies):
+    """Groups of near copies spread a batch out or, with few rows to sample, use up the passes."""
+    shared, weights = rng.normal(size=(n_rows, 300 // copies)), rng.integers(1, 4, n_rows)
+    X = shared.repeat(copies, axis=1) + 0.3 * rng.normal(size=(n_rows, 300)) + 5
+    y = shared[:, :15] @ 0.8 ** np.arange(15) + rng.normal(size=n_rows)
+    model = mr.SubsetRegressor(search="forward", size=14).fit(X, y, sample_weight=weights)
+    products, chosen = np.cov(X, y, rowvar=False, fweights=weights), []
+    for subset in model.path_.subsets[1:]:
+        chosen.append(j := np.argmax(products[-1, :-1] ** 2 / np.maximum(products.diagonal()[:-1], 1e-9)))
+        products = products - np.outer(products[j], products[j]) / products[j, j]
+        assert subset == sorted(chosen)
+    expected = sm.WLS(y, sm.add_constant(X[:, chosen]), weights).fit().params
+    assert_allclose([model.intercept_, *model.coef_[chosen]], expected, rtol=1e-10)

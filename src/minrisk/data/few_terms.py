@@ -85,13 +85,19 @@ class Narrower:
         return narrow, terms
 
 
+def multiplies_in_place(design: Design) -> bool:
+    """Correcting for centres afterwards spares a copy, and loses few digits while they are small."""
+    storage, matrix = design.storage, design.storage.dense
+    if not (storage.is_all_dense and isinstance(matrix, np.ndarray) and matrix.dtype == np.float64):
+        return False
+    spreads = np.sqrt(design.mean_squares[1:])
+    return bool(np.all((np.abs(storage.centres) <= 100 * spreads) | (spreads == 0)))
+
+
 def gram_rows(design: Design, squared_loss: RowLoss, terms: Array) -> Array:
     """These rows of `plain_gram`, in one pass."""
-    storage, matrix = design.storage, design.storage.dense
-    is_plain = storage.is_all_dense and isinstance(matrix, np.ndarray) and matrix.dtype == np.float64
-    # Correcting for centres afterwards spares a copy, and loses no digits that matter while they are small.
-    spreads = np.sqrt(design.mean_squares[1:])
-    if is_plain and terms.all() and np.all((np.abs(storage.centres) <= 100 * spreads) | (spreads == 0)):
+    storage = design.storage
+    if terms.all() and multiplies_in_place(design):
         shares = design.row_shares()
 
         def block(rows: slice) -> Array:

@@ -25,9 +25,10 @@ from minrisk.solvers.history import History
 from minrisk.solvers.separation import separating_terms
 from minrisk.solvers.solution import Solution
 from minrisk.solvers.subsets.candidates import Candidates, Found, Subset
+from minrisk.solvers.subsets.fetching import passes_for_steps, passes_per_gram
 from minrisk.solvers.subsets.fits import Fits
 from minrisk.solvers.subsets.glm_fits import GlmFits
-from minrisk.solvers.subsets.least_squares import LeastSquares, passes_for_steps, passes_per_gram
+from minrisk.solvers.subsets.least_squares import LeastSquares
 from minrisk.solvers.subsets.rehearsal import rehearsed
 
 Array = np.ndarray
@@ -123,12 +124,11 @@ class Search:
             self._fine_ties.append(finer_tie(fits, lambda full: self.estimate(full, True).solution.value))
         return self._fine_ties[0]
 
-    def wants_gram(self, method: Method, most: int) -> bool:
+    def wants_gram(self, method: Method, most: int, n_searches: int = 1) -> bool:
         """Whether all of X'X is needed, or costs less than the rows of it that forward steps would fetch."""
-        design = self.design
-        return method.name in ("best", "backward") or passes_per_gram(design) <= passes_for_steps(
-            design, most
-        )
+        if method.name in ("best", "backward"):
+            return True
+        return passes_per_gram(self.design) <= n_searches * passes_for_steps(self.design, most)
 
     def run(
         self, method: Method, most: int, clock: Clock, stage: Stage, sums: CrossProducts | None = None
@@ -200,9 +200,10 @@ class Search:
         coef[subset.places] = subset.coef
         if not refit:
             return Estimate(risk, _settled(coef, risk.evaluate(coef).value), status)
-        if (solution := self._confirmed(risk, subset)) is not None:
-            return Estimate(risk, solution, status)
         wanted = self.candidates.terms(subset.members)
+        # A very few terms cost less to copy than a pass over all of them.
+        if wanted.mean() > 1 / 32 and (solution := self._confirmed(risk, subset)) is not None:
+            return Estimate(risk, solution, status)
         # Holding a few terms at zero costs less than copying all the others.
         design, terms = (
             (self.design, np.arange(len(wanted))) if wanted.mean() > 0.6 else Narrower(self.design)(wanted)

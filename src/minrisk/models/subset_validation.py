@@ -40,7 +40,7 @@ class Validation:
 
     def run(self, method: Method, sizes: list[int], rule: str, clock: Clock) -> Outcome:
         search, design, count, most = self.search, self.search.design, len(self.folds), max(sizes)
-        shares = search.training.loss.is_quadratic and search.wants_gram(method, count * most)
+        shares = search.training.loss.is_quadratic and search.wants_gram(method, most, count)
         pieces = self._pieces if shares and method.step is None else None
         if (whole := None if pieces is None else pieces.whole) is not None:
             search.keep_sums(whole)

@@ -4,34 +4,16 @@ import numpy as np
 
 from minrisk.data.cross_products import CrossProducts
 from minrisk.data.design import Design
-from minrisk.data.few_terms import Narrower, gram_rows
+from minrisk.data.few_terms import Narrower
 from minrisk.objective.loss import Loss
 from minrisk.runtime.caching import cached_property
-from minrisk.solvers.subsets.candidates import Candidates, Subset, leading
+from minrisk.solvers.subsets.candidates import Candidates, Subset
+from minrisk.solvers.subsets.fetching import FetchedRows
 from minrisk.solvers.subsets.fits import Entries, Fit, Fits
 from minrisk.solvers.subsets.growth import Growth
 from minrisk.solvers.subsets.quadratic import Minimum, independent_factor, minimise, solve_lower
 
 Array = np.ndarray
-_BATCH = 16  # Rows of X'X that one pass gives for about twice the price of one.
-_MOST_GRAM_TERMS = 3000
-
-
-def passes_per_gram(design: Design) -> float:
-    """How many passes that fetch rows of X'X cost as much as all of it."""
-    if design.n_terms > _MOST_GRAM_TERMS:
-        return np.inf
-    return design.costs.gram / (design.costs.sweep * (2 if _is_batched(design) else 1))
-
-
-def passes_for_steps(design: Design, n_steps: int) -> float:
-    """About half of a batch's terms go on to enter."""
-    return 2 + n_steps / (_BATCH / 2 if _is_batched(design) else 1)
-
-
-def _is_batched(design: Design) -> bool:
-    """Whether a pass is one matrix product in memory."""
-    return design.storage.is_all_dense and not (design.storage.is_small or design.is_partitioned)
 
 
 class LeastSquares(Fits):
@@ -51,14 +33,11 @@ class LeastSquares(Fits):
         sums: CrossProducts | None = None,
     ) -> None:
         self.design, self.loss, self.candidates, self.shift = design, loss, candidates, shift
-        self.known: dict[int, Array] = {}
-        self.n_passes = 0
         if sums is None:
             target = design.y - shift if design.offset is None else design.y - shift - design.offset
             self.pull, self.value = design.mean_products(target), 0.5 * design.mean_of(target * target)
             self.squares = design.mean_squares.copy()
             self.squares[0] = 1.0
-            self.known[0] = design.moments.mean - design.storage.term_centres()
         else:
             self.gram = sums.gram / sums.weight
             self.pull, self.value = sums.with_target / sums.weight, 0.5 * sums.target_squares / sums.weight
@@ -70,6 +49,10 @@ class LeastSquares(Fits):
         return self.design.plain_gram
 
     @cached_property
+    def fetched(self) -> FetchedRows:
+        return FetchedRows(self.design, self.loss)
+
+    @cached_property
     def narrow(self) -> Narrower:
         return Narrower(self.design)
 
@@ -78,28 +61,18 @@ class LeastSquares(Fits):
         return "gram" in self.__dict__
 
     def rows(self, terms: Array, promise: Array | None = None) -> Array:
-        """Of the Gram matrix. A pass that is needed anyway also fetches the terms of most `promise`."""
-        if not self.has_gram and (new := [j for j in terms.tolist() if j not in self.known]):
-            self._fetch(new, promise)
-        if self.has_gram:
-            return self.gram[terms]
-        return np.array([self.known[j] for j in terms.tolist()]).reshape(len(terms), len(self.pull))
-
-    def _fetch(self, new: list[int], promise: Array | None) -> None:
-        self.n_passes += 1
-        if _is_batched(self.design) and self.n_passes > passes_per_gram(self.design):
-            self.gram = self.design.plain_gram  # Promise has been a poor guide.
-            return
-        if promise is not None and self.design.storage.sparse is None:
-            likely = [j for j in leading(promise, len(self.known) + _BATCH).tolist() if j not in self.known]
-            new = list(dict.fromkeys(new + likely))[: max(len(new), _BATCH)]
-        self.known.update(zip(new, gram_rows(self.design, self.loss, np.array(new))))
+        """Of the Gram matrix. A pass that is needed anyway also fetches terms of high `promise`."""
+        if not self.has_gram:
+            if (rows := self.fetched.rows(terms.tolist(), promise)) is not None:
+                return rows
+            self.gram = self.design.plain_gram
+        return self.gram[terms]
 
     def block(self, terms: Array) -> Array:
         """The products of these terms with each other."""
         if self.has_gram:
             return self.gram.take(terms, 0).take(terms, 1)
-        if self.known.keys() >= set(terms.tolist()):
+        if self.fetched.known.keys() >= set(terms.tolist()):
             return self.rows(terms).take(terms, 1)
         wanted = np.zeros(len(self.pull), dtype=bool)
         wanted[terms] = True
