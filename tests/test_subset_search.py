@@ -260,8 +260,8 @@ def test_small_steps_follow_the_textbook(rng, logistic):
 @pytest.mark.parametrize(("n_rows", "copies"), [(4000, 1), (4000, 20), (2000, 20)])
 def test_forward_steps_on_fetched_rows_are_those_of_a_sweep(rng, n_rows, copies):
     """Groups of near copies spread a batch out or, with few rows to sample, use up the passes."""
-    shared, weights = rng.normal(size=(n_rows, 300 // copies)), rng.integers(1, 4, n_rows)
-    X = shared.repeat(copies, axis=1) + 0.3 * rng.normal(size=(n_rows, 300)) + 5
+    shared, weights = rng.normal(size=(n_rows, 320 // copies)), rng.integers(1, 4, n_rows)
+    X = shared.repeat(copies, axis=1) + 0.3 * rng.normal(size=(n_rows, 320)) + 5
     y = shared[:, :15] @ 0.8 ** np.arange(15) + rng.normal(size=n_rows)
     model = mr.SubsetRegressor(search="forward", size=14).fit(X, y, sample_weight=weights)
     products, chosen = np.cov(X, y, rowvar=False, fweights=weights), []

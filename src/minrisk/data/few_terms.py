@@ -13,6 +13,7 @@ from minrisk.data.storage import Storage
 from minrisk.runtime.threads import chunks, parallel_sum, split_evenly
 
 Array = np.ndarray
+_COMPILED_WIDTHS = range(24, 3000)  # A tile must fit in a row, and the sums in the cache.
 
 
 class _Columns:
@@ -102,6 +103,13 @@ def gram_rows(design: Design, squared_loss: RowLoss, terms: Array) -> Array:
 
         def block(rows: slice) -> Array:
             values = storage.dense_values(rows)
+            if not storage.is_small and values.flags.c_contiguous and values.shape[1] in _COMPILED_WIDTHS:
+                from minrisk.data.gram_row_kernels import products_with_chosen
+                from minrisk.runtime.compiler import frozen
+
+                return products_with_chosen(
+                    frozen(values), terms - 1, storage.centres[terms - 1], shares[rows]
+                )
             weighted = (values[:, terms - 1] - storage.centres[terms - 1]).T * shares[rows]
             return np.column_stack([weighted.sum(axis=1), weighted @ values])
 

@@ -97,6 +97,9 @@ class Cloud:
         self.n_axes, self.size = found.points.shape
         self.is_small = self.size**2 <= 2 * storage.SMALL
         if self.is_small:
+            # Until it has freed a block this large, glibc gives each chunk's temporary arrays back to the
+            # system, and fetching them again takes as long as the arithmetic.
+            np.empty(64 * PAIRS_PER_CHUNK)
             zero, ends = np.zeros(1, dtype=np.intp), (found.points.min(axis=1), found.points.max(axis=1))
             self.tree = Tree(zero, zero + self.size, ends[0][None], ends[1][None], zero, zero)
         else:

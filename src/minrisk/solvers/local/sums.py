@@ -127,12 +127,19 @@ def _by_window(points: Array, rows: Array, windows: Windows) -> Array:
     """Windows by rows: each one's own, filled up with others. Or one list for all, if hardly longer."""
     if len(points) == 1:
         return rows[None]
-    points, queries, limits = points.take(rows, axis=1), windows.queries.T, np.square(windows.radii[:, None])
+    points, queries, limits = (
+        points.take(rows, axis=1),
+        windows.queries.T,
+        (1 - EDGE / 2) * np.square(windows.radii[:, None]),
+    )
     if np.count_nonzero(squared_distances(points, queries[:, :1]) <= limits[0]) >= _MOST_INSIDE * len(rows):
         return rows[None]
-    is_outside = squared_distances(points, queries) > limits
-    count = len(rows) - int(is_outside.view(np.uint8).sum(axis=1, dtype=np.uint16).min())
-    return rows.take(is_outside.argsort(kind="stable")[:, : max(count, 1)])
+    is_inside = squared_distances(points, queries) <= limits
+    counts = is_inside.view(np.uint8).sum(axis=1, dtype=np.uint16)
+    if (most := int(counts.max())) == counts.min() > 0:  # So it is without ties or weights.
+        places = is_inside.ravel().nonzero()[0].reshape(-1, most)
+        return rows.take(places - np.arange(0, is_inside.size, len(rows))[:, None])
+    return rows.take((~is_inside).argsort(kind="stable")[:, : max(most, 1)])
 
 
 def weigh(points: Array, basis: Monomials, windows: Windows) -> tuple[Array, Array]:
