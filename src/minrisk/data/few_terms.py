@@ -13,6 +13,7 @@ from minrisk.data.storage import Storage
 from minrisk.runtime.threads import chunks, parallel_sum, split_evenly
 
 Array = np.ndarray
+_COMPILED_WIDTHS = range(24, 3000)  # A tile must fit in a row, and the sums in the cache.
 
 
 class _Columns:
@@ -85,17 +86,30 @@ class Narrower:
         return narrow, terms
 
 
+def multiplies_in_place(design: Design) -> bool:
+    """Correcting for centres afterwards spares a copy, and loses few digits while they are small."""
+    storage, matrix = design.storage, design.storage.dense
+    if not (storage.is_all_dense and isinstance(matrix, np.ndarray) and matrix.dtype == np.float64):
+        return False
+    spreads = np.sqrt(design.mean_squares[1:])
+    return bool(np.all((np.abs(storage.centres) <= 100 * spreads) | (spreads == 0)))
+
+
 def gram_rows(design: Design, squared_loss: RowLoss, terms: Array) -> Array:
     """These rows of `plain_gram`, in one pass."""
-    storage, matrix = design.storage, design.storage.dense
-    is_plain = storage.is_all_dense and isinstance(matrix, np.ndarray) and matrix.dtype == np.float64
-    # Correcting for centres afterwards spares a copy, and loses no digits that matter while they are small.
-    spreads = np.sqrt(design.mean_squares[1:])
-    if is_plain and terms.all() and np.all((np.abs(storage.centres) <= 100 * spreads) | (spreads == 0)):
+    storage = design.storage
+    if terms.all() and multiplies_in_place(design):
         shares = design.row_shares()
 
         def block(rows: slice) -> Array:
             values = storage.dense_values(rows)
+            if not storage.is_small and values.flags.c_contiguous and values.shape[1] in _COMPILED_WIDTHS:
+                from minrisk.data.gram_row_kernels import products_with_chosen
+                from minrisk.runtime.compiler import frozen
+
+                return products_with_chosen(
+                    frozen(values), terms - 1, storage.centres[terms - 1], shares[rows]
+                )
             weighted = (values[:, terms - 1] - storage.centres[terms - 1]).T * shares[rows]
             return np.column_stack([weighted.sum(axis=1), weighted @ values])
 

@@ -4,16 +4,16 @@ import numpy as np
 
 from minrisk.data.cross_products import CrossProducts
 from minrisk.data.design import Design
-from minrisk.data.few_terms import Narrower, gram_rows
+from minrisk.data.few_terms import Narrower
 from minrisk.objective.loss import Loss
 from minrisk.runtime.caching import cached_property
-from minrisk.solvers.subsets.candidates import Candidates, Subset, leading
+from minrisk.solvers.subsets.candidates import Candidates, Subset
+from minrisk.solvers.subsets.fetching import FetchedRows
 from minrisk.solvers.subsets.fits import Entries, Fit, Fits
 from minrisk.solvers.subsets.growth import Growth
-from minrisk.solvers.subsets.quadratic import Minimum, minimise
+from minrisk.solvers.subsets.quadratic import Minimum, independent_factor, minimise, solve_lower
 
 Array = np.ndarray
-_BATCH = 16  # Rows of X'X that one pass gives for little more than the price of one.
 
 
 class LeastSquares(Fits):
@@ -33,13 +33,11 @@ class LeastSquares(Fits):
         sums: CrossProducts | None = None,
     ) -> None:
         self.design, self.loss, self.candidates, self.shift = design, loss, candidates, shift
-        self.known: dict[int, Array] = {}
         if sums is None:
             target = design.y - shift if design.offset is None else design.y - shift - design.offset
             self.pull, self.value = design.mean_products(target), 0.5 * design.mean_of(target * target)
             self.squares = design.mean_squares.copy()
             self.squares[0] = 1.0
-            self.known[0] = design.moments.mean - design.storage.term_centres()
         else:
             self.gram = sums.gram / sums.weight
             self.pull, self.value = sums.with_target / sums.weight, 0.5 * sums.target_squares / sums.weight
@@ -51,6 +49,10 @@ class LeastSquares(Fits):
         return self.design.plain_gram
 
     @cached_property
+    def fetched(self) -> FetchedRows:
+        return FetchedRows(self.design, self.loss)
+
+    @cached_property
     def narrow(self) -> Narrower:
         return Narrower(self.design)
 
@@ -59,22 +61,19 @@ class LeastSquares(Fits):
         return "gram" in self.__dict__
 
     def rows(self, terms: Array, promise: Array | None = None) -> Array:
-        """Of the Gram matrix. A pass that is needed anyway also fetches the terms of most `promise`."""
-        if not self.has_gram and (new := [j for j in terms.tolist() if j not in self.known]):
-            if promise is not None and self.design.storage.sparse is None:
-                likely = [
-                    j for j in leading(promise, len(self.known) + _BATCH).tolist() if j not in self.known
-                ]
-                new = list(dict.fromkeys(new + likely))[: max(len(new), _BATCH)]
-            self.known.update(zip(new, gram_rows(self.design, self.loss, np.array(new))))
-        if self.has_gram:
-            return self.gram[terms]
-        return np.array([self.known[j] for j in terms.tolist()]).reshape(len(terms), len(self.pull))
+        """Of the Gram matrix. A pass that is needed anyway also fetches terms of high `promise`."""
+        if not self.has_gram:
+            if (rows := self.fetched.rows(terms.tolist(), promise)) is not None:
+                return rows
+            self.gram = self.design.plain_gram
+        return self.gram[terms]
 
     def block(self, terms: Array) -> Array:
         """The products of these terms with each other."""
         if self.has_gram:
             return self.gram.take(terms, 0).take(terms, 1)
+        if self.fetched.known.keys() >= set(terms.tolist()):
+            return self.rows(terms).take(terms, 1)
         wanted = np.zeros(len(self.pull), dtype=bool)
         wanted[terms] = True
         design, its_terms = self.narrow(wanted)
@@ -91,10 +90,20 @@ class LeastSquares(Fits):
             )
         return Fit(self.subset(members, guess.value, guess.places, guess.coef), guess, guess.value)
 
+    def solved(self, members: Array) -> Subset:
+        """The subset of `fit`, without what only its neighbours need."""
+        terms = self.candidates.terms(members).nonzero()[0]
+        lower, kept = independent_factor(self.block(terms), self.squares[terms])
+        terms = terms[kept]
+        whitened = solve_lower(lower, self.pull[terms])
+        coef = solve_lower(lower, whitened, transposed=True)
+        return self.subset(members, self.value - 0.5 * float(whitened.dot(whitened)), terms, coef)
+
     def subset(self, members: Array, value: float, terms: Array, coef: Array) -> Subset:
         """With the intercept shifted back. If the model has one, it is the first term."""
         coef = coef.copy()
-        coef[:1] += self.shift
+        if len(coef):
+            coef[0] += self.shift
         return Subset(members, max(value, 0.0), terms, coef, self.loss)
 
     def entries(self, fit: Fit, allowed: Array) -> Entries:
