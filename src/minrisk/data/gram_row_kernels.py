@@ -20,10 +20,8 @@ def products_with_chosen(matrix: Array, chosen: Array, centres: Array, weights: 
     n_strips, chunk_bytes = -(-width // WIDTH), _CHUNK * matrix.strides[0]
     left = scratch(_CHUNK * height, 0.0).reshape(_CHUNK, height)
     sums = scratch(n_strips * height * WIDTH, 0.0).reshape(n_strips, height, WIDTH)
-    out, lines_per_tile = (
-        np.zeros((len(chosen), 1 + width)),
-        chunk_bytes * HEIGHT // (64 * n_strips * height) + 1,
-    )
+    out = np.zeros((len(chosen), 1 + width))
+    lines_per_tile = chunk_bytes * HEIGHT // (64 * n_strips * height) + 1
     for low in range(0, len(weights), _CHUNK):
         rows, n_rows = matrix[low:], min(_CHUNK, len(weights) - low)
         for i in range(n_rows):

@@ -31,9 +31,8 @@ def draw_splits(is_new: Array, count: int, rng: np.random.Generator) -> Array:
     picks = (rng.random((len(lasts), count)) * (lasts[:, None] + 1)).astype(np.intp) * count + each
     flat = is_drawn.ravel()
     for last, pick in zip(lasts.tolist(), picks):
-        is_drawn[last] = flat[
-            pick
-        ]  # A block that was drawn before stands for the last, which cannot have been.
+        # A block that was drawn before stands for the last, which cannot have been.
+        is_drawn[last] = flat[pick]
         flat[pick] = True
     splits = is_drawn if len(lasts) == n_new else ~is_drawn
     splits[:, 0] = is_new
