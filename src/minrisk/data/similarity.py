@@ -120,12 +120,12 @@ class Kernel:
         self._tiles(left, right, dtype, lambda rows, columns, tile: matrix.__setitem__((rows, columns), tile))
         return matrix
 
-    def products(self, left: Points, right: Points, coef: Array, dtype: Any = np.float64) -> Array:
+    def products(self, left: Points, right: Points, coef: Array, dtype: Any, may_compile: bool) -> Array:
         """That matrix times `coef`, without forming it."""
         total, coef = np.zeros((left.n_rows, *coef.shape[1:])), coef.astype(dtype)
 
         if (
-            dtype == np.float32
+            may_compile
             and coef.size == len(coef)
             and self.rounding(left) < 1e-3
             and isinstance(left.rows, np.ndarray)

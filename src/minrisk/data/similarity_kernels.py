@@ -1,18 +1,31 @@
-"""Sums of RBF kernels in single precision, a tile at a time, without returning to Python between tiles."""
+"""Sums of RBF kernels, a tile at a time, without returning to Python between tiles."""
+
+from typing import Any
 
 import numpy as np
+from numba.extending import overload
 
 from minrisk.runtime.compiler import kernel
-from minrisk.runtime.vector_math import exp_single
+from minrisk.runtime.vector_math import exp, exp_single
 
 Array = np.ndarray
 _HEIGHT, _WIDTH = 128, 256
 
 
+def _exp(x: Any) -> Any:
+    raise TypeError("Only kernels can call this.")
+
+
+@overload(_exp, jit_options={"forceinline": True}, strict=False)
+def _exp_in_own_precision(x: Any) -> Any:
+    chosen = exp_single if x.bitwidth == 32 else exp
+    return lambda x: chosen(x)
+
+
 @kernel
 def add_rbf_sums(left: Array, right: Array, coef: Array, out: Array) -> None:
     """out += exp(left @ right) @ coef."""
-    buffer = np.empty(_HEIGHT * _WIDTH, dtype=np.float32)
+    buffer = np.empty(_HEIGHT * _WIDTH, dtype=left.dtype)
     for first in range(0, len(coef), _WIDTH):
         factors = coef[first : first + _WIDTH]
         columns = np.ascontiguousarray(right[:, first : first + _WIDTH])
@@ -21,7 +34,7 @@ def add_rbf_sums(left: Array, right: Array, coef: Array, out: Array) -> None:
             tile = buffer[: len(rows) * len(factors)].reshape(len(rows), len(factors))
             np.dot(rows, columns, tile)
             for i in range(len(rows)):
-                exponents, total = tile[i], np.float32(0)
+                exponents, total = tile[i], left.dtype.type(0)
                 for k in range(len(factors)):
-                    total += exp_single(exponents[k]) * factors[k]
+                    total += _exp(exponents[k]) * factors[k]
                 out[top + i] += total

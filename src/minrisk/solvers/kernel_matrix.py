@@ -71,15 +71,18 @@ class KernelMatrix:
         )
         if self.held is None or size > part.room:
             return part.holding() if len(rows) <= _ALWAYS_HELD else part
-        pairs.gather(self.held, rows.astype(np.uint32), held := np.empty((len(rows), len(rows)), self.dtype))
-        return replace(part, held=held, room=part.room - size)
+        return replace(part, held=self.square(rows), room=part.room - size)
+
+    def square(self, rows: Array) -> Array:
+        """A copy of the held values among these rows."""
+        pairs.gather(self.held, rows.astype(np.uint32), square := np.empty((len(rows),) * 2, self.dtype))
+        return square
 
     def products(self, rows: Array, coef: Array, at: Array | None = None, is_exact: bool = False) -> Array:
         """The values at all points, or `at` these, of the function with `coef` on the points `rows`."""
         if self.held is None or (is_exact and self.rounding):
             left = self.points if at is None else self.points.take(at)
-            return self.kernel.products(
-                left, self.points.take(rows), coef, np.float64 if is_exact else self.dtype
-            )
+            dtype = np.float64 if is_exact else self.dtype
+            return self.kernel.products(left, self.points.take(rows), coef, dtype, self.rounding > 0)
         pairs.subtract_rows(self.held, rows, -coef, values := np.zeros(self.points.n_rows))
         return values if at is None else values[at]

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from minrisk.solvers import pairs
-from minrisk.solvers.factors import shifted_cholesky
 from minrisk.solvers.kernel_factor import pulls_on_factor
 from minrisk.solvers.kernel_matrix import KernelMatrix
+from minrisk.solvers.kernel_newton import follow_step, lower_factor
 
 Array = np.ndarray
 _WORKING_ROWS, _FEW_ROWS = 1024, 150
+_MOST_FREE_ROWS, _MOST_BENDS = 2000, 400
 
 
 class DualState(NamedTuple):
@@ -155,7 +156,7 @@ class KernelSolver:
         return intercept, float(dual.rooms(residuals).dot(residuals))
 
     def _improve(self, matrix: KernelMatrix, dual: DualState, target: float) -> None:
-        size, credit = len(dual.pulls), 0.0
+        size, credit, has_climbed = len(dual.pulls), 0.0, False
         while self.steps_left > 0:
             intercept, gap = self._gap(dual)
             if not gap > target:
@@ -168,7 +169,7 @@ class KernelSolver:
                 ((violations > 0) | (np.abs(residuals) <= margin)) & (dual.least < dual.most)
             )
             # A held matrix is copied for the active rows, which pays only after many steps.
-            if _FEW_ROWS < size >= 2 * len(active) and (matrix.held is None or credit > 2 * len(active) ** 2):
+            if _FEW_ROWS < size >= 2 * len(active) and (matrix.held is None or credit > len(active) ** 2):
                 self._improve_part(matrix, dual, active, max(0.7 * target, 0.01 * gap))
             elif matrix.held is None:
                 rows = _working_rows(dual, residuals, margin, self.rng)
@@ -176,9 +177,11 @@ class KernelSolver:
                 credit += size * len(rows) + len(rows) ** 2
                 if credit > 3 * size * size:  # By now, holding all values would have been cheaper.
                     matrix, credit = matrix.holding(), 0.0
+            elif has_climbed and (left := self._newton(matrix, dual, credit)) < credit:
+                credit, has_climbed = left, False
             else:
-                credit += size * self._climb(matrix, dual, intercept, 0.0, max(size // 8, 100))
-                credit = self._newton(matrix.held, dual, credit)
+                credit += size * self._climb(matrix, dual, intercept, 0.0, max(size // 4, 200))
+                has_climbed = True
 
     def _improve_part(
         self, matrix: KernelMatrix, dual: DualState, rows: Array, target: float | None, intercept: float = 0.0
@@ -204,36 +207,28 @@ class KernelSolver:
         self.steps_left -= n_steps
         return n_steps
 
-    def _newton(self, held: Array, dual: DualState, credit: float) -> float:
-        """Newton steps for the free rows, each as far as the first bound: pairs crawl on a singular kernel.
+    def _newton(self, matrix: KernelMatrix, dual: DualState, credit: float) -> float:
+        """A Newton step for the free rows, since pairs crawl where the kernel is nearly singular among them.
 
-        They may take about as long as the pairs have, which is the `credit`. Returns what is left of it.
+        It may take a few times as long as the pairs have, which is the `credit`. Returns what is left of it.
         """
-        while True:
-            free = np.flatnonzero((dual.pulls > dual.least) & (dual.pulls < dual.most))
-            cost = 1e5 + len(free) * (len(free) ** 2 / 40 + 10 * len(free) + len(held))
-            if cost > credit or not 2 <= len(free) <= 1500:
-                return credit
-            credit, part = credit - cost, dual.take(free)
-            square = held[free[:, None], free].astype(np.float64)
-            factor = shifted_cholesky(square + 1e-11 * np.diag(square.diagonal()), None)
-            step = factor.solve(part.shortfalls)
-            if self.has_intercept:
-                across = factor.solve(np.ones(len(free)))
-                step -= across * step.sum() / across.sum()
-                step -= step.mean()
-            lengths = np.where(step != 0, part.rooms(step) / step, np.inf)
-            rise, bend = step.dot(part.shortfalls), step.dot(square.dot(step))
-            if not rise > 0:
-                return 0.0
-            length = min(lengths.min(), rise / bend if bend > 0 else np.inf)
-            pulls = np.where(
-                lengths <= length, np.where(step > 0, part.most, part.least), part.pulls + length * step
-            )
-            pairs.subtract_rows(held, free, pulls - part.pulls, dual.shortfalls)
-            dual.pulls[free] = pulls
-            if length < lengths.min():
-                return credit
+        free = np.flatnonzero((dual.pulls > dual.least) & (dual.pulls < dual.most))
+        size = len(free)
+        cost = 2e4 + size * size * (size * np.dtype(matrix.dtype).itemsize / 3000 + 0.7)
+        if cost > credit or not 2 <= size <= _MOST_FREE_ROWS:
+            return credit
+        if (lower := lower_factor(matrix.square(free), matrix.rounding)) is None:
+            return -cost
+        part, basis = dual.take(free), np.empty((min(size, _MOST_BENDS), size))
+        n_bends = follow_step(
+            lower, part.least, part.most, self.has_intercept, part.shortfalls.copy(), basis, part.pulls
+        )
+        changes = part.pulls - dual.pulls[free]
+        rises = matrix.products(free, changes)
+        if changes.dot(part.shortfalls - 0.5 * rises[free]) > 0:
+            dual.pulls[free] = part.pulls
+            dual.shortfalls[:] -= rises
+        return credit - cost - n_bends * size * size / 30
 
 
 def _working_rows(dual: DualState, residuals: Array, margin: float, rng: np.random.Generator) -> Array:
