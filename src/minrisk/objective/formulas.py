@@ -90,7 +90,9 @@ class Corner(NamedTuple):
         residual = sign * (eta - y) + self.shift
         pull = residual * self.sharpness
         slope = np.minimum(np.maximum(pull, self.low), self.high)
-        least = self.floor / (abs(residual) + (self.width * self.floor + 1e-200))
-        curvature = self.sharpness * (slope == pull) + least * (slope != pull)
-        third = eta - y if self.reports_residual else curvature
+        if self.reports_residual:
+            third = eta - y
+        else:
+            least = self.floor / (abs(residual) + (self.width * self.floor + 1e-200))
+            third = self.sharpness * (slope == pull) + least * (slope != pull)
         return slope * (residual - 0.5 * self.width * slope) + self.lift, sign * slope, third

@@ -14,7 +14,17 @@ from minrisk.objective.corners import Cornered, typical_size
 from minrisk.objective.risk import Risk
 from minrisk.runtime.compiler import frozen, unsigned
 from minrisk.runtime.threads import parallel_map, split_evenly
-from minrisk.solvers.dual_kernel import LEAST, MOST, NORM, PULL, SOFTNESS, TARGET, epochs, squared_norms
+from minrisk.solvers.dual_kernel import (
+    LEAST,
+    MOST,
+    N_FIELDS,
+    NORM,
+    PULL,
+    SOFTNESS,
+    TARGET,
+    epochs,
+    squared_norms,
+)
 from minrisk.solvers.settings import Settings
 from minrisk.solvers.solution import Solution
 
@@ -40,17 +50,20 @@ def dual_ascent(risk: Risk, slopes: Array | None, settings: Settings) -> Solutio
     coef[0] = has_intercept * (0.0 if loss.is_margin else loss.start(design))
     history.record(scales * coef, value := risk.value(scales * coef))
     stream = np.random.default_rng(settings.random_state).integers(2**63, size=1, dtype=np.uint64)
-    active, margin, optimism, gap = np.arange(design.n_rows, dtype=np.uint32), np.inf, 1.0, np.inf
+    active, margin, optimism, gap = np.arange(design.n_rows, dtype=np.uint32), np.inf, 0.8, np.inf
+    lower = 0.0 if slopes is None else value / 2  # Only a guess, which times the checks.
     visits = max(settings.max_iter or 0, _MOST_EPOCHS) * max(design.n_rows, 10_000)
     while True:
-        # Rows that were dropped may be wrong by now, so a check is due after any large gain.
-        enough = np.inf if settings.watch else max(tol * value, 0.002 * min(gap, history[0])) / optimism
+        # Rows that were dropped may be wrong by now, so a large gain calls for a check, unless the end is near.
+        gain = 0.002 * min(gap, history[0])
+        due = np.inf if settings.watch else gain * (gain > 10 * tol * value)
+        enough = (due / optimism, tol * lower / optimism, tol / optimism)
         n_visits, met, margin = epochs(
             sparse, rows, active, inverse_ridge, stiffness, margin, enough, stream, coef
         )
         visits -= n_visits
-        value, _, residuals = design.evaluate(loss.reporting_residuals(), own := scales * coef)
-        assert residuals is not None
+        scores = design.products(own := scales * coef, design.offset)
+        value, residuals = design.mean_of(loss.value(design.y, scores)), scores - design.y
         pulls, penalty = rows[:, PULL].copy(), risk.penalty(own)
         gap = value + pulls.dot(residuals + 0.5 * rows[:, SOFTNESS] * pulls)
         gap += has_intercept * abs(pulls.sum()) * (1.0 if loss.is_margin else typical_size(residuals))
@@ -61,6 +74,7 @@ def dual_ascent(risk: Risk, slopes: Array | None, settings: Settings) -> Solutio
             or history.is_over(settings.max_iter or _MOST_EPOCHS)
         ):
             return Solution(own, value, max(gap, 0.0), converged, history, None, -pulls / shares)
+        lower = max(value - gap, 0.0)
         shortfalls = -residuals - rows[:, SOFTNESS] * pulls
         is_pressed = pulls == np.where(shortfalls > 0, rows[:, MOST], rows[:, LEAST])
         active = np.flatnonzero(~is_pressed | (np.abs(shortfalls) <= margin)).astype(np.uint32)
@@ -91,7 +105,11 @@ def _scaled_rows(risk: Risk) -> tuple[Sparse, Array, float]:
 
 def _row_records(risk: Risk, loss: Cornered, sparse: Sparse) -> Array:
     design = risk.design
-    rows, shares, (low, high) = np.empty((design.n_rows, 6)), design.row_shares(), loss.slope_range(design.y)
+    rows, shares, (low, high) = (
+        np.empty((design.n_rows, N_FIELDS)),
+        design.row_shares(),
+        loss.slope_range(design.y),
+    )
     rows[:, PULL], rows[:, LEAST], rows[:, MOST] = 0.0, -shares * high, -shares * low
     rows[:, SOFTNESS] = loss.width / shares
     rows[:, TARGET] = design.y if design.offset is None else design.y - design.offset

@@ -9,8 +9,8 @@ from minrisk.solvers.gram_descent import shuffle
 
 Array = np.ndarray
 # What is known of a row lies together, so that a visit in random order misses the cache once.
-PULL, LEAST, MOST, TARGET, SOFTNESS, NORM = range(6)
-_CACHED_ENTRIES = 2**16
+PULL, LEAST, MOST, TARGET, SOFTNESS, NORM, STAYS = range(N_FIELDS := 7)
+_CACHED_ENTRIES, _RUN_ENTRIES, _RUN = 2**16, 2**20, 8
 
 
 @inlined
@@ -36,28 +36,35 @@ def epochs(
     inverse_ridge: float,
     stiffness: float,
     margin: float,
-    enough: float,
+    enough: tuple[float, float, float],
     random_state: Array,
     coef: Array,
 ) -> tuple[int, float, float]:
-    """Until one meets a gap of `enough`, or a check is due. Returns the visits, that gap and a margin."""
+    """Until one meets a gap that is `enough`, or a check is due. Returns the visits, that gap and a margin.
+
+    enough: a gap; another, which grows as the dual objective rises; and by what share of the rise.
+    """
     visits, met, slopes, excess = 0, 0.0, scratch(len(coef) - 1, 0.0), 0.0
+    fixed, growing, share = enough
+    order, runs = np.empty_like(active), np.empty_like(active)
+    is_full = len(sparse.columns) == 0
     for j in range(len(slopes)):
         slopes[j] = coef[j + 1]
     for i in range(len(rows)):
         excess += rows[i, PULL]
     for n_epochs in range(1, 200):
-        n_kept, met, square, pulled = _epoch(
-            sparse, rows, active, inverse_ridge, stiffness, margin, random_state, slopes, coef[0]
+        is_far = len(active) * len(sparse.values) > _CACHED_ENTRIES * len(rows)
+        # Scattered rows come from memory at half the speed of neighbours.
+        run = _RUN if not is_full and len(active) * len(sparse.values) > _RUN_ENTRIES * len(rows) else 1
+        _deal(active, run, random_state, runs, order)
+        met, rise, square, pulled = _epoch(
+            sparse, rows, order[: len(active)], inverse_ridge, stiffness, margin, is_far, slopes, coef[0]
         )
-        visits, active, margin, excess = (
-            visits + len(active),
-            active[:n_kept],
-            2 * np.sqrt(square),
-            excess + pulled,
-        )
+        visits, active = visits + len(active), active[: _keep(rows, active)]
+        margin = (2 if is_full else 1) * np.sqrt(square)  # Dense rows move one another further.
+        excess, growing = excess + pulled, growing + share * rise
         coef[0] += stiffness * (pulled + excess)
-        if met <= enough or n_epochs * n_kept > 6 * len(rows):
+        if met <= max(fixed, growing) or n_epochs * len(active) > 6 * len(rows):
             break
     for j in range(len(slopes)):
         coef[j + 1] = slopes[j]
@@ -65,38 +72,58 @@ def epochs(
 
 
 @in_place
+def _deal(active: Array, run: int, random_state: Array, runs: Array, order: Array) -> None:
+    """Fills `order` with runs of neighbours in `active`, shuffled. `runs` is working space."""
+    n_runs, place = (len(active) + run - 1) // run, 0
+    for k in range(n_runs):
+        runs[k] = k * run
+    shuffle(runs[:n_runs], random_state)
+    for k in range(n_runs):
+        for source in range(runs[k], min(runs[k] + run, len(active))):
+            order[place] = active[source]
+            place += 1
+
+
+@in_place
+def _keep(rows: Array, active: Array) -> int:
+    n_kept = 0
+    for i in active:
+        active[n_kept] = i
+        n_kept += rows[i, STAYS] != 0
+    return n_kept
+
+
+@in_place
 def _epoch(
     sparse: Sparse,
     rows: Array,
-    active: Array,
+    order: Array,
     inverse_ridge: float,
     stiffness: float,
     margin: float,
-    random_state: Array,
+    is_far: bool,
     slopes: Array,
     intercept: float,
-) -> tuple[int, float, float, float]:
-    """Visit the `active` rows in random order, keeping slopes = inverse_ridge * X' pulls.
+) -> tuple[float, float, float, float]:
+    """Visit the rows in `order`, keeping slopes = inverse_ridge * X' pulls.
 
-    The intercept moves by `stiffness` times each change of a pull. Rows that press on a bound by more than
-    `margin` leave `active`. Returns how many stay, the gap met on the way, the mean squared residual of the
-    rows that moved, and the sum of those changes.
+    The intercept moves by `stiffness` times each change of a pull. A row stays unless it presses on a bound
+    by more than `margin`. Returns the gap met on the way, the rise of the dual objective, the mean squared
+    residual of the rows that moved, and the sum of those changes.
     """
     starts, columns, values = sparse
-    pulled, is_far = 0.0, len(active) * len(values) > _CACHED_ENTRIES * len(rows)
     is_full = len(columns) == 0  # Then every row has every term in order, and its loops vectorise.
     stride = 1.5 if is_full else 1.0  # Dense rows are alike, and then overshooting saves epochs.
-    shuffle(active, random_state)
-    n_kept, n_moved, gap, squares = 0, 0, 0.0, 0.0
-    for place in range(len(active)):
-        if is_far and place + 12 < len(active):
-            later, next_up = np.intp(active[place + 12]), np.intp(active[place + 3])
+    n_moved, gap, rise, squares, pulled = 0, 0.0, 0.0, 0.0, 0.0
+    for place in range(len(order)):
+        if is_far and place + 12 < len(order):
+            later, next_up = np.intp(order[place + 12]), np.intp(order[place + 3])
             _fetch(starts, later, later)
-            _fetch(rows, 6 * later, 6 * later + 5)
+            _fetch(rows, N_FIELDS * later, N_FIELDS * later + N_FIELDS - 1)
             if not is_full:
                 _fetch(columns, np.intp(starts[next_up]), np.intp(starts[next_up + 1]))
             _fetch(values, np.intp(starts[next_up]), np.intp(starts[next_up + 1]))
-        i = active[place]
+        i = order[place]
         row, score = rows[i], 0.0
         first, width = np.uintp(starts[i]), np.uintp(starts[i + 1] - starts[i])
         if is_full:
@@ -108,22 +135,24 @@ def _epoch(
         pull = row[PULL]
         shortfall = row[TARGET] - score - intercept - stiffness * pulled - row[SOFTNESS] * pull
         room = (row[MOST] if shortfall > 0 else row[LEAST]) - pull
-        if room != 0 or abs(shortfall) <= margin:
-            active[n_kept] = i
-            n_kept += 1
+        row[STAYS] = (room != 0) | (abs(shortfall) <= margin)
         if room == 0 or shortfall == 0:
             continue
         loosest = min(abs(room), abs(shortfall) / row[SOFTNESS])
         gap += loosest * (abs(shortfall) - 0.5 * row[SOFTNESS] * loosest)
         squares, n_moved = squares + shortfall * shortfall, n_moved + 1
-        step = stride * shortfall / (inverse_ridge * row[NORM] + stiffness + row[SOFTNESS])
-        row[PULL] = min(max(pull + step, row[LEAST]), row[MOST])
-        pulled += row[PULL] - pull
-        factor = inverse_ridge * (row[PULL] - pull)
+        bend = inverse_ridge * row[NORM] + stiffness + row[SOFTNESS]
+        row[PULL] = min(max(pull + stride * shortfall / bend, row[LEAST]), row[MOST])
+        step = row[PULL] - pull
+        pulled, rise, factor = (
+            pulled + step,
+            rise + step * (shortfall - 0.5 * bend * step),
+            inverse_ridge * step,
+        )
         if is_full:
             for j in range(width):
                 slopes[j] += factor * values[first + j]
         else:
             for k in range(starts[i], starts[i + 1]):
                 slopes[columns[k]] += factor * values[k]
-    return n_kept, gap, squares / max(n_moved, 1), pulled
+    return gap, rise, squares / max(n_moved, 1), pulled
