@@ -54,7 +54,7 @@ def dual_ascent(risk: Risk, slopes: Array | None, settings: Settings) -> Solutio
     lower = 0.0 if slopes is None else value / 2  # Only a guess, which times the checks.
     visits = max(settings.max_iter or 0, _MOST_EPOCHS) * max(design.n_rows, 10_000)
     while True:
-        # Rows that were dropped may be wrong by now, so a large gain calls for a check, unless the end is near.
+        # Dropped rows may be wrong by now, so a large gain calls for a check, unless the end is near.
         gain = 0.002 * min(gap, history[0])
         due = np.inf if settings.watch else gain * (gain > 10 * tol * value)
         enough = (due / optimism, tol * lower / optimism, tol / optimism)
