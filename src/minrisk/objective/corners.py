@@ -85,6 +85,8 @@ class Cornered(Loss):
         """For a sharp corner, this is the best intercept on its own."""
         if self.is_margin and self.width > 0:
             return design.mean_of(design.y)
+        if self.is_margin and design.offset is None and abs(balance := design.mean_of(design.y)) > 1e-9:
+            return float(np.sign(balance))  # The larger class sits on its margin.
         low = design.mean_of(self.slope_range(design.y)[0]) if self.is_margin else self.low
         level = -low / (self.high - self.low)
         targets = design.y if design.offset is None else design.y - design.offset

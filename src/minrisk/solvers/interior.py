@@ -1,123 +1,23 @@
 """The exact minimum of a loss with a corner, by Mehrotra's primal-dual interior point method.
 
 It is Newton's method on corners that narrow with every step, with each corner's slope as a variable.
-The lasso, bounds and a simplex are further corners: a steep enough one enforces a constraint exactly.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
 from math import isfinite
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lstsq
 
-from minrisk.objective.corners import Cornered, typical_size
-from minrisk.objective.restraint import Restraint
+from minrisk.objective.corners import typical_size
 from minrisk.objective.risk import Risk
-from minrisk.solvers.factors import factorise
+from minrisk.solvers.corner_set import ACCURACY, CornerSet, Rest, Vertex
+from minrisk.solvers.proof import proven
 
 Array = np.ndarray
 _MOST_STEPS = 300
-_ACCURACY = 1e-13
 _DOWN_AND_UP = np.array([[-1.0], [1.0]])
-
-
-class Rest(NamedTuple):
-    """Rows that are left out, as one: their loss is max(row @ coef + constant, 0)."""
-
-    row: Array
-    constant: float
-
-
-class Vertex(NamedTuple):
-    """`value` is within `gap` of the minimum. `slopes` are the rows', and `rest_slope` that of the rest."""
-
-    coef: Array
-    value: float
-    gap: float
-    slopes: Array
-    rest_slope: float
-
-
-class _Corners:
-    """The rows, then single coefficients, then combinations, each with a target and a range of slopes."""
-
-    def __init__(self, risk: Risk, rest: Rest | None) -> None:
-        design, loss, size = risk.design, risk.loss, risk.size
-        assert isinstance(loss, Cornered)
-        self.design, n_rows = design, design.n_rows
-        targets = design.y if design.offset is None else design.y - design.offset
-        self.targets, (self.low, self.high) = targets, loss.slope_range(design.y)
-        self.shares = design.row_shares()
-        self.widths: Array | float = loss.width
-        self.terms, self.rows = np.empty(0, dtype=np.intp), np.empty((0, size))
-        self.has_extras = risk.restraint is not None or rest is not None
-        if self.has_extras:
-            extra = self._extras(risk, loss, rest)
-            self.targets, self.low, self.high = np.hstack([[targets, self.low, self.high], extra])
-            self.shares = np.append(self.shares, np.full(extra.shape[1], 1 / n_rows))
-            self.widths = loss.width and loss.width * (np.arange(len(self.shares)) < n_rows)
-        self.own, self.single = slice(n_rows), slice(n_rows, n_rows + len(self.terms))
-        self.whole = slice(self.single.stop, None)
-        self.bent = Risk(design, loss, None, risk.held)
-
-    def _extras(self, risk: Risk, loss: Cornered, rest: Rest | None) -> Array:
-        """Sets `terms` and `rows`, and returns their targets and their least and greatest slopes."""
-        design, size = self.design, risk.size
-        restraint = risk.restraint or Restraint.none(size)
-        is_free = np.ones(size, dtype=bool) if risk.held is None else ~risk.held
-        # No coefficient feels a stronger pull than this.
-        pull = (
-            max(-loss.low, loss.high) * np.sqrt(design.gram_diagonal(None)[1])
-            if risk.restraint
-            else np.zeros(size)
-        )
-        pull = pull + restraint.lasso + (0.0 if rest is None else np.abs(rest.row))
-        ridge = np.zeros(size) if risk.ridge is None else risk.ridge
-        steep = 2 * (pull + ridge * (restraint.limit + np.abs(restraint.project(np.zeros(size)))))
-        steep = np.where(steep > 0, steep, steep.max() or 1.0)
-        rows, extras = [], []
-        if restraint.shape == "simplex":
-            steep[restraint.members] = 2 * (largest := steep[restraint.members].max())
-            rows.append(restraint.is_member * 1.0)
-            extras.append((restraint.limit, -largest, largest))
-        if rest is not None:
-            rows.append(rest.row)
-            extras.append((-rest.constant, 0.0, 1.0))
-        zeros = np.zeros(size)
-        singles = [
-            (restraint.lasso > 0, zeros, -restraint.lasso, restraint.lasso),
-            (np.isfinite(restraint.lower), restraint.lower, -steep, zeros),
-            (np.isfinite(restraint.upper), restraint.upper, zeros, steep),
-        ]
-        self.terms = np.concatenate([np.flatnonzero(has & is_free) for has, *_ in singles])
-        parts = [np.array(columns)[:, has & is_free] for has, *columns in singles]
-        extra = np.hstack([*parts, np.reshape(extras, (-1, 3)).T])
-        extra[1:] *= design.n_rows  # Each weighs as much as an average row.
-        self.rows = np.reshape(rows, (-1, size))
-        return extra
-
-    def times(self, coef: Array) -> Array:
-        own = self.design.products(coef)
-        return np.concatenate([own, coef[self.terms], self.rows.dot(coef)]) if self.has_extras else own
-
-    def pull(self, slopes: Array) -> Array:
-        if not self.has_extras:
-            return self.design.mean_products(slopes)
-        extra = np.bincount(self.terms, slopes[self.single], self.design.n_terms) + slopes[self.whole].dot(
-            self.rows
-        )
-        return self.design.mean_products(slopes[self.own]) + extra / self.design.n_rows
-
-    def solver(self, curvature: Array, ridge: Array) -> Callable[[Array], Array]:
-        rows = None
-        if self.has_extras:
-            extra = curvature[self.own.stop :] / self.design.n_rows
-            ridge = ridge + np.bincount(self.terms, extra[: len(self.terms)], len(ridge))
-            rows = self.rows * np.sqrt(extra[len(self.terms) :, None]) if len(self.rows) else None
-        self.bent.ridge = ridge
-        return factorise(self.bent, curvature[self.own], False, rows).solve
 
 
 def interior_point(
@@ -134,16 +34,20 @@ def interior_point(
     """
     if risk.restraint is not None and risk.restraint.shape in ("diamond", "sphere"):
         return _within_ball(risk, start, rest)
-    path = _CentralPath(risk, _Corners(risk, rest), start, is_warm)
+    corners = CornerSet(risk, rest)
+    residuals = corners.times(start) - corners.targets
+    if (found := proven(risk, corners, start, residuals)) is not None:
+        return found
+    path = _CentralPath(risk, corners, start, residuals, is_warm)
     for _ in range(_MOST_STEPS):
         if not (path.measure(tol) and path.step()) or (on_step is not None and on_step(*path.iterate())):
             break
     coef, slopes = _inside(risk, path.snapped_coef()), path.snapped_slopes()
     has_support = risk.loss.is_margin and not risk.is_smooth and risk.restraint is None and not tol
     if has_support and risk.shrinks_every_slope:
-        slopes = _balanced(risk, path.corners, coef, slopes)
+        slopes = _balanced(risk, corners, coef, slopes)
     value = risk.value(coef) + (0.0 if rest is None else max(rest.row.dot(coef) + rest.constant, 0.0))
-    return Vertex(coef, value, path.gap, slopes[path.corners.own], slopes[-1] / risk.n_rows)
+    return corners.vertex(coef, value, path.gap, slopes)
 
 
 class _CentralPath:
@@ -152,22 +56,46 @@ class _CentralPath:
     parts: a corner's residual's positive and negative one. slacks: from its slope to `high`, and to `low`.
     """
 
-    def __init__(self, risk: Risk, corners: _Corners, coef: Array, is_warm: bool) -> None:
-        self.risk, self.corners, self.coef, self.spans = risk, corners, coef, corners.high - corners.low
+    def __init__(self, risk: Risk, corners: CornerSet, coef: Array, residuals: Array, is_warm: bool) -> None:
+        self.risk, self.corners, self.spans = risk, corners, corners.spans
+        self.coef, self.residuals = coef, residuals
         self.ridge = np.zeros(risk.size) if risk.ridge is None else risk.ridge
-        self.residuals = corners.times(coef) - corners.targets
-        own = np.abs(self.residuals[corners.own])
-        self.typical = 1.0 if risk.loss.is_margin else typical_size(own)
-        self.barrier = float(self.spans[0] * max(self.typical, corners.shares[corners.own].dot(own))) / 2
-        self.imbalance, self.barrier = 4 * self.barrier, self.barrier * (0.1 if is_warm else 1.0)
+        self._size_up()
+        share = 0.1 if is_warm else 1.0
+        if not (is_warm or corners.has_extras) and risk.n_rows >= 5 * risk.size:
+            for reach, stride in ((1.0, 1.0), (0.3, 1.4)):
+                self._reweight(reach * self.typical, stride)
+            share = 0.3
+        self.barrier *= share
+        self.imbalance = 4 * self.barrier
         self.slacks = _centred_slacks(self.residuals, self.spans, self.barrier)
         self.parts = self.barrier / self.slacks
         self.may_run_off = risk.loss.is_margin and not risk.shrinks_every_slope
         self.has_ridge, self.has_widths = bool(self.ridge.any()), bool(np.any(corners.widths))
         self.is_linear = not (self.has_ridge or self.may_run_off or self.has_widths)
         self.signs = _DOWN_AND_UP.repeat(len(self.spans), axis=1)
+        self.opposite_ends = np.array([corners.low, corners.high]) / self.spans
         self.both_shares = np.concatenate([corners.shares, corners.shares])
         self.whole_share, self.scale = float(self.both_shares.sum()), float(self.typical * self.spans[0])
+
+    def _size_up(self) -> None:
+        rows = self.corners.own
+        sizes = np.abs(self.residuals[rows])
+        self.typical = 1.0 if self.risk.loss.is_margin else typical_size(sizes)
+        self.barrier = float(self.spans[0] * max(self.typical, self.corners.shares[rows].dot(sizes))) / 2
+
+    def _reweight(self, reach: float, stride: float) -> None:
+        """Least squares on parabolas that lie above the corners, once those are rounded as far as `reach`.
+
+        Far from the minimum that gains more than a step on the central path, at a third of the cost.
+        """
+        corners = self.corners
+        curvature = 0.5 * self.spans / np.maximum(np.abs(self.residuals), reach)
+        slopes = corners.low + 0.5 * self.spans + curvature * self.residuals
+        step = -stride * corners.solver(curvature, self.ridge)(corners.pull(slopes) + self.ridge * self.coef)
+        if isfinite(step.sum()):
+            self.coef, self.residuals = self.coef + step, self.residuals + corners.times(step)
+            self._size_up()
 
     def _twice_the_ridge(self) -> float:
         return float(self.ridge.dot(self.coef * self.coef)) if self.has_ridge else 0.0
@@ -175,21 +103,22 @@ class _CentralPath:
     def iterate(self) -> tuple[Array, float]:
         """The nearest allowed point, and the risk there."""
         corners = self.corners
-        if corners.has_extras or self.has_widths:
+        if self.has_widths or corners.has_limits:
             return (coef := self.risk.inside(self.coef)), self.risk.value(coef)
-        losses = np.maximum(corners.low * self.residuals, corners.high * self.residuals)
-        return self.coef, float(corners.shares.dot(losses)) + 0.5 * self._twice_the_ridge()
+        return self.coef, float(
+            corners.shares.dot(corners.losses(self.residuals))
+        ) + 0.5 * self._twice_the_ridge()
 
     def measure(self, tol: float) -> bool:
         """Returns whether the gap is still worth closing."""
-        corners, above, below = self.corners, self.slacks[0], self.slacks[1]
-        self.slopes = np.where(above < below, corners.high - above, corners.low + below)
+        corners, shared = self.corners, self.slacks * self.opposite_ends
+        self.slopes = shared[0] + shared[1]  # This way a slope near an end of zero keeps its digits.
         self.products = self.parts * self.slacks
         total = float(self.both_shares.dot(self.products.ravel()))
         self.barrier, self.gap = total / self.whole_share, (1 + self.may_run_off) * total + self.imbalance
         value = abs(float(corners.shares.dot(self.slopes * self.residuals))) + self._twice_the_ridge()
         return self.gap > max(
-            _ACCURACY * min(self.scale, value + 1e-5 * self.scale), tol * min(self.scale, value)
+            ACCURACY * min(self.scale, value + 1e-5 * self.scale), tol * min(self.scale, value)
         )
 
     def step(self) -> bool:
@@ -262,7 +191,7 @@ class _CentralPath:
         return np.where(is_off, np.where(slacks[0] < slacks[1], corners.high, corners.low), self.slopes)
 
 
-def _balanced(risk: Risk, corners: _Corners, coef: Array, slopes: Array) -> Array:
+def _balanced(risk: Risk, corners: CornerSet, coef: Array, slopes: Array) -> Array:
     """Users see these slopes as dual coefficients, and the last, ill-conditioned steps cost them digits."""
     free, pull = slice(None) if risk.free is None else risk.free, risk.pull(coef)
     excess = (corners.pull(slopes) + pull)[free]
@@ -323,7 +252,7 @@ def _within_ball(risk: Risk, start: Array, rest: Rest | None) -> Vertex:
         share = excess(outer.coef) / (excess(outer.coef) - excess(inner.coef))
         coef = outer.coef + share * (inner.coef - outer.coef)
         value = outer.value + share * (inner.value - outer.value)
-        if value - lower <= 3 * found.gap + _ACCURACY * abs(value):
+        if value - lower <= 3 * found.gap + ACCURACY * abs(value):
             break
         strength = max(inner.value - outer.value, 0.0) / (excess(outer.coef) - excess(inner.coef))
         found = solve(strength, coef)

@@ -12,7 +12,8 @@ from minrisk.data.design import Design
 from minrisk.data.lazy import sampled
 from minrisk.objective.corners import Cornered, typical_size
 from minrisk.objective.risk import Risk
-from minrisk.solvers.interior import Rest, interior_point
+from minrisk.solvers.corner_set import Rest
+from minrisk.solvers.interior import interior_point
 from minrisk.solvers.progress import Progress
 
 Array = np.ndarray
