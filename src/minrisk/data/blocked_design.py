@@ -30,6 +30,11 @@ class BlockedDesign(Design):
         self.blocks = Blocks(storage)
         self.costs = blocked_costs(storage, self.n_rows)
 
+    def _sample_of(self, rows: slice) -> Design:
+        """Long rows are read where they lie, on all threads, sooner than a small sample is copied."""
+        stays = self.storage.by_row and self.storage.is_all_dense and self.n_terms > 32
+        return self.take(rows, BlockedDesign if stays else None)
+
     def products(self, coef: Array, offset: Array | None = None) -> Array:
         return self.blocks.scores(coef, offset)
 

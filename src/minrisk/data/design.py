@@ -167,12 +167,12 @@ class Design:
         weights = self.weighted(curvature)
         return (np.ones(self.n_rows) if weights is None else weights) / self.total_weight
 
-    def take(self, rows: Rows) -> "Design":
+    def take(self, rows: Rows, make: "Callable[..., Design] | None" = None) -> "Design":
         """Some rows, which keep the whole table's centres and moments."""
         weights, offset = (
             v if v is None else np.ascontiguousarray(v[rows]) for v in (self.weights, self.offset)
         )
-        return make_design(
+        return (make or make_design)(
             self.storage.take(rows), self.moments, np.ascontiguousarray(self.y[rows]), weights, offset
         )
 
@@ -269,9 +269,12 @@ class Design:
             return None
         # Evenly spaced rows need no copy, and a prime spacing is the least likely to follow a period.
         rows = slice(None, None, max(stride for stride in strides if stride * size <= self.n_rows))
-        sample = self.take(rows)
+        sample = self._sample_of(rows)
         sample.spacing = rows.step
         return sample if self._is_like(sample) else None
+
+    def _sample_of(self, rows: slice) -> "Design":
+        return self.take(rows)
 
     def _has_every_level(self, size: int) -> bool:
         return all(self.moments.mean[terms].min() * size >= 20 for terms in self.storage.level_terms)

@@ -60,7 +60,10 @@ class Cornered(Loss):
         return self.formula.terms(y, eta)
 
     def value(self, y: Array, eta: Array) -> Array:
-        return self.formula._replace(reports_residual=1.0).terms(y, eta)[0]  # That spares the curvature.
+        if self.width:
+            return self.terms(y, eta)[0]
+        residuals = (eta - y) * y if self.is_margin else eta - y
+        return np.maximum(self.low * residuals, self.high * residuals)
 
     def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array]:
         return self.formula._replace(floor=0.0).terms(y, eta)[1:]
@@ -199,9 +202,6 @@ class SquaredMargin(Cornered):
     low, high, width, is_margin = -np.inf, np.inf, 1.0, True
     is_quadratic, held_out_factor = True, 2.0
     formula = formulas.Squared()  # type: ignore[assignment]
-
-    def value(self, y: Array, eta: Array) -> Array:
-        return self.terms(y, eta)[0]
 
     def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array]:
         return eta - y, np.ones(len(y))

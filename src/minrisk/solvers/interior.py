@@ -105,9 +105,8 @@ class _CentralPath:
         corners = self.corners
         if self.has_widths or corners.has_limits:
             return (coef := self.risk.inside(self.coef)), self.risk.value(coef)
-        return self.coef, float(
-            corners.shares.dot(corners.losses(self.residuals))
-        ) + 0.5 * self._twice_the_ridge()
+        losses = corners.losses(self.residuals)
+        return self.coef, float(corners.shares.dot(losses)) + 0.5 * self._twice_the_ridge()
 
     def measure(self, tol: float) -> bool:
         """Returns whether the gap is still worth closing."""

@@ -93,7 +93,7 @@ def _duality_gap(progress: Progress, rounded: Cornered, reach: float, rounded_ga
     def near_corner(y: Array, residuals: Array, weights: Array | None) -> Array:
         rows = np.flatnonzero(np.abs(residuals) <= reach + loss.width * (loss.high - loss.low))
         y, near, weights = y[rows], residuals[rows], np.ones(len(rows)) if weights is None else weights[rows]
-        slopes = rounded.terms(y, y + near)[1]
+        slopes = rounded.formula._replace(reports_residual=1.0).terms(y, y + near)[1]  # With no curvature.
         keep_slopes(residuals, rows, slopes)
         slack = loss.value(y, y + near) - slopes * (near - 0.5 * loss.width * slopes)
         return np.array([weights.dot(slack), weights.dot(near * near)])

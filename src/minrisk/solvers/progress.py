@@ -26,8 +26,16 @@ class Progress:
         self.coef, self.lower = start, 0.0
         if is_measured:
             self.measure(start)
-        else:
+        elif (
+            self.design.is_partitioned
+            or self.design.offset is not None
+            or self.loss.is_margin
+            or start[1:].any()
+        ):
             self.value = risk.value(start)
+        else:  # A sharp corner's value alone takes a fraction of the time of all its terms.
+            total = self.design.sum_rows(lambda y, _, weights: weights * self.loss.value(y, start[:1]), None)
+            self.value = float(total) / self.design.total_weight
         self.size, self.best, self.history = self.value, (self.value, start), settings.history()
         self.history.record(start, self.value)
 
