@@ -125,15 +125,15 @@ def spread_curvature(loss: Loss, design: Design, coef: Array) -> float:
 def typical_size(residuals: Array, level: float = 0.5) -> float:
     """A quantile of the sizes that neither outliers nor a majority of zeros decide."""
     residuals = sampled(residuals)
-    sizes = np.sort(np.abs(residuals[:: len(residuals) // 4096 + 1]))
-    sizes = sizes[sizes > 1e-12 * _quantile(sizes, 0.9)]
+    (sizes := np.abs(residuals[:: len(residuals) // 4096 + 1])).sort()
+    sizes = sizes[sizes.searchsorted(1e-12 * _quantile(sizes, 0.9), "right") :]
     return _quantile(sizes, level) if len(sizes) else float(np.abs(residuals).max()) or 1.0
 
 
 def _quantile(ordered: Array, level: float) -> float:
     """NumPy's own takes longer to start than a small fit's step."""
     place, share = divmod(level * (len(ordered) - 1), 1)
-    below, above = ordered[int(place)], ordered[int(place) + (share > 0)]
+    below, above = ordered.item(int(place)), ordered.item(int(place) + int(share > 0))
     return float(below + share * (above - below))
 
 

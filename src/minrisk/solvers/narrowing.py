@@ -9,13 +9,17 @@ import numpy as np
 from minrisk.data.design import Design
 from minrisk.data.lazy import sampled, total
 from minrisk.objective.corners import Cornered, typical_size
+from minrisk.objective.objective import Point
 from minrisk.objective.risk import Risk
+from minrisk.solvers.factors import Factor, factorise, shifted_cholesky
+from minrisk.solvers.history import History
 from minrisk.solvers.multipliers import minimise_rounded, move_corners
-from minrisk.solvers.newton import first_point
+from minrisk.solvers.newton import first_point, take_steps
 from minrisk.solvers.progress import Progress
 from minrisk.solvers.screening import MOST_TERMS, Screening, enough_rows, working_terms
 from minrisk.solvers.settings import Settings
 from minrisk.solvers.solution import Solution
+from minrisk.solvers.steps import Corrected, Source
 
 Array = np.ndarray
 _MOST_STAGES, _STEPS_PER_STAGE = 20, 20
@@ -76,7 +80,7 @@ def _roughly(risk: Risk, loss: Cornered, coef: Array, last_share: float) -> Arra
     residuals = rows.products(coef, rows.offset) - rows.y
     for _ in range(_MOST_STAGES):
         reach = _reach_of(residuals, share)
-        coef = minimise_rounded(risk.under(loss.rounded(reach)), coef, tol, _STEPS_PER_STAGE).coef
+        coef = _on_sample(risk.under(loss.rounded(reach)), coef, tol).coef
         residuals = rows.products(coef, rows.offset) - rows.y
         if share == 0.9 and _reach_of(residuals, share) < 0.4 * reach:
             continue  # Nearly all residuals shrank, so the corner is now too wide for them.
@@ -84,6 +88,25 @@ def _roughly(risk: Risk, loss: Cornered, coef: Array, last_share: float) -> Arra
             break
         share = max(share / 8, 2 * last_share)
     return coef
+
+
+def _on_sample(risk: Risk, start: Array, tol: float) -> Solution:
+    """Under a wide corner, rows have much the same curvature. So one Gram matrix can guide every stage."""
+    design = risk.design
+    if risk.restraint is not None or not design.storage.is_all_dense or design.n_rows < 40 * risk.size:
+        return minimise_rounded(risk, start, tol, _STEPS_PER_STAGE)
+
+    def even(point: Point) -> Factor:
+        assert point.curvature is not None
+        return shifted_cholesky(
+            risk.plus_ridge(design.mean_of(point.curvature) * design.plain_gram), risk.free
+        )
+
+    sweep, gram = risk.costs()
+    sources = [Source(even, 0.0), Source(lambda point: factorise(risk, point.curvature), gram / sweep, True)]
+    point, size = first_point(risk, start)
+    # This stepper adds a margin to the gap that it predicts.
+    return take_steps(risk, Corrected(risk, sources), point, size, 2 * tol, _STEPS_PER_STAGE, History())
 
 
 def _duality_gap(progress: Progress, rounded: Cornered, reach: float, rounded_gap: float) -> float:
