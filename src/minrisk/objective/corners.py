@@ -70,6 +70,8 @@ class Cornered(Loss):
 
     def slope_range(self, y: Array) -> tuple[Array, Array]:
         """Each row's least and greatest slope with respect to eta."""
+        if not self.is_margin and isinstance(y, np.ndarray):
+            return np.full(len(y), self.low), np.full(len(y), self.high)
         flipped = (y < 0) & self.is_margin
         return np.where(flipped, -self.high, self.low), np.where(flipped, -self.low, self.high)
 

@@ -42,11 +42,14 @@ def interior_point(
     for _ in range(_MOST_STEPS):
         if not (path.measure(tol) and path.step()) or (on_step is not None and on_step(*path.iterate())):
             break
-    coef, slopes = _inside(risk, path.snapped_coef()), path.snapped_slopes()
+    coef, slopes = _inside(risk, path.snapped_coef()), path.slopes if tol else path.snapped_slopes()
     has_support = risk.loss.is_margin and not risk.is_smooth and risk.restraint is None and not tol
     if has_support and risk.shrinks_every_slope:
         slopes = _balanced(risk, corners, coef, slopes)
-    value = risk.value(coef) + (0.0 if rest is None else max(rest.row.dot(coef) + rest.constant, 0.0))
+    value = risk.design.mean_of(
+        risk.loss.value(risk.design.y, risk.design.products(coef, risk.design.offset))
+    )
+    value += risk.penalty(coef) + (0.0 if rest is None else max(rest.row.dot(coef) + rest.constant, 0.0))
     return corners.vertex(coef, value, path.gap, slopes)
 
 
@@ -63,15 +66,14 @@ class _CentralPath:
         self._size_up()
         share = 0.1 if is_warm else 1.0
         if not (is_warm or corners.has_extras) and risk.n_rows >= 5 * risk.size:
-            for reach, stride in ((1.0, 1.0), (0.3, 1.4)):
-                self._reweight(reach * self.typical, stride)
-            share = 0.3
+            self._approach()
+            share = 0.15
         self.barrier *= share
         self.imbalance = 4 * self.barrier
         self.slacks = _centred_slacks(self.residuals, self.spans, self.barrier)
         self.parts = self.barrier / self.slacks
         self.may_run_off = risk.loss.is_margin and not risk.shrinks_every_slope
-        self.has_ridge, self.has_widths = bool(self.ridge.any()), bool(np.any(corners.widths))
+        self.has_ridge, self.has_widths = np.count_nonzero(self.ridge) > 0, risk.is_smooth
         self.is_linear = not (self.has_ridge or self.may_run_off or self.has_widths)
         self.signs = _DOWN_AND_UP.repeat(len(self.spans), axis=1)
         self.opposite_ends = np.array([corners.low, corners.high]) / self.spans
@@ -84,17 +86,23 @@ class _CentralPath:
         self.typical = 1.0 if self.risk.loss.is_margin else typical_size(sizes)
         self.barrier = float(self.spans[0] * max(self.typical, self.corners.shares[rows].dot(sizes))) / 2
 
-    def _reweight(self, reach: float, stride: float) -> None:
-        """Least squares on parabolas that lie above the corners, once those are rounded as far as `reach`.
+    def _approach(self) -> None:
+        """Steps on parabolas that lie above the corners, as rounded to an ever shorter reach.
 
-        Far from the minimum that gains more than a step on the central path, at a third of the cost.
+        Far from the minimum each gains more than a step on the central path, and one factor serves them all.
         """
-        corners = self.corners
-        curvature = 0.5 * self.spans / np.maximum(np.abs(self.residuals), reach)
-        slopes = corners.low + 0.5 * self.spans + curvature * self.residuals
-        step = -stride * corners.solver(curvature, self.ridge)(corners.pull(slopes) + self.ridge * self.coef)
-        if isfinite(step.sum()):
-            self.coef, self.residuals = self.coef + step, self.residuals + corners.times(step)
+        corners, halves, ridge = self.corners, 0.5 * self.spans, self.ridge
+        solve: Callable[[Array], Array] | None = None
+        middles = corners.low + halves
+        for reach, stride in ((1.0, 1.0), (0.5, 1.3), (0.3, 1.5)):
+            curvature = halves / np.maximum(np.abs(self.residuals), reach * self.typical)
+            gradient = corners.pull(middles + curvature * self.residuals) + ridge * self.coef
+            solve = solve or corners.solver(curvature, ridge)
+            moves = corners.times(step := solve(gradient))
+            bend = corners.shares.dot(curvature * moves * moves) + ridge.dot(step * step)
+            if not isfinite(length := -stride * gradient.dot(step) / bend):
+                return
+            self.coef, self.residuals = self.coef + length * step, self.residuals + length * moves
             self._size_up()
 
     def _twice_the_ridge(self) -> float:
@@ -215,9 +223,9 @@ def _inside(risk: Risk, coef: Array) -> Array:
 
 def _centred_slacks(residuals: Array, spans: Array, barrier: float) -> Array:
     """Those with barrier / slack[0] - barrier / slack[1] = residual."""
-    half = 0.5 * np.abs(residuals) * spans / barrier
+    half = np.abs(residuals) * spans * (0.5 / barrier)
     near = spans / (1 + half + np.hypot(half, 1.0))
-    return np.where(residuals > 0, [near, spans - near], [spans - near, near])
+    return near + (spans - 2 * near) * np.array([residuals <= 0, residuals > 0])
 
 
 def _within_ball(risk: Risk, start: Array, rest: Rest | None) -> Vertex:

@@ -12,6 +12,7 @@ from minrisk.data.design import Design
 from minrisk.data.lazy import sampled
 from minrisk.objective.corners import Cornered, typical_size
 from minrisk.objective.risk import Risk
+from minrisk.runtime.caching import cached_property
 from minrisk.solvers.corner_set import Rest
 from minrisk.solvers.interior import interior_point
 from minrisk.solvers.progress import Progress
@@ -65,11 +66,19 @@ class Screening:
         self.start, self.residuals, self.gradient = progress.coef, progress.residuals, progress.gradient
         self.mean_loss = progress.value - self.risk.penalty(self.start)
         self.straight_from = self.loss.width * self.loss.high
-        distances = np.abs(self.residuals) - self.straight_from
-        self.is_near, self.rounding = distances <= reach, 1e-12 * typical_size(self.residuals)
-        self.distances = distances / np.sqrt(
-            rough_leverages(self.design)
-        )  # A rare level's rows move further.
+        self.is_near = np.abs(self.residuals) <= reach + self.straight_from
+
+    @cached_property
+    def distances(self) -> Array:
+        """A rare level's rows move further."""
+        return (np.abs(self.residuals) - self.straight_from) / np.sqrt(rough_leverages(self.design))
+
+    def _crossed(self) -> Array:
+        """The rows that were left out, and are no longer on their side."""
+        if not self.design.is_partitioned and self.is_near.all():
+            return ~self.is_near
+        sides = self.progress.residuals * np.sign(self.residuals)
+        return ~self.is_near & (sides < self.straight_from - 1e-12 * typical_size(self.residuals))
 
     def solve(self) -> bool:
         """False if too many terms matter, or too many rows of a partitioned table."""
@@ -87,9 +96,7 @@ class Screening:
             near, residuals = found
             coef, lower, pulls = self._solve_part(near, residuals, terms)
             before, is_over = progress.value, progress.reach(coef)
-            sides = progress.residuals * np.sign(self.residuals)
-            crossed = ~self.is_near & (sides < self.straight_from - self.rounding)
-            wanted = terms[:0]
+            crossed, wanted = self._crossed(), terms[:0]
             if pulls is not None:
                 wanted = np.setdiff1d(np.flatnonzero(_keenness(risk, coef, pulls) > 1 + 1e-7), terms)
             if not len(wanted):
