@@ -268,3 +268,22 @@ def test_a_rule_gives_scores_their_probabilities(rng):
 def test_bad_options_are_named(rng, options, cause):
     with pytest.raises(mr.InputError, match=cause):
         mr.SVMClassifier(**options).fit(*curved(rng, 20))
+
+
+def test_classes_that_lie_among_the_others_are_flat_but_still_ranked(rng):
+    y = np.arange(1200) % 40
+    centres = 0.3 * rng.normal(size=(40, 6))
+    X, X_new = centres[y] + rng.normal(size=(2, 1200, 6))
+    model = mr.SVMClassifier(C=1, standardize=False).fit(X, y == 0)
+    assert model.n_iter_ == 1
+    assert np.abs(model.coef_).max() < 1e-12
+    assert abs(duality_gap(model, X, np.where(y == 0, 1, -1))) < 1e-10
+    assert mr.SVMClassifier(C=1).fit(X, y).score(X_new, y) > 2 / 40
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_newton_steps_settle_hundreds_of_free_rows(rng, fit_intercept):
+    X, y = curved(rng, 1600, 8)
+    model = mr.SVMClassifier("rbf", C=300, standardize=False, fit_intercept=fit_intercept).fit(X, y)
+    assert duality_gap(model, X, y) <= 1.5e-5
+    assert model.n_iter_ < 20_000

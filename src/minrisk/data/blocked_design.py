@@ -32,8 +32,10 @@ class BlockedDesign(Design):
 
     def _sample_of(self, rows: slice) -> Design:
         """Long rows are read where they lie, on all threads, sooner than a small sample is copied."""
-        stays = self.storage.by_row and self.storage.is_all_dense and self.n_terms > 32
-        return self.take(rows, BlockedDesign if stays else None)
+        if not (self.storage.by_row and self.storage.is_all_dense and self.n_terms > 32):
+            return self.take(rows)
+        weights, offset = (v if v is None else v[rows].copy() for v in (self.weights, self.offset))
+        return BlockedDesign(self.storage.take(rows), self.moments, self.y[rows].copy(), weights, offset)
 
     def products(self, coef: Array, offset: Array | None = None) -> Array:
         return self.blocks.scores(coef, offset)

@@ -167,12 +167,12 @@ class Design:
         weights = self.weighted(curvature)
         return (np.ones(self.n_rows) if weights is None else weights) / self.total_weight
 
-    def take(self, rows: Rows, make: "Callable[..., Design] | None" = None) -> "Design":
+    def take(self, rows: Rows) -> "Design":
         """Some rows, which keep the whole table's centres and moments."""
         weights, offset = (
             v if v is None else np.ascontiguousarray(v[rows]) for v in (self.weights, self.offset)
         )
-        return (make or make_design)(
+        return make_design(
             self.storage.take(rows), self.moments, np.ascontiguousarray(self.y[rows]), weights, offset
         )
 

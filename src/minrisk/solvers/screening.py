@@ -103,7 +103,7 @@ class Screening:
                 progress.lower = max(progress.lower, lower)
             if is_over or (not len(wanted) and (progress.may_stop or not crossed.any())):
                 return True
-            n_repairs += crossed.any() and not len(wanted)
+            n_repairs += bool(crossed.any()) and not len(wanted)
             if np.count_nonzero(crossed) > count or n_repairs > 2:  # The rows were too few to say much.
                 count = 2 * near.n_rows
                 continue
