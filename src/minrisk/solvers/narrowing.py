@@ -64,7 +64,7 @@ def _narrow(progress: Progress, last_share: float, is_warm: bool) -> float:
         share = max(share / 30, min(wide_enough, share / 2), last_share)
         reach = _reach_of(residuals, share)
         rounded, rounding = loss.rounded(reach, for_samples), share * reach * span / 12
-        tol = max(rounding, min(allowed, allowed * allowed / (4 * rounding))) / (8 * progress.value)
+        tol = max(rounding, min(allowed, allowed * allowed / (4 * rounding))) / (4 * progress.value)
         found = minimise_rounded(risk.under(rounded), coef, min(tol, 0.01), most_steps)
         if progress.reach(coef := found.coef) or progress.settings.tol:
             gap = _duality_gap(progress, rounded, reach, found.gap if found.converged else np.inf)

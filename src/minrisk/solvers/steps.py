@@ -175,7 +175,8 @@ class Corrected(RiskStepper):
 
     def is_safe_untried(self, relative_gap: float) -> bool:
         # A table that has a sample has no rare column, where a small gap could hide a long step.
-        is_predictable = self._rate() < 0.03 and self.risk.design.sample is not None
+        slowest = 0.2 if self.risk.loss.for_samples else 0.03  # A rounded corner's end is measured anyway.
+        is_predictable = self._rate() < slowest and self.risk.design.sample is not None
         is_predictable &= not self.risk.loss.has_limited_range
         return (is_predictable and relative_gap <= 1e-3) or super().is_safe_untried(relative_gap)
 
