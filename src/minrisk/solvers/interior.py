@@ -165,8 +165,7 @@ class _CentralPath:
             excess + (aimed[1] - aimed[0]), ridge if anchor is None else ridge + level * anchor
         )
         part_steps = aims - 1.0 - slack_steps
-        reserve = min(level / self.barrier, 5e-4) if min(primal, dual) > 0.8 else 0.01
-        primal, dual = self._lengths(part_steps, slack_steps, 1 - reserve)
+        primal, dual = self._lengths(part_steps, slack_steps, 0.9995 if min(primal, dual) > 0.8 else 0.99)
         if not isfinite(step.sum() + primal + dual):
             return False
         self.coef, self.residuals = self.coef + primal * step, self.residuals + primal * moves
