@@ -184,3 +184,14 @@ def test_a_quantile_lasso_path_starts_where_the_first_term_enters_and_validates_
         single = mr.LinearRegressor(mr.Quantile(0.3), penalty="lasso", alpha=alpha)
         residuals = y - cross_val_predict(single, X, y, cv=KFold(3))
         assert loss == pytest.approx(np.maximum(0.3 * residuals, -0.7 * residuals).mean(), rel=1e-6)
+
+
+def test_a_hinge_on_nearly_aliased_columns_reaches_its_minimum(rng):
+    for _ in range(8):
+        X = rng.normal(size=(60, 3))
+        y, apart = np.sign(X[:, 0] + rng.logistic(size=60)), rng.normal(size=60)
+        signed = np.c_[np.ones(60), X, apart].T * y
+        least = -linprog(-np.ones(60), A_eq=signed, b_eq=np.zeros(5), bounds=(0, 1)).fun / 60
+        X = np.c_[X, X[:, 0] + 1e-6 * apart]
+        model = mr.LinearClassifier("hinge", alpha=0).fit(X, y)
+        assert model.row_losses(X, y).mean() == pytest.approx(least, rel=1e-7)

@@ -11,7 +11,7 @@ import numpy as np
 from minrisk.objective.corners import Cornered
 from minrisk.objective.restraint import Restraint
 from minrisk.objective.risk import Risk
-from minrisk.solvers.factors import factorise
+from minrisk.solvers.factors import factorise, is_ill_conditioned
 
 Array = np.ndarray
 ACCURACY = 1e-13
@@ -55,6 +55,9 @@ class CornerSet:
         self.own, self.single = slice(n_rows), slice(n_rows, n_rows + len(self.terms))
         self.whole = slice(self.single.stop, None)
         self.spans = self.high - self.low
+        # No later step corrects a rough factor's error in the slopes, so nearly aliased terms need QR.
+        is_tall = design.storage.is_all_dense and size <= min(n_rows, 100)
+        self.is_delicate = is_tall and risk.ridge is None and is_ill_conditioned(risk)
         self.bent = Risk(design, loss, None, risk.held)
 
     def _extras(self, risk: Risk, loss: Cornered, rest: Rest | None) -> Array:
@@ -120,4 +123,4 @@ class CornerSet:
             ridge = ridge + np.bincount(self.terms, extra[: len(self.terms)], len(ridge))
             rows = self.rows * np.sqrt(extra[len(self.terms) :, None]) if len(self.rows) else None
         self.bent.ridge = ridge
-        return factorise(self.bent, curvature[self.own], False, rows).solve
+        return factorise(self.bent, curvature[self.own], self.is_delicate, rows).solve
