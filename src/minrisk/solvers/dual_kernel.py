@@ -9,7 +9,7 @@ from minrisk.solvers.gram_descent import shuffle
 
 Array = np.ndarray
 # What is known of a row lies together, so that a visit in random order misses the cache once.
-PULL, LEAST, MOST, TARGET, SOFTNESS, NORM, STAYS = range(N_FIELDS := 7)
+PULL, LEAST, MOST, TARGET, SOFTNESS, NORM = range(N_FIELDS := 6)
 _CACHED_ENTRIES, _RUN_ENTRIES, _RUN = 2**16, 2**20, 8
 
 
@@ -46,8 +46,8 @@ def epochs(
     """
     visits, met, slopes, excess = 0, 0.0, scratch(len(coef) - 1, 0.0), 0.0
     fixed, growing, share = enough
-    order, runs = np.empty_like(active), np.empty_like(active)
-    is_full = len(sparse.columns) == 0
+    order, runs, stays = np.empty_like(active), np.empty_like(active), np.empty(len(rows), dtype=np.bool_)
+    is_long = len(sparse.columns) >= 16 * len(rows)  # Sparse rows of many entries move one another least.
     for j in range(len(slopes)):
         slopes[j] = coef[j + 1]
     for i in range(len(rows)):
@@ -55,13 +55,22 @@ def epochs(
     for n_epochs in range(1, 200):
         is_far = len(active) * len(sparse.values) > _CACHED_ENTRIES * len(rows)
         # Scattered rows come from memory at half the speed of neighbours.
-        run = _RUN if not is_full and len(active) * len(sparse.values) > _RUN_ENTRIES * len(rows) else 1
+        run = _RUN if is_long and len(active) * len(sparse.values) > _RUN_ENTRIES * len(rows) else 1
         _deal(active, run, random_state, runs, order)
         met, rise, square, pulled = _epoch(
-            sparse, rows, order[: len(active)], inverse_ridge, stiffness, margin, is_far, slopes, coef[0]
+            sparse,
+            rows,
+            order[: len(active)],
+            inverse_ridge,
+            stiffness,
+            margin,
+            is_far,
+            stays,
+            slopes,
+            coef[0],
         )
-        visits, active = visits + len(active), active[: _keep(rows, active)]
-        margin = (2 if is_full else 1) * np.sqrt(square)  # Dense rows move one another further.
+        visits, active = visits + len(active), active[: _keep(stays, active)]
+        margin = (1 if is_long else 2) * np.sqrt(square)
         excess, growing = excess + pulled, growing + share * rise
         coef[0] += stiffness * (pulled + excess)
         if met <= max(fixed, growing) or n_epochs * len(active) > 6 * len(rows):
@@ -85,11 +94,11 @@ def _deal(active: Array, run: int, random_state: Array, runs: Array, order: Arra
 
 
 @in_place
-def _keep(rows: Array, active: Array) -> int:
+def _keep(stays: Array, active: Array) -> int:
     n_kept = 0
     for i in active:
         active[n_kept] = i
-        n_kept += rows[i, STAYS] != 0
+        n_kept += stays[i]
     return n_kept
 
 
@@ -102,12 +111,13 @@ def _epoch(
     stiffness: float,
     margin: float,
     is_far: bool,
+    stays: Array,
     slopes: Array,
     intercept: float,
 ) -> tuple[float, float, float, float]:
     """Visit the rows in `order`, keeping slopes = inverse_ridge * X' pulls.
 
-    The intercept moves by `stiffness` times each change of a pull. A row stays unless it presses on a bound
+    The intercept moves by `stiffness` times each change of a pull. A row `stays` unless it presses on a bound
     by more than `margin`. Returns the gap met on the way, the rise of the dual objective, the mean squared
     residual of the rows that moved, and the sum of those changes.
     """
@@ -135,7 +145,7 @@ def _epoch(
         pull = row[PULL]
         shortfall = row[TARGET] - score - intercept - stiffness * pulled - row[SOFTNESS] * pull
         room = (row[MOST] if shortfall > 0 else row[LEAST]) - pull
-        row[STAYS] = (room != 0) | (abs(shortfall) <= margin)
+        stays[i] = (room != 0) | (abs(shortfall) <= margin)
         if room == 0 or shortfall == 0:
             continue
         loosest = min(abs(room), abs(shortfall) / row[SOFTNESS])
