@@ -270,9 +270,12 @@ class Design:
             return None
         # Evenly spaced rows need no copy, and a prime spacing is the least likely to follow a period.
         rows = slice(None, None, max(stride for stride in strides if stride * size <= self.n_rows))
-        sample = self.take(rows)
+        sample = self._sample_of(rows)
         sample.spacing = rows.step
         return sample if self._is_like(sample) else None
+
+    def _sample_of(self, rows: slice) -> "Design":
+        return self.take(rows)
 
     def _has_every_level(self, size: int) -> bool:
         return all(self.moments.mean[terms].min() * size >= 20 for terms in self.storage.level_terms)

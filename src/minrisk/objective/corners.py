@@ -60,13 +60,18 @@ class Cornered(Loss):
         return self.formula.terms(y, eta)
 
     def value(self, y: Array, eta: Array) -> Array:
-        return self.terms(y, eta)[0]
+        if self.width:
+            return self.terms(y, eta)[0]
+        residuals = (eta - y) * y if self.is_margin else eta - y
+        return np.maximum(self.low * residuals, self.high * residuals)
 
     def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array]:
         return self.formula._replace(floor=0.0).terms(y, eta)[1:]
 
     def slope_range(self, y: Array) -> tuple[Array, Array]:
         """Each row's least and greatest slope with respect to eta."""
+        if not self.is_margin and isinstance(y, np.ndarray):
+            return np.full(len(y), self.low), np.full(len(y), self.high)
         flipped = (y < 0) & self.is_margin
         return np.where(flipped, -self.high, self.low), np.where(flipped, -self.low, self.high)
 
@@ -85,6 +90,8 @@ class Cornered(Loss):
         """For a sharp corner, this is the best intercept on its own."""
         if self.is_margin and self.width > 0:
             return design.mean_of(design.y)
+        if self.is_margin and design.offset is None and abs(balance := design.mean_of(design.y)) > 1e-9:
+            return float(np.sign(balance))  # The larger class sits on its margin.
         low = design.mean_of(self.slope_range(design.y)[0]) if self.is_margin else self.low
         level = -low / (self.high - self.low)
         targets = design.y if design.offset is None else design.y - design.offset
@@ -120,15 +127,15 @@ def spread_curvature(loss: Loss, design: Design, coef: Array) -> float:
 def typical_size(residuals: Array, level: float = 0.5) -> float:
     """A quantile of the sizes that neither outliers nor a majority of zeros decide."""
     residuals = sampled(residuals)
-    sizes = np.sort(np.abs(residuals[:: len(residuals) // 4096 + 1]))
-    sizes = sizes[sizes > 1e-12 * _quantile(sizes, 0.9)]
+    (sizes := np.abs(residuals[:: len(residuals) // 4096 + 1])).sort()
+    sizes = sizes[sizes.searchsorted(1e-12 * _quantile(sizes, 0.9), "right") :]
     return _quantile(sizes, level) if len(sizes) else float(np.abs(residuals).max()) or 1.0
 
 
 def _quantile(ordered: Array, level: float) -> float:
     """NumPy's own takes longer to start than a small fit's step."""
     place, share = divmod(level * (len(ordered) - 1), 1)
-    below, above = ordered[int(place)], ordered[int(place) + (share > 0)]
+    below, above = ordered.item(int(place)), ordered.item(int(place) + int(share > 0))
     return float(below + share * (above - below))
 
 
