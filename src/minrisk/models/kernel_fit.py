@@ -107,6 +107,5 @@ class KernelFit:
         with own_threads(n_jobs):
             points = self.space.points(self.kernel, self.space.rows_of(X))
             dtype = np.float32 if self.is_single else np.float64
-            return (
-                self.kernel.products(points, self._points, self.coef, dtype, self.is_single) + self.intercept
-            )
+            sums = self.kernel.products(points, self._points, self.coef, dtype, may_compile=self.is_single)
+            return sums + self.intercept

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from minrisk.runtime.compiler import inlined
+from minrisk.runtime.compiler import inlined, summand
 
 _LN2_HIGH = float(np.float32(math.log(2)))  # Few bits, so that its product with an exponent is exact.
 _LN2_LOW = -1.904654299957768e-09
@@ -69,3 +69,12 @@ def log(x: float) -> float:
 def log1p(x: float) -> float:
     rounded = 1.0 + x
     return log(rounded) + (x - (rounded - 1.0)) / rounded
+
+
+@summand
+def dot(first: np.ndarray, second: np.ndarray) -> float:
+    """Without BLAS, which costs more to call than a short sum."""
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total

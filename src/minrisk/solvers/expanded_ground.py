@@ -7,6 +7,7 @@ import numpy as np
 from minrisk.data.kernels import apply_loss
 from minrisk.objective.objective import Point
 from minrisk.runtime.compiler import kernel, scratch, summand, with_compiled_methods
+from minrisk.runtime.vector_math import dot
 from minrisk.solvers import active_factor
 from minrisk.solvers.active_factor import ActiveFactor
 from minrisk.solvers.gram_descent import descend, quadratic_fall
@@ -42,7 +43,7 @@ class Expanded(NamedTuple):
                 _add(coef[j], self.matrix[j], eta)
         value = apply_loss(self.formula, self.y, self.shares, eta, curvature)[0]
         for j in range(n_terms):
-            gradient[j] = _dot(self.matrix[j], eta)
+            gradient[j] = dot(self.matrix[j], eta)
         return Point(coef, value, gradient, curvature)
 
     def record(self, coef: Array, value: float) -> bool:
@@ -55,7 +56,7 @@ class Expanded(NamedTuple):
             for i in range(len(weighted)):
                 weighted[i] = matrix[j, i] * self.shares[i] * point.curvature[i]
             for k in range(j + 1):
-                self.gram[j, k] = self.gram[k, j] = _dot(matrix[k], weighted)
+                self.gram[j, k] = self.gram[k, j] = dot(matrix[k], weighted)
         active_factor.clear(self.factor)
         return True, True
 
@@ -73,14 +74,6 @@ class Expanded(NamedTuple):
 
     def moves_little(self, before: Array, after: Array) -> bool:
         return False  # Trying the step is as cheap as asking.
-
-
-@summand
-def _dot(first: Array, second: Array) -> float:
-    total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
-    return total
 
 
 @summand

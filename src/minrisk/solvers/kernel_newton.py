@@ -7,6 +7,7 @@ is a projection, so one factor serves every bend.
 import numpy as np
 
 from minrisk.runtime.compiler import in_place, kernel
+from minrisk.runtime.vector_math import dot
 
 Array = np.ndarray
 
@@ -74,7 +75,7 @@ def _hold(lower: Array, first: int, basis: Array, place: int, slope: Array) -> N
     _solve(lower, first, new)
     for earlier in range(place):
         _remove_part(basis[earlier], new)
-    scale = 1 / np.sqrt(_product(new, new))
+    scale = 1 / np.sqrt(dot(new, new))
     for k in range(len(new)):
         new[k] *= scale
     _remove_part(new, slope)
@@ -82,23 +83,15 @@ def _hold(lower: Array, first: int, basis: Array, place: int, slope: Array) -> N
 
 @in_place
 def _remove_part(unit: Array, vector: Array) -> None:
-    part = _product(unit, vector)
+    part = dot(unit, vector)
     for k in range(len(vector)):
         vector[k] -= part * unit[k]
 
 
 @in_place
-def _product(left: Array, right: Array) -> float:
-    total = 0.0
-    for k in range(len(left)):
-        total += left[k] * right[k]
-    return total
-
-
-@in_place
 def _solve(lower: Array, first: int, vector: Array) -> None:
     for i in range(first, len(vector)):
-        vector[i] = (vector[i] - _product(lower[i, first:i], vector[first:i])) / lower[i, i]
+        vector[i] = (vector[i] - dot(lower[i, first:i], vector[first:i])) / lower[i, i]
 
 
 @in_place
