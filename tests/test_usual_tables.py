@@ -1,5 +1,7 @@
 """The short cuts that tables of usual size take, each against a route that has none."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -126,3 +128,15 @@ def test_a_strong_lasso_on_many_terms_equals_its_point_on_a_long_path(rng, optio
     from_sums = model.path(X, y, [0.5, 1e-3], weights).coefs[0]
     assert 0 < np.count_nonzero(from_sums) < 100
     assert_allclose(model.fit(X, y, weights).coef_, from_sums, atol=1e-7)
+
+
+def test_a_strong_lasso_that_keeps_most_terms_of_a_tall_table_copies_no_columns(rng):
+    X = rng.normal(size=(20_000, 510))
+    y, model = X.sum(axis=1), mr.LinearRegressor(penalty="lasso", alpha=0.3)
+    model.fit(X, y)  # The compiler's memory is not the fit's.
+    tracemalloc.start()
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert model.coef_.all()
+    assert peak < X.nbytes / 2

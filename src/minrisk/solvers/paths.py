@@ -143,7 +143,11 @@ def _keeps_few_terms(design: Design, loss: Loss, penalty: Penalty, alpha: float,
         return False
     if not design.storage.is_all_dense or start[1:].any() or not penalty.lasso[1:].all():
         return False
-    return alpha * design.n_terms > 40 * largest_useful_alpha(design.evaluate(loss, start)[1], penalty)
+    gradient = design.evaluate(loss, start)[1]
+    n_pulled = np.count_nonzero(penalty.pulls(gradient, 0.0) > alpha * penalty.lasso)
+    if 4 * n_pulled > design.n_terms and design.n_rows > 10 * design.n_terms:
+        return False  # The set holds copies of its columns, which would take far more memory than X'X.
+    return alpha * design.n_terms > 40 * largest_useful_alpha(gradient, penalty)
 
 
 def _solved(penalty: Penalty, alphas: Array, coefs: Array, losses: Array, converged: bool) -> list[PathPoint]:
