@@ -131,6 +131,20 @@ def test_a_stream_solved_by_rows_comes_close_to_one_solved_by_terms(rng, monkeyp
     assert np.linalg.norm(by_rows.coef_ - by_terms.coef_) < 0.1 * np.linalg.norm(by_terms.coef_)
 
 
+@pytest.mark.parametrize(
+    ("loss", "size", "width"),
+    [("squared", 100, 2000), ("poisson", 100, 700), ("poisson", 100, 2000), ("poisson", 300, 2000)],
+)
+def test_a_stream_of_rare_terms_with_uneven_values_ends_near_one_fit(rng, loss, size, width):
+    X = scipy.sparse.random_array((3000, width), density=0.005, rng=rng, data_sampler=rng.standard_normal)
+    X, y = X.tocsr(), rng.poisson(np.exp(X @ rng.normal(0, 0.2, width)))
+    streamed = mr.LinearRegressor(loss, alpha=0.3)
+    for start in range(0, 3000, size):
+        streamed.partial_fit(X[start : start + size], y[start : start + size])
+    whole = mr.LinearRegressor(loss, alpha=0.3).fit(X, y).predict(X)
+    assert np.std(streamed.predict(X) - whole) < 0.8 * np.std(whole)
+
+
 @pytest.mark.parametrize(("penalty", "n_columns"), [("ridge", 3), ("lasso", 3), ("ridge", 150)])
 def test_a_least_squares_path_keeps_a_curve_smooth(rng, monkeypatch, penalty, n_columns):
     X = pl.DataFrame(rng.normal(size=(100, n_columns)))

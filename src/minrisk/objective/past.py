@@ -25,6 +25,10 @@ class Past:
     spread: float = 0.0
     is_exact: bool = False
 
+    @property
+    def diagonal(self) -> Array:
+        return self.curvature.diagonal() if self.curvature.ndim == 2 else self.curvature
+
     def times(self, move: Array) -> Array:
         return self.curvature.dot(move) if self.curvature.ndim == 2 else self.curvature * move
 

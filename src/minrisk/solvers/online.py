@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from minrisk.data.design import Design
 from minrisk.objective.corners import Cornered, may_be_sharp, typical_size
 from minrisk.objective.objective import Point
 from minrisk.objective.past import MOST_FORMED, Batch, Past, WithPast
@@ -21,6 +22,7 @@ from minrisk.solvers.steps import Modelled, Stepper
 
 Array = np.ndarray
 _PRIOR_ROWS = 1.0  # What holds back a coefficient that no row has settled yet.
+_LEAST_TRUSTED_ROWS = 0.25
 _MOST_STEPS = 50
 
 
@@ -57,12 +59,15 @@ def online_step(
     haste = 1 if is_exact else 2 if is_formed or design.storage.sparse is not None else 4
     share = haste * design.total_weight / (seen + haste * design.total_weight)
     tol = None if is_exact else 0.01 * share * min(risk.size / n_rows, 1.0)
+    squares = _row_squares(design)
+    if past is not None and not is_exact:
+        coef = _trusted(coef, past, squares, haste * design.total_weight / (seen * design.n_rows))
     for _ in range(4 if may_be_sharp(risk.loss) and not seen else 1):  # The first residuals are no noise yet.
         spread, smooth = _rounded(risk, past, coef, share, n_rows)
         batch = Batch(plain := type(risk)(design, smooth.loss, None, None))
         past = past or (_imagined(smooth, batch, coef, is_lopsided, spread) if seen else None)
         before = _weighted(plain, past, coef, (1 - share) / share)
-        prior = _prior(batch, before, share)
+        prior = _prior(batch, before, share, squares)
         if is_exact:
             prior *= 1e-12
         curvature = before.curvature + (np.diag(prior) if is_formed else prior)
@@ -119,19 +124,48 @@ def _weighted(plain: Risk, past: Past | None, coef: Array, weight: float) -> Pas
     return Past(coef, weight * value, weight * gradient, weight * past.curvature)
 
 
-def _prior(batch: Batch, before: Past, share: float) -> Array:
+def _row_squares(design: Design) -> Array:
+    """Each term's typical square. However rare a level or a word is, its rows move by all of its effect."""
+    squares, storage = design.mean_squares.copy(), design.storage
+    if (sparse := storage.sparse) is not None:
+        sums = np.bincount(sparse.indices, np.square(sparse.data, dtype=np.float64), sparse.shape[1])
+        counts = np.bincount(sparse.indices, minlength=len(sums))
+        np.maximum(squares[1:], sums / np.maximum(counts, 1), out=squares[1:])
+    # A small sparse batch is stored as a dense one. Its first row tells, without a pass.
+    if storage.is_small and storage.dense is not None and not storage.dense_values(slice(1)).all():
+        values, terms = storage.dense_values(slice(None)), storage.dense_terms
+        own = np.square(values, dtype=np.float64).sum(axis=0) / np.maximum(np.count_nonzero(values, 0), 1)
+        is_near_zero = (design.moments.mean**2 <= design.moments.variance)[terms]
+        squares[terms] = np.maximum(squares[terms], own * is_near_zero)
+    for levels in storage.level_terms:
+        squares[levels] = 0.25
+    return squares
+
+
+def _trusted(coef: Array, past: Past, squares: Array, row_weight: float) -> Array:
+    """A slope that was learnt on far smaller values would throw these rows far off, so it is cut back.
+
+    `row_weight` is that of one new row, over the past's.
+    """
+    known = past.diagonal
+    needed = np.outer(_LEAST_TRUSTED_ROWS * row_weight * known[:: len(squares)], squares).ravel()
+    doubtful = np.flatnonzero((known < needed) & (coef != 0))
+    if len(doubtful):
+        coef = coef.copy()
+        coef[doubtful] *= known[doubtful] / needed[doubtful]
+    return coef
+
+
+def _prior(batch: Batch, before: Past, share: float, squares: Array) -> Array:
     """A diagonal that tops each term's curvature up to that of a row, and renews what fades."""
     plain = batch.plain
     design, bend = plain.design, 0.25 if plain.loss.name == "log loss" else 1.0
-    diagonal = before.curvature.diagonal() if before.curvature.ndim == 2 else before.curvature
+    diagonal = before.diagonal
     if not (plain.loss.is_quadratic or plain.loss.name == "log loss"):
         curvature = batch.evaluate(before.coef).curvature
         assert curvature is not None
         bend = share * (design.mean_of(curvature) + diagonal[0]) or 1.0
-    squares = design.mean_squares.copy()
-    for levels in design.storage.level_terms:
-        squares[levels] = 0.25  # However rare a level is, its rows move by its whole coefficient.
-    squares *= _PRIOR_ROWS * bend / design.n_rows
+    squares = squares * (_PRIOR_ROWS * bend / design.n_rows)
     least = squares if plain.size == len(squares) else np.tile(squares, plain.size // len(squares))
     return np.maximum(least - diagonal, share * least)
 
