@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose
 from synthetic import LogCosh, correlated
 
 import minrisk as mr
-from minrisk.solvers.subsets import compiled_tree, enumeration
+from minrisk.models.subset_validation import Validation
+from minrisk.solvers.subsets import compiled_tree, enumeration, fetching
 
 pytestmark = pytest.mark.filterwarnings("ignore::minrisk.errors.AliasWarning")
 
@@ -259,7 +260,7 @@ def test_small_steps_follow_the_textbook(rng, logistic):
 
 @pytest.mark.parametrize(("n_rows", "copies"), [(4000, 1), (4000, 20), (2000, 20)])
 def test_forward_steps_on_fetched_rows_are_those_of_a_sweep(rng, n_rows, copies):
-    """Groups of near copies spread a batch out or, with few rows to sample, use up the passes."""
+    """Groups of near copies spread a batch out or, with few rows to sample, take many passes."""
     shared, weights = rng.normal(size=(n_rows, 320 // copies)), rng.integers(1, 4, n_rows)
     X = shared.repeat(copies, axis=1) + 0.3 * rng.normal(size=(n_rows, 320)) + 5
     y = shared[:, :15] @ 0.8 ** np.arange(15) + rng.normal(size=n_rows)
@@ -271,3 +272,21 @@ def test_forward_steps_on_fetched_rows_are_those_of_a_sweep(rng, n_rows, copies)
         assert subset == sorted(chosen)
     expected = sm.WLS(y, sm.add_constant(X[:, chosen]), weights).fit().params
     assert_allclose([model.intercept_, *model.coef_[chosen]], expected, rtol=1e-10)
+
+
+def test_a_long_forward_search_of_correlated_terms_soon_stops_fetching(rng, monkeypatch):
+    """Few of each batch enter, so the passes would cost more than all of X'X."""
+    passes, gram_rows = [], fetching.gram_rows
+    monkeypatch.setattr(fetching, "gram_rows", lambda *arguments: passes.append(1) or gram_rows(*arguments))
+    X = rng.normal(size=(8000, 300)).cumsum(axis=1)
+    y = X[:, ::20] @ rng.normal(size=15) + rng.normal(size=len(X))
+    model = mr.SubsetRegressor(search="forward", size=26).fit(X, y)
+    assert 1 <= len(passes) <= 3
+    assert_allclose(model.predict(X), sm.OLS(y, sm.add_constant(X[:, model.coef_ != 0])).fit().fittedvalues)
+
+
+def test_folds_of_a_longer_forward_search_share_cross_products_and_copy_no_rows(rng, monkeypatch):
+    monkeypatch.delattr(Validation, "_refit")
+    X = rng.normal(size=(2000, 1200))
+    model = mr.SubsetRegressor(search="forward", max_size=16, cv=3).fit(X, X[:, :2].sum(axis=1))
+    assert np.flatnonzero(model.coef_).tolist() == [0, 1]

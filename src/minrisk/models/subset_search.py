@@ -25,7 +25,7 @@ from minrisk.solvers.history import History
 from minrisk.solvers.separation import separating_terms
 from minrisk.solvers.solution import Solution
 from minrisk.solvers.subsets.candidates import Candidates, Found, Subset
-from minrisk.solvers.subsets.fetching import passes_for_steps, passes_per_gram
+from minrisk.solvers.subsets.fetching import passes_for_folds, passes_for_steps, passes_per_gram
 from minrisk.solvers.subsets.fits import Fits
 from minrisk.solvers.subsets.glm_fits import GlmFits
 from minrisk.solvers.subsets.least_squares import LeastSquares
@@ -124,11 +124,13 @@ class Search:
             self._fine_ties.append(finer_tie(fits, lambda full: self.estimate(full, True).solution.value))
         return self._fine_ties[0]
 
-    def wants_gram(self, method: Method, most: int, n_searches: int = 1) -> bool:
+    def wants_gram(self, method: Method, most: int, n_folds: int = 0) -> bool:
         """Whether all of X'X is needed, or costs less than the rows of it that forward steps would fetch."""
         if method.name in ("best", "backward"):
             return True
-        return passes_per_gram(self.design) <= n_searches * passes_for_steps(self.design, most)
+        design = self.design
+        passes = passes_for_folds(design, most, n_folds) if n_folds else passes_for_steps(design, most)
+        return passes_per_gram(design) <= passes
 
     def run(
         self, method: Method, most: int, clock: Clock, stage: Stage, sums: CrossProducts | None = None
@@ -174,7 +176,7 @@ class Search:
         else:
             wants_gram = self.wants_gram(method, most)
             sums = sums or (self._partitions_sums() if wants_gram else None)
-            fits = LeastSquares(design, loss, candidates, self.shift, sums)
+            fits = LeastSquares(design, loss, candidates, self.shift, sums, most)
             if sums is None and wants_gram:
                 fits.gram = design.plain_gram
             if sums is None or sums is self.sums:

@@ -10,6 +10,7 @@ from minrisk.solvers.subsets.candidates import leading
 
 Array = np.ndarray
 _BATCH = 16  # Rows of X'X that one pass gives for about twice the price of one.
+_FEW_PER_PASS = 3  # Of a batch of correlated terms, about so many go on to enter.
 _MOST_GRAM_TERMS = 3000
 _SAMPLED_ROWS = 128
 
@@ -18,12 +19,21 @@ def passes_per_gram(design: Design) -> float:
     """How many passes that fetch rows of X'X cost as much as all of it."""
     if design.n_terms > _MOST_GRAM_TERMS:
         return np.inf
-    return design.costs.gram / (design.costs.sweep * (2 if _is_batched(design) else 1))
+    return design.costs.gram / (design.costs.sweep * _sweeps_per_pass(design))
 
 
 def passes_for_steps(design: Design, n_steps: int) -> float:
     """About half of a batch's terms go on to enter."""
     return 2 + n_steps / (_BATCH / 2 if _is_batched(design) else 1)
+
+
+def passes_for_folds(design: Design, n_steps: int, n_folds: int) -> float:
+    """A sweep for each step. Folds that fetch must copy their rows, which uses up what batches save."""
+    return (2 + n_folds * n_steps) / _sweeps_per_pass(design)
+
+
+def _sweeps_per_pass(design: Design) -> int:
+    return 2 if _is_batched(design) else 1
 
 
 def _is_batched(design: Design) -> bool:
@@ -32,23 +42,32 @@ def _is_batched(design: Design) -> bool:
 
 
 class FetchedRows:
-    def __init__(self, design: Design, squared_loss: Loss) -> None:
+    """For a search of `n_steps`. `taken` has the first term of each step so far, and of the start."""
+
+    def __init__(self, design: Design, squared_loss: Loss, n_steps: int) -> None:
         self.design, self.loss, self.is_batched = design, squared_loss, _is_batched(design)
         self.known = {0: design.moments.mean - design.storage.term_centres()}
-        self.n_passes, self.used, self.spreads_out = 0, set[int](), False
+        self.n_steps, self.n_passes, self.taken, self.spreads_out = n_steps, 0, set[int](), False
 
     def rows(self, terms: list[int], promise: Array | None) -> Array | None:
-        """None once the passes have cost as much as all of X'X would."""
+        """None once the passes still to come would cost as much as all of X'X."""
         if new := [j for j in terms if j not in self.known]:
-            if self.is_batched and self.n_passes >= passes_per_gram(self.design):
+            is_slow = len(self.taken) < _FEW_PER_PASS * self.n_passes
+            may_stop = is_slow and self.spreads_out and self.is_batched  # Spreading out gets one try first.
+            if may_stop and self._passes_to_come() >= passes_per_gram(self.design):
                 return None
-            self.spreads_out |= len(self.used) < 3 * self.n_passes
+            self.spreads_out |= is_slow
             if promise is not None and self.design.storage.sparse is None and len(new) < _BATCH:
                 new = self._filled_up(new, promise)
             self.known.update(zip(new, gram_rows(self.design, self.loss, np.array(new))))
             self.n_passes += 1
-        self.used.update(terms)
+        self.taken.update(terms[:1])
         return np.array([self.known[j] for j in terms]).reshape(len(terms), self.design.n_terms)
+
+    def _passes_to_come(self) -> float:
+        """At the pace so far, which four passes at the usual pace keep steady."""
+        pace = (len(self.taken) + 4 * _FEW_PER_PASS) / (self.n_passes + 4)
+        return (self.n_steps + 1 - len(self.taken)) / pace
 
     def _filled_up(self, new: list[int], promise: Array) -> list[int]:
         """Of correlated terms few enter. Once that shows, each in the batch lowers the others' promise."""

@@ -19,7 +19,7 @@ Array = np.ndarray
 class LeastSquares(Fits):
     """Means of x x', x y and y y / 2, for the target less its offset and `shift`.
 
-    They are those of the design's rows, or else of the rows that `sums` has.
+    They are those of the design's rows, or else of the rows that `sums` has. `most` is the largest size.
     """
 
     slack = 1.0
@@ -31,8 +31,9 @@ class LeastSquares(Fits):
         candidates: Candidates,
         shift: float,
         sums: CrossProducts | None = None,
+        most: int = 0,
     ) -> None:
-        self.design, self.loss, self.candidates, self.shift = design, loss, candidates, shift
+        self.design, self.loss, self.candidates, self.shift, self.most = design, loss, candidates, shift, most
         if sums is None:
             target = design.y - shift if design.offset is None else design.y - shift - design.offset
             self.pull, self.value = design.mean_products(target), 0.5 * design.mean_of(target * target)
@@ -50,7 +51,7 @@ class LeastSquares(Fits):
 
     @cached_property
     def fetched(self) -> FetchedRows:
-        return FetchedRows(self.design, self.loss)
+        return FetchedRows(self.design, self.loss, self.most - self.candidates.n_kept)
 
     @cached_property
     def narrow(self) -> Narrower:
