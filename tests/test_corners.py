@@ -195,3 +195,11 @@ def test_a_hinge_on_nearly_aliased_columns_reaches_its_minimum(rng):
         X = np.c_[X, X[:, 0] + 1e-6 * apart]
         model = mr.LinearClassifier("hinge", alpha=0).fit(X, y)
         assert model.row_losses(X, y).mean() == pytest.approx(least, rel=1e-7)
+
+
+def test_a_vast_outlier_does_not_pass_the_start_off_as_the_minimum(rng):
+    X, y = awkward(rng, "plain", 201)
+    y[0] = 1e3
+    plain = mr.LinearRegressor("absolute").fit(X, y)
+    y[0] = 1e16
+    assert_allclose(mr.LinearRegressor("absolute").fit(X, y).coef_, plain.coef_, rtol=1e-5)

@@ -287,3 +287,39 @@ def test_newton_steps_settle_hundreds_of_free_rows(rng, fit_intercept):
     model = mr.SVMClassifier("rbf", C=300, standardize=False, fit_intercept=fit_intercept).fit(X, y)
     assert duality_gap(model, X, y) <= 1.5e-5
     assert model.n_iter_ < 20_000
+
+
+def test_a_flat_hinge_stays_flat_along_repeated_columns(rng):
+    for _ in range(25):
+        X, y = rng.normal(size=(100, 1))[:, [0, 0]], np.where(np.arange(100) < 10, 1, -1)
+        first, second = mr.SVMClassifier(C=1, standardize=False).fit(X, y).coef_.ravel()
+        assert first == pytest.approx(second, abs=1e-9)
+
+
+def test_repeated_rows_of_both_classes_keep_their_dual_coefficients_balanced(rng):
+    for _ in range(25):
+        X, y = rng.normal(size=(16, 40))[rng.integers(16, size=100)], rng.choice([1, -1], 100)
+        model = mr.SVMClassifier(C=1e4, standardize=False).fit(X, y)
+        assert_allclose(model.dual_coef_ @ X[model.support_], np.atleast_2d(model.coef_), atol=0.05)
+
+
+@pytest.mark.parametrize("n_rows", [600, 5000])
+def test_a_few_heavy_rows_neither_stall_a_linear_fit_nor_end_it_early(rng, n_rows):
+    for _ in range(3):
+        X, weights = rng.normal(size=(n_rows, 40)), np.where(rng.random(n_rows) < 0.03, 1e5, 1.0)
+        y = np.sign(5 * X @ rng.normal(size=40) + rng.logistic(size=n_rows))
+        exact, loose = (
+            mr.SVMClassifier(C=100, standardize=False, tol=tol).fit(X, y, weights) for tol in (None, 1e-4)
+        )
+        assert abs(duality_gap(exact, X, y, weights)) < 1e-3
+        assert loose.linear_.history_[-1] == pytest.approx(exact.linear_.history_[-1], rel=1e-4)
+
+
+def test_the_dual_solver_finds_the_intercept_under_a_tiny_cost(rng):
+    X, y = (
+        scipy.sparse.random_array((300, 50), density=0.1, rng=rng, format="csr"),
+        np.r_[[1] * 40, [-1] * 260],
+    )
+    model = mr.SVMClassifier(C=1e-5, solver="dual", standardize=False).fit(X, y)
+    assert model.converged_
+    assert model.intercept_ == pytest.approx(-1, abs=1e-3)

@@ -48,6 +48,9 @@ def dual_ascent(risk: Risk, slopes: Array | None, settings: Settings) -> Solutio
         rows[:, PULL] = -shares * slopes
         coef[1:] = (inverse_ridge * scales * design.mean_products(-slopes))[1:]
     coef[0] = has_intercept * (0.0 if loss.is_margin else loss.start(design))
+    # Under a strong ridge the bounded pulls could otherwise never carry the intercept far enough.
+    distance = 1.0 if loss.is_margin else typical_size(rows[:, TARGET] - coef[0])
+    stiffness = max(stiffness, has_intercept * distance / (loss.high - loss.low))
     history.record(scales * coef, value := risk.value(scales * coef))
     stream = np.random.default_rng(settings.random_state).integers(2**63, size=1, dtype=np.uint64)
     active, margin, optimism, gap = np.arange(design.n_rows, dtype=np.uint32), np.inf, 0.8, np.inf

@@ -17,6 +17,7 @@ from minrisk.solvers.proof import proven
 
 Array = np.ndarray
 _MOST_STEPS = 300
+_LEAST_WEIGHT = 0.1  # In the barrier, as a share of an average row's.
 _DOWN_AND_UP = np.array([[-1.0], [1.0]])
 
 
@@ -70,14 +71,17 @@ class _CentralPath:
             share = 0.15
         self.barrier *= share
         self.imbalance = 4 * self.barrier
-        self.slacks = _centred_slacks(self.residuals, self.spans, self.barrier)
-        self.parts = self.barrier / self.slacks
+        # A very light row would have next to no barrier, and would cut every step short.
+        shares = np.maximum(corners.shares, _LEAST_WEIGHT / risk.n_rows)
+        self.lightness = corners.shares / shares
+        self.slacks = _centred_slacks(self.residuals * self.lightness, self.spans, self.barrier)
+        self.parts = self.barrier / (self.lightness * self.slacks)
         self.may_run_off = risk.loss.is_margin and not risk.shrinks_every_slope
         self.has_ridge, self.has_widths = np.count_nonzero(self.ridge) > 0, risk.is_smooth
         self.is_linear = not (self.has_ridge or self.may_run_off or self.has_widths)
         self.signs = _DOWN_AND_UP.repeat(len(self.spans), axis=1)
         self.opposite_ends = np.array([corners.low, corners.high]) / self.spans
-        self.both_shares = np.concatenate([corners.shares, corners.shares])
+        self.both_shares = np.concatenate([shares, shares])
         self.whole_share, self.scale = float(self.both_shares.sum()), float(self.typical * self.spans[0])
 
     def _size_up(self) -> None:
@@ -120,7 +124,7 @@ class _CentralPath:
         """Returns whether the gap is still worth closing."""
         corners, shared = self.corners, self.slacks * self.opposite_ends
         self.slopes = shared[0] + shared[1]  # This way a slope near an end of zero keeps its digits.
-        self.products = self.parts * self.slacks
+        self.products = self.parts * self.slacks * self.lightness
         total = float(self.both_shares.dot(self.products.ravel()))
         self.barrier, self.gap = total / self.whole_share, (1 + self.may_run_off) * total + self.imbalance
         value = abs(float(corners.shares.dot(self.slopes * self.residuals))) + self._twice_the_ridge()
@@ -206,8 +210,13 @@ def _balanced(risk: Risk, corners: CornerSet, coef: Array, slopes: Array) -> Arr
     if np.abs(excess).max(initial=0) <= 1e-7 * np.abs(pull).max() or not 0 < len(on_corner) <= 2 * risk.size:
         return slopes
     pulls = risk.design.storage.take(on_corner).expand()[free] * corners.shares[on_corner]
-    moved = slopes[on_corner] - lstsq(pulls, excess, lapack_driver="gelsy", check_finite=False)[0]
-    slopes[on_corner] = np.clip(moved, corners.low[on_corner], corners.high[on_corner])
+    # Repeated rows leave the rank short, which neither rounding nor a term's units may hide.
+    units = np.sqrt(risk.design.mean_squares[free])
+    pulls, excess = pulls / units[:, None], excess / units
+    moved = slopes[on_corner] - lstsq(pulls, excess, 1e-11, lapack_driver="gelsy", check_finite=False)[0]
+    moved = np.clip(moved, corners.low[on_corner], corners.high[on_corner])
+    if np.linalg.norm(excess + pulls.dot(moved - slopes[on_corner])) < np.linalg.norm(excess):
+        slopes[on_corner] = moved
     return slopes
 
 

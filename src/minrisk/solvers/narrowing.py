@@ -67,7 +67,8 @@ def _narrow(progress: Progress, last_share: float, is_warm: bool) -> float:
         tol = max(rounding, min(allowed, allowed * allowed / (4 * rounding))) / (4 * progress.value)
         found = minimise_rounded(risk.under(rounded), coef, min(tol, 0.01), most_steps)
         if progress.reach(coef := found.coef) or progress.settings.tol:
-            gap = _duality_gap(progress, rounded, reach, found.gap if found.converged else np.inf)
+            is_known = found.converged and not _is_lopsided(progress.design, share)
+            gap = _duality_gap(progress, rounded, reach, found.gap if is_known else np.inf)
             progress.lower = max(progress.lower, progress.value - gap)
         if progress.is_over or progress.may_stop or progress.value == 0 or share <= last_share:
             return reach
@@ -107,6 +108,14 @@ def _on_sample(risk: Risk, start: Array, tol: float) -> Solution:
     point, size = first_point(risk, start)
     # This stepper adds a margin to the gap that it predicts.
     return take_steps(risk, Corrected(risk, sources), point, size, 2 * tol, _STEPS_PER_STAGE, History())
+
+
+def _is_lopsided(design: Design, share: float) -> bool:
+    """Whether a few heavy rows give the corner its curvature. Newton's method then understates its gap."""
+    if design.weights is None:
+        return False
+    effective_rows = design.total_weight / design.mean_of(design.weights)
+    return effective_rows < min(5 * design.n_terms / share, design.n_rows / 4)
 
 
 def _duality_gap(progress: Progress, rounded: Cornered, reach: float, rounded_gap: float) -> float:

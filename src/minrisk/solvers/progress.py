@@ -52,6 +52,8 @@ class Progress:
     def note(self, coef: Array, value: float) -> bool:
         """The same for an iterate whose value is known, and from which nothing will start."""
         self.history.record(coef, value)
+        if value < (1 - 1e-9) * self.lower:  # That bound rested on Newton's estimate of a gap.
+            self.lower = 0.0
         self.best = (value, coef) if value <= self.best[0] else self.best
         return self.is_over
 

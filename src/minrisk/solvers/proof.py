@@ -6,6 +6,7 @@ its best hinge at the very start, where every coefficient but the intercept is z
 
 import numpy as np
 
+from minrisk.objective.corners import typical_size
 from minrisk.objective.risk import Risk
 from minrisk.solvers.corner_set import ACCURACY, CornerSet, Vertex
 
@@ -27,15 +28,19 @@ def proven(risk: Risk, corners: CornerSet, coef: Array, residuals: Array) -> Ver
         < n_free
     ):
         return None
+    ridge, gap = np.zeros(risk.size) if risk.ridge is None else risk.ridge, 0.0
     if risk.loss.is_margin and risk.restraint is None and not coef[1:].any():
         # Such classes would tie on every row. The faintest rounding of the corner ranks them, and the rows.
         coef, residuals = coef + ACCURACY * direction, residuals + ACCURACY * corners.times(direction)
+        gap = 0.5 * ACCURACY**2 * float(ridge.dot(direction * direction))
     losses = corners.losses(residuals)
-    value = float(corners.shares.dot(losses)) + (
-        0.0 if risk.ridge is None else 0.5 * risk.pull(coef).dot(coef)
-    )
-    gap = max(float(corners.shares.dot(losses - slopes * residuals)), ACCURACY * value)
-    return corners.vertex(coef, value, gap, slopes) if gap <= 8 * ACCURACY * value else None
+    value = float(corners.shares.dot(losses) + 0.5 * ridge.dot(coef * coef))
+    gap += float(corners.shares.dot(losses - slopes * residuals))
+    # One outlier can make any gap look small beside the value.
+    scale = value if risk.loss.is_margin else min(value, 10 * typical_size(residuals[corners.own]))
+    if not gap <= 8 * ACCURACY * scale:
+        return None
+    return corners.vertex(coef, value, max(gap, ACCURACY * value), slopes)
 
 
 def _balance(
@@ -51,11 +56,13 @@ def _balance(
     curvature, shares, own_shares = softness, corners.shares * is_on, corners.shares[corners.own]
     is_free = np.ones(risk.size, dtype=bool) if risk.held is None else ~risk.held
     allowed, n_free = ACCURACY * np.sqrt(risk.design.mean_squares), np.count_nonzero(is_free)
+    # Under a ridge terms may be aliased, and rounding alone would send the direction far along them.
+    damping = zeros if risk.ridge is None else 1e-9 * shares.dot(softness) * risk.design.mean_squares
     for n_steps in range(_MOST_STEPS):
         excess = (corners.pull(slopes) + pull) * is_free
         if not np.count_nonzero(~(np.abs(excess) <= allowed * own_shares.dot(np.abs(slopes[corners.own])))):
             return slopes, direction
-        step = -corners.solver(curvature, zeros)(excess)
+        step = -corners.solver(curvature, damping)(excess)
         moves = corners.times(step)
         # If the risk falls along a step, no slopes can balance it.
         if n_steps % 4 == 0 and not shares.dot(corners.losses(moves) - slopes * moves) + excess.dot(step) > 0:
