@@ -5,11 +5,12 @@ weighted curvature. With several classes a last row holds the probability-weight
 """
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from minrisk.data.by_column import compressed_columns
+from minrisk.data.kernels import apply_loss
 from minrisk.objective.objective import Point
 from minrisk.objective.penalty import Penalty
 from minrisk.objective.risk import Risk
@@ -50,6 +51,11 @@ def _add_scores(rows: Array, values: Array, starts: Array, terms: Array, coef: A
     for j, slope in zip(terms, coef):
         for k in range(starts[j], starts[j + 1]):
             eta[rows[k]] += slope * values[k]
+
+
+@kernel
+def _apply_loss(formula: Any, y: Array, shares: Array, eta: Array, curvature: Array) -> float:
+    return apply_loss(formula, y, shares, eta, curvature)[0]
 
 
 @kernel
@@ -111,6 +117,7 @@ class ColumnModel(LocalModel):
 
     def __init__(self, risk: Risk, penalty: Penalty, random_state: Array) -> None:
         super().__init__(risk, penalty, random_state)
+        self.shares = risk.design.row_shares()
         # Short columns lie in order of length, or the processor would guess wrong where each one ends.
         matrix = compressed_columns(risk.design.storage)
         order = np.argsort(np.minimum(np.diff(matrix.indptr), _SHORT).astype(np.uint8), kind="stable")
@@ -130,14 +137,19 @@ class ColumnModel(LocalModel):
         eta = np.zeros(design.n_rows) if design.offset is None else design.offset.copy()
         terms = np.flatnonzero(coef != 0)
         _add_scores(*self.entries, self.starts, self.place[terms], coef[terms], eta)
-        values, slopes, curvature = loss.terms(design.y, eta)
-        per_row, sums = design.weighted(slopes / design.total_weight), np.zeros(design.n_terms)
+        shares, sums = self.shares, np.zeros(design.n_terms)
+        if loss.formula is None:
+            values, slopes, curvature = loss.terms(design.y, eta)
+            value, per_row = float(shares.dot(values)), slopes * shares
+        else:
+            per_row, curvature = eta, np.empty(design.n_rows)
+            value = _apply_loss(loss.formula, frozen(design.y), shares, per_row, curvature)
         parallel_map(
             lambda part: _column_products(*self.entries, self.starts[part.start :], per_row, sums[part]),
             self.parts,
         )
         gradient = sums.take(self.place)
-        return Point(coef, design.mean_of(values), gradient, None if loss.is_quadratic else curvature)
+        return Point(coef, value, gradient, None if loss.is_quadratic else curvature)
 
     def prepare(self, point: Point, wanted: Array, is_slow: bool) -> None:
         """Terms that are at zero and far from entering leave the working set."""
